@@ -1,0 +1,1 @@
+//! PTX as typed data: the instruction table, printer, parser, verifier and targets.

@@ -1,0 +1,1 @@
+//! Devices, buffers and launches for ptx-dsl kernels, on a GPU or the simulator.
