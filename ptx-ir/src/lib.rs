@@ -1,1 +1,30 @@
-//! PTX as typed data: the instruction table, printer, parser, verifier and targets.
+//! PTX as typed data.
+//!
+//! Each instruction is declared once, as a variant of [`Op`]. Its [`Form`] says what operands it
+//! takes, where it is available and what effects it has. A [`Module`] is PTX as written, with
+//! mutable registers.
+
+mod form;
+mod instruction;
+mod modifier;
+mod module;
+mod special;
+mod table;
+mod target;
+mod types;
+
+pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
+pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
+pub use modifier::{
+    AtomicOp, BarrierReduction, BoolOp, Cache, Compare, Eviction, FloatClass, MulMode, Precision,
+    Prefetch, Rank, Round, Scope, Semantics, ShuffleMode, Vector, VoteMode,
+};
+pub use module::{
+    Buffer, Directives, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage, Module,
+    Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration, Statement,
+    Variable, VariableId,
+};
+pub use special::{Axis, Special};
+pub use table::Op;
+pub use target::{Limits, Target, UnknownTarget, Version};
+pub use types::{Space, Type};
