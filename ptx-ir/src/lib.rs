@@ -8,10 +8,12 @@ mod form;
 mod instruction;
 mod modifier;
 mod module;
+mod parse;
 mod special;
 mod table;
 mod target;
 mod types;
+mod verify;
 
 pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
@@ -24,7 +26,9 @@ pub use module::{
     Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration, Statement,
     Variable, VariableId,
 };
+pub use parse::{ParseError, parse, parse_statements};
 pub use special::{Axis, Special};
 pub use table::Op;
 pub use target::{Limits, Target, UnknownTarget, Version};
 pub use types::{Space, Type};
+pub use verify::{VerifyError, verify};

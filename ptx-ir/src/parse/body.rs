@@ -1,0 +1,201 @@
+//! The statements and declarations between a function's braces.
+
+use super::declaration::Name;
+use super::literal::Literal;
+use super::opcode::Opcodes;
+use super::positions::Positions;
+use super::scan::{Scanner, is_identifier};
+use super::scope::{Binding, Globals, Scopes};
+use super::{Result, declared_twice};
+use crate::{Function, Guard, PositionId, Space, Statement, Symbol, Type};
+use std::borrow::Cow;
+
+const MAX_DEPTH: usize = 64;
+
+/// What the functions of one text share.
+pub(super) struct Context<'a> {
+    pub scanner: Scanner<'a>,
+    pub globals: Globals<'a>,
+    pub opcodes: Opcodes<'a>,
+    /// A snippet has none.
+    pub positions: Option<Positions>,
+    /// The constants of the instruction that is being read.
+    pub literals: Vec<Literal>,
+    /// The bytes of names that `%r<N>` may still make, so that a short text cannot fill memory.
+    name_budget: usize,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(text: &'a str) -> Result<Self> {
+        Ok(Self {
+            scanner: Scanner::new(text)?,
+            globals: Globals::default(),
+            opcodes: Opcodes::default(),
+            positions: None,
+            literals: Vec::new(),
+            name_budget: text.len().saturating_mul(4).saturating_add(1 << 23),
+        })
+    }
+}
+
+/// Reads statements into `function`. Names in the text live for `'a`, those in scope for `'s`.
+pub(super) struct Body<'a: 's, 's> {
+    pub context: &'s mut Context<'a>,
+    pub scopes: Scopes<'s>,
+    pub function: Function,
+    pub position: Option<PositionId>,
+}
+
+impl<'a: 's, 's> Body<'a, 's> {
+    /// Starts from what `outline` declares.
+    pub fn new(context: &'s mut Context<'a>, outline: &'s Function) -> Self {
+        Self { context, scopes: Scopes::of(outline), function: outline.clone(), position: None }
+    }
+
+    /// Reads up to the brace that closes the current scope, or to the end of the text.
+    pub fn statements(&mut self) -> Result<()> {
+        let depth = self.scopes.depth();
+        loop {
+            self.free_comments();
+            let scanner = &mut self.context.scanner;
+            match scanner.peek() {
+                b'{' if self.scopes.depth() == MAX_DEPTH => {
+                    let message = format!("scopes nest more than {MAX_DEPTH} deep");
+                    return Err(scanner.error_at(scanner.offset, message));
+                }
+                b'{' => {
+                    scanner.advance(1);
+                    self.scopes.open();
+                }
+                b'}' if self.scopes.depth() > depth => {
+                    scanner.advance(1);
+                    self.scopes.close();
+                }
+                b'}' => return Ok(()),
+                0 if self.scopes.depth() > depth => return Err(scanner.expected("`}`")),
+                0 => return Ok(()),
+                b'.' => self.directive()?,
+                _ => self.label_or_instruction()?,
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Function> {
+        self.scopes.finish(&mut self.function.statements).map_err(|name| {
+            let message = format!("the label `{}` is never placed", name.text);
+            self.context.scanner.error_at(name.offset, message)
+        })?;
+        Ok(self.function)
+    }
+
+    fn free_comments(&mut self) {
+        let comments = self.context.scanner.free_comments();
+        self.function.statements.extend(comments.map(Statement::Comment));
+    }
+
+    fn directive(&mut self) -> Result<()> {
+        let scanner = &mut self.context.scanner;
+        if let Some(positions) = &mut self.context.positions
+            && scanner.eat_directive("loc")
+        {
+            self.position = positions.loc(scanner)?;
+        } else if scanner.eat_directive("reg") {
+            self.registers()?;
+        } else if scanner.eat_directive("pragma") {
+            scanner.list(b';', |scanner| {
+                self.function.statements.push(Statement::Pragma(scanner.string()?.to_owned()));
+                Ok(())
+            })?;
+        } else if let Some(space) = scanner.directive(Space::from_name) {
+            for (name, mut variable) in scanner.variables(space)? {
+                variable.name = self.scopes.unique(name.text, true, &self.context.globals);
+                let symbol = Symbol::Local(self.function.add_variable(variable));
+                if self.scopes.declares(name.text) {
+                    return Err(declared_twice(&self.context.scanner, name));
+                }
+                self.scopes.bind(name.text.into(), Binding::Symbol(symbol));
+            }
+        } else {
+            return Err(scanner.expected("an instruction, a label or a declaration"));
+        }
+        Ok(())
+    }
+
+    fn registers(&mut self) -> Result<()> {
+        let ty = self.context.scanner.ty()?;
+        loop {
+            let name = self.context.scanner.located_name()?;
+            if self.context.scanner.eat(b'<') {
+                for index in 0..self.range(name)? {
+                    self.register(format!("{}{index}", name.text).into(), name.offset, ty)?;
+                }
+            } else {
+                self.register(name.text.into(), name.offset, ty)?;
+            }
+            if !self.context.scanner.separator(b';')? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The rest of `%r<N>`.
+    fn range(&mut self, prefix: Name<'_>) -> Result<u32> {
+        let Context { scanner, name_budget, .. } = &mut *self.context;
+        let count: u32 = scanner.count()?;
+        scanner.expect(b'>')?;
+        let bytes = (count as usize).saturating_mul(prefix.text.len() + 6);
+        *name_budget = name_budget.checked_sub(bytes).ok_or_else(|| {
+            scanner.error_at(prefix.offset, "this declares far more registers than the text uses")
+        })?;
+        Ok(count)
+    }
+
+    fn register(&mut self, name: Cow<'s, str>, offset: usize, ty: Type) -> Result<()> {
+        let globals = &self.context.globals;
+        let unique = if name.starts_with('%') {
+            self.scopes.unique(&name, true, globals)
+        } else {
+            self.scopes.unique(&format!("%{name}"), false, globals)
+        };
+        if self.scopes.declares(&name) {
+            return Err(declared_twice(&self.context.scanner, Name { text: &name, offset }));
+        }
+        let register = self.function.add_register(unique, ty);
+        self.scopes.bind(name, Binding::Register(register));
+        Ok(())
+    }
+
+    fn label_or_instruction(&mut self) -> Result<()> {
+        let line = self.context.scanner.line;
+        let guard = self.guard()?;
+        let scanner = &mut self.context.scanner;
+        let word = Name { text: scanner.peek_word(), offset: scanner.offset };
+        let is_opcode = scanner.peek().is_ascii_lowercase();
+        if !is_opcode && !is_identifier(word.text) {
+            return Err(scanner.expected("an instruction, a label or a declaration"));
+        }
+        scanner.advance(word.text.len());
+        if guard.is_none() && is_identifier(word.text) && scanner.eat(b':') {
+            let unique = self.scopes.unique(word.text, false, &self.context.globals);
+            let label = self.function.add_label(unique);
+            self.function.statements.push(Statement::Label(label));
+            let fresh = self.scopes.place(word, label);
+            return if fresh { Ok(()) } else { Err(declared_twice(&self.context.scanner, word)) };
+        }
+        if !is_opcode {
+            let message = format!("expected an instruction, found `{}`", word.text);
+            return Err(scanner.error_at(word.offset, message));
+        }
+        let statement = self.instruction(guard, word.text, line)?;
+        self.function.statements.push(statement);
+        Ok(())
+    }
+
+    fn guard(&mut self) -> Result<Option<Guard>> {
+        if !self.context.scanner.eat(b'@') {
+            return Ok(None);
+        }
+        let negated = self.context.scanner.eat(b'!');
+        Ok(Some(Guard { register: self.declared_register()?, negated }))
+    }
+}

@@ -1,0 +1,198 @@
+//! Reads PTX text, in one pass and without recursion on the input.
+
+mod annotation;
+mod body;
+mod declaration;
+mod literal;
+mod opcode;
+mod operand;
+mod positions;
+mod scan;
+mod scope;
+
+use crate::{
+    Function, FunctionId, FunctionKind, Linkage, Module, Space, Statement, Symbol, Target,
+    VariableId, Version,
+};
+use body::{Body, Context};
+use declaration::Name;
+use positions::{Positions, pass_section};
+use rustc_hash::FxHashMap;
+use scan::Scanner;
+
+pub(crate) use operand::is_reserved;
+pub(crate) use scan::is_identifier;
+
+/// Why a text is not PTX that [`parse`] can read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {message}")]
+#[non_exhaustive]
+pub struct ParseError {
+    /// Counted from 1.
+    pub line: u32,
+    /// Counted from 1.
+    pub column: u32,
+    /// What was expected there, or what is wrong.
+    pub message: String,
+}
+
+type Result<T, E = ParseError> = std::result::Result<T, E>;
+
+/// Reads a module. Every name is resolved; [`verify`](crate::verify) checks the rest.
+///
+/// An instruction that the table lacks becomes a [`Statement::Opaque`]. Not read: constant
+/// expressions, vector registers, `.reg` parameters, indirect calls, and initialisers that are
+/// nested or hold addresses.
+pub fn parse(text: &str) -> Result<Module> {
+    let mut context = Context::new(text)?;
+    context.positions = Some(Positions::default());
+    let module = header(&mut context.scanner)?;
+    let mut parser = Parser { context, module, undefined: FxHashMap::default() };
+    while !parser.context.scanner.at_end() {
+        parser.item()?;
+    }
+    parser.finish()
+}
+
+/// Reads statements as if they stood in braces at the end of `function`, and gives them back.
+///
+/// They can name what `function` and `module` declare. What they declare themselves is added to
+/// `function` under names that are free. On an error `function` is unchanged.
+pub fn parse_statements(
+    text: &str,
+    module: &Module,
+    function: &mut Function,
+) -> Result<Vec<Statement>> {
+    let mut context = Context::new(text)?;
+    for (index, variable) in (0..).zip(&module.variables) {
+        context.globals.insert(&variable.name, Symbol::Module(VariableId(index)));
+    }
+    for (index, callee) in (0..).zip(&module.functions) {
+        context.globals.insert(&callee.name, Symbol::Function(FunctionId(index)));
+    }
+    let earlier = std::mem::take(&mut function.statements);
+    let extended = snippet(&mut context, function);
+    let statements = extended.map(|extended| {
+        *function = extended;
+        std::mem::take(&mut function.statements)
+    });
+    function.statements = earlier;
+    statements
+}
+
+fn snippet(context: &mut Context<'_>, outline: &Function) -> Result<Function> {
+    let mut body = Body::new(context, outline);
+    body.scopes.open();
+    body.statements()?;
+    body.scopes.close();
+    if !body.context.scanner.at_end() {
+        return Err(body.context.scanner.expected("a statement"));
+    }
+    body.finish()
+}
+
+fn header(scanner: &mut Scanner<'_>) -> Result<Module> {
+    let comments = scanner.free_comments().collect();
+    scanner.expect_directive("version")?;
+    let version = scanner.word("a version, such as `8.0`", |word| {
+        let (major, minor) = word.split_once('.')?;
+        Some(Version::new(major.parse().ok()?, minor.parse().ok()?))
+    })?;
+    scanner.expect_directive("target")?;
+    let offset = scanner.offset;
+    let target = scanner.name()?.parse::<Target>();
+    let target = target.map_err(|error| scanner.error_at(offset, error.to_string()))?;
+    if scanner.eat(b',') {
+        scanner.word("`debug`", |word| (word == "debug").then_some(()))?;
+    }
+    scanner.expect_directive("address_size")?;
+    scanner.word("`64`", |word| (word == "64").then_some(()))?;
+    Ok(Module { version, comments, ..Module::new(target) })
+}
+
+fn declared_twice(scanner: &Scanner<'_>, name: Name<'_>) -> ParseError {
+    scanner.error_at(name.offset, format!("`{}` is declared twice", name.text))
+}
+
+struct Parser<'a> {
+    context: Context<'a>,
+    module: Module,
+    /// The functions that have a prototype, and no body yet.
+    undefined: FxHashMap<&'a str, (FunctionId, usize)>,
+}
+
+impl<'a> Parser<'a> {
+    fn item(&mut self) -> Result<()> {
+        let scanner = &mut self.context.scanner;
+        if let Some(positions) = &mut self.context.positions
+            && scanner.eat_directive("file")
+        {
+            return positions.file(scanner);
+        }
+        if scanner.eat_directive("section") {
+            return pass_section(scanner);
+        }
+        let linkage = scanner.linkage();
+        if scanner.eat_directive("entry") {
+            return self.function(FunctionKind::Entry, linkage);
+        }
+        if scanner.eat_directive("func") {
+            return self.function(FunctionKind::Func, linkage);
+        }
+        let space = scanner.directive(Space::from_name);
+        let space = space.ok_or_else(|| scanner.expected("`.entry`, `.func` or a variable"))?;
+        for (name, mut variable) in scanner.variables(space)? {
+            variable.linkage = linkage;
+            let id = self.module.add_variable(variable);
+            self.declare(name, Symbol::Module(id))?;
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, name: Name<'a>, symbol: Symbol) -> Result<()> {
+        match self.context.globals.insert(name.text, symbol) {
+            Some(_) => Err(declared_twice(&self.context.scanner, name)),
+            None => Ok(()),
+        }
+    }
+
+    fn function(&mut self, kind: FunctionKind, linkage: Linkage) -> Result<()> {
+        let scanner = &mut self.context.scanner;
+        let returns = scanner.parameters()?;
+        let name = scanner.located_name()?;
+        let (parameters, directives) = (scanner.parameters()?, scanner.directives()?);
+        let empty = Function::new(name.text, kind);
+        let outline = Function { linkage, returns, parameters, directives, ..empty };
+        let id = match self.undefined.remove(name.text) {
+            Some((id, _)) => id,
+            None => {
+                let id = self.module.add_function(outline.clone());
+                self.declare(name, Symbol::Function(id))?;
+                id
+            }
+        };
+        if linkage == Linkage::Extern || self.context.scanner.peek() == b';' {
+            if linkage != Linkage::Extern {
+                self.undefined.insert(name.text, (id, name.offset));
+            }
+            self.module.functions[id.index()] = outline;
+            return self.context.scanner.expect(b';');
+        }
+        self.context.scanner.expect(b'{')?;
+        let mut body = Body::new(&mut self.context, &outline);
+        body.statements()?;
+        body.context.scanner.expect(b'}')?;
+        self.module.functions[id.index()] = body.finish()?;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Module> {
+        let scanner = &self.context.scanner;
+        if let Some((name, (_, offset))) = self.undefined.iter().min_by_key(|entry| entry.1.1) {
+            let message = format!("`{name}` has no body; give it one, or declare it `.extern`");
+            return Err(scanner.error_at(*offset, message));
+        }
+        self.context.positions.unwrap_or_default().finish(scanner, &mut self.module)?;
+        Ok(self.module)
+    }
+}

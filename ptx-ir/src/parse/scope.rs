@@ -1,0 +1,193 @@
+//! The names in a function's body. Nested scopes are flattened by renaming what they declare.
+
+use super::declaration::Name;
+use super::operand::is_reserved;
+use crate::{
+    Function, Label, Operand, ParameterId, Piece, Register, Statement, Symbol, VariableId,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
+
+/// The variables and functions of the module.
+pub(super) type Globals<'a> = FxHashMap<&'a str, Symbol>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Binding {
+    Register(Register),
+    Symbol(Symbol),
+}
+
+/// A binding and the depth of the scope that made it.
+type Bound = (Binding, usize);
+
+/// What is known of a name that is used as a label. It may be placed after its use, in the same
+/// scope or in an outer one, so operands index these until [`Scopes::finish`].
+#[derive(Clone, Copy)]
+enum Mention<'a> {
+    Open(Name<'a>),
+    Placed(Label),
+    SameAs(usize),
+}
+
+#[derive(Default)]
+struct Scope<'a> {
+    /// The bindings to restore when it closes.
+    hidden: Vec<(Cow<'a, str>, Option<Bound>)>,
+    labels: FxHashMap<&'a str, usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Scopes<'a> {
+    visible: FxHashMap<Cow<'a, str>, Bound>,
+    outermost: Scope<'a>,
+    nested: Vec<Scope<'a>>,
+    mentions: Vec<Mention<'a>>,
+    /// The names that the flattened function has, unless they are visible under that name.
+    taken: FxHashSet<String>,
+    renamed: u32,
+}
+
+impl<'a> Scopes<'a> {
+    /// The outermost scope, with all that `function` already declares.
+    pub fn of(function: &'a Function) -> Self {
+        let mut scopes = Self::default();
+        let mut bind = |name: &'a str, binding| scopes.visible.insert(name.into(), (binding, 0));
+        for (index, parameter) in (0..).zip(&function.parameters) {
+            bind(&parameter.name, Binding::Symbol(Symbol::Parameter(ParameterId(index))));
+        }
+        for (index, result) in (0..).zip(&function.returns) {
+            bind(&result.name, Binding::Symbol(Symbol::Return(ParameterId(index))));
+        }
+        for (index, variable) in (0..).zip(&function.variables) {
+            bind(&variable.name, Binding::Symbol(Symbol::Local(VariableId(index))));
+        }
+        for (index, register) in (0..).zip(&function.registers) {
+            bind(&register.name, Binding::Register(Register(index)));
+        }
+        for (index, name) in (0..).zip(&function.labels) {
+            scopes.taken.insert(name.clone());
+            scopes.outermost.labels.insert(name, scopes.mentions.len());
+            scopes.mentions.push(Mention::Placed(Label(index)));
+        }
+        scopes
+    }
+
+    pub fn depth(&self) -> usize {
+        self.nested.len()
+    }
+
+    pub fn open(&mut self) {
+        self.nested.push(Scope::default());
+    }
+
+    pub fn close(&mut self) {
+        let Some(closed) = self.nested.pop() else { return };
+        for (name, hidden) in closed.hidden {
+            match hidden {
+                Some(bound) => self.visible.insert(name, bound),
+                None => self.visible.remove(&name),
+            };
+        }
+        let outer = self.nested.last_mut().unwrap_or(&mut self.outermost);
+        for (name, index) in closed.labels {
+            if let Mention::Open(_) = self.mentions[index] {
+                let known = *outer.labels.entry(name).or_insert(index);
+                if known != index {
+                    self.mentions[index] = Mention::SameAs(known);
+                }
+            }
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Binding> {
+        self.visible.get(name).map(|bound| bound.0)
+    }
+
+    /// Whether the innermost scope has this name.
+    pub fn declares(&self, name: &str) -> bool {
+        self.visible.get(name).is_some_and(|bound| bound.1 == self.depth())
+    }
+
+    pub fn bind(&mut self, name: Cow<'a, str>, binding: Binding) {
+        let bound = (binding, self.depth());
+        match self.nested.last_mut() {
+            Some(scope) => scope.hidden.push((name.clone(), self.visible.insert(name, bound))),
+            None => _ = self.visible.insert(name, bound),
+        }
+    }
+
+    /// A name for the flattened function, which is `wanted` if that is free. `plain` says that it
+    /// is about to be bound under that very name.
+    pub fn unique(&mut self, wanted: &str, plain: bool, globals: &Globals<'_>) -> String {
+        let mut name = wanted.to_owned();
+        while self.visible.contains_key(name.as_str())
+            || self.taken.contains(&name)
+            || globals.contains_key(name.as_str())
+            || is_reserved(&name)
+        {
+            self.renamed += 1;
+            name = format!("{wanted}_{}", self.renamed);
+        }
+        if !plain || self.depth() > 0 || name != wanted {
+            self.taken.insert(name.clone());
+        }
+        name
+    }
+
+    /// A stand-in for the label with this name.
+    pub fn mention(&mut self, name: Name<'a>) -> Label {
+        let scope = self.nested.last_mut().unwrap_or(&mut self.outermost);
+        let index = *scope.labels.entry(name.text).or_insert_with(|| {
+            self.mentions.push(Mention::Open(name));
+            self.mentions.len() - 1
+        });
+        Label(index as u32)
+    }
+
+    /// Gives false if this scope already has the label.
+    pub fn place(&mut self, name: Name<'a>, label: Label) -> bool {
+        let index = self.mention(name).index();
+        matches!(
+            std::mem::replace(&mut self.mentions[index], Mention::Placed(label)),
+            Mention::Open(_)
+        )
+    }
+
+    fn resolve(&self, stand_in: Label) -> Result<Label, Name<'a>> {
+        let mut index = stand_in.index();
+        loop {
+            match self.mentions[index] {
+                Mention::Open(name) => return Err(name),
+                Mention::Placed(label) => return Ok(label),
+                Mention::SameAs(outer) => index = outer,
+            }
+        }
+    }
+
+    /// Replaces the stand-ins with labels, or gives the first name that was never declared.
+    pub fn finish(&self, statements: &mut [Statement]) -> Result<(), Name<'a>> {
+        for statement in statements {
+            match statement {
+                Statement::Instruction(instruction) => {
+                    for operand in &mut instruction.operands {
+                        if let Operand::Label(label) = operand {
+                            *label = self.resolve(*label)?;
+                        }
+                    }
+                }
+                Statement::Opaque(opaque) => {
+                    for piece in &mut opaque.pieces {
+                        if let Piece::Operand(Operand::Label(label)) = *piece {
+                            *piece = match self.resolve(label) {
+                                Ok(label) => Piece::Operand(Operand::Label(label)),
+                                Err(name) => Piece::Text(name.text.to_owned()),
+                            };
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Checks on what a module and its functions declare.
+
+use super::{Check, available, ensure};
+use crate::form::CLUSTERS;
+use crate::parse::{is_identifier, is_reserved};
+use crate::{
+    Directives, Function, FunctionKind, Length, Linkage, Module, Space, Statement, Type, Variable,
+};
+use rustc_hash::FxHashSet;
+
+/// The names of one scope.
+#[derive(Default)]
+pub(super) struct Names<'a>(FxHashSet<&'a str>);
+
+impl<'a> Names<'a> {
+    fn add(&mut self, name: &'a str) -> Check {
+        ensure!(is_identifier(name), "`{}` is not a PTX identifier", name.escape_debug());
+        ensure!(!is_reserved(name), "`{name}` is a name that PTX reserves");
+        ensure!(self.0.insert(name), "`{name}` is declared twice");
+        Ok(())
+    }
+}
+
+/// Gives the names outside any function.
+pub(super) fn module(module: &Module) -> Check<Names<'_>> {
+    let (target, lowest) = (module.target, module.target.lowest_version());
+    ensure!(
+        module.version >= lowest,
+        "{target} needs PTX {lowest}, and `.version` is {}",
+        module.version
+    );
+    for (index, position) in module.positions.iter().enumerate() {
+        ensure!(position.file.index() < module.files.len(), "position {index} has no file");
+        ensure!(
+            position.inlined_at.is_none_or(|caller| caller.index() < index),
+            "position {index} must come after the one that it is inlined at"
+        );
+    }
+    let mut names = Names::default();
+    for declared in &module.variables {
+        names.add(&declared.name)?;
+        variable(declared, &[Space::Global, Space::Shared, Space::Const])?;
+    }
+    module.functions.iter().try_for_each(|function| names.add(&function.name))?;
+    Ok(names)
+}
+
+/// Gives, for each label, whether it is placed.
+pub(super) fn function(module: &Module, function: &Function, globals: &Names) -> Check<Vec<bool>> {
+    let mut names = Names::default();
+    for parameter in function.returns.iter().chain(&function.parameters) {
+        names.add(&parameter.name)?;
+        storage(&parameter.name, parameter.ty, parameter.align)?;
+        ensure!(parameter.bytes() > 0, "the parameter `{}` has no size", parameter.name);
+    }
+    // One of these that hid a name of the module would capture the uses of that name.
+    let mut add = |name| {
+        ensure!(!globals.0.contains(name), "`{name}` hides a name of the module");
+        names.add(name)
+    };
+    for declared in &function.variables {
+        add(&declared.name)?;
+        let spaces = [Space::Local, Space::Shared, Space::Param, Space::Global, Space::Const];
+        variable(declared, &spaces)?;
+        ensure!(
+            declared.linkage == Linkage::Internal,
+            "declare `{}` outside the function",
+            declared.name
+        );
+    }
+    for register in &function.registers {
+        let (name, ty) = (&register.name, register.ty);
+        add(name)?;
+        ensure!(can_declare(ty), "declare `{name}` as `.{}`, not `.{ty}`", ty.register_type());
+    }
+    function.labels.iter().try_for_each(|label| add(label))?;
+    let is_kernel = function.kind == FunctionKind::Entry;
+    ensure!(!is_kernel || function.returns.is_empty(), "a kernel has no results");
+    ensure!(
+        is_kernel || function.directives == Directives::default(),
+        "only a kernel takes launch directives"
+    );
+    ensure!(
+        function.linkage != Linkage::Extern || function.statements.is_empty(),
+        "an extern function has no body"
+    );
+    directives(module, &function.directives)?;
+    placed_labels(function)
+}
+
+fn placed_labels(function: &Function) -> Check<Vec<bool>> {
+    let mut placed = vec![false; function.labels.len()];
+    for statement in &function.statements {
+        if let Statement::Label(label) = statement {
+            let index = label.index();
+            ensure!(index < placed.len(), "label {index} is not declared");
+            ensure!(!placed[index], "the label `{}` is placed twice", function.labels[index]);
+            placed[index] = true;
+        }
+    }
+    Ok(placed)
+}
+
+fn can_declare(ty: Type) -> bool {
+    ty == ty.register_type() || matches!(ty, Type::F16 | Type::F16x2)
+}
+
+fn storage(name: &str, ty: Type, align: u32) -> Check {
+    ensure!(ty != Type::Pred && can_declare(ty), "`{name}` cannot have type `.{ty}`");
+    ensure!(align.is_power_of_two(), "the alignment of `{name}` is not a power of two");
+    Ok(())
+}
+
+fn variable(variable: &Variable, spaces: &[Space]) -> Check {
+    let Variable { name, space, length, .. } = variable;
+    storage(name, variable.ty, variable.align)?;
+    ensure!(spaces.contains(space), "`{name}` cannot be declared in `.{space}` here");
+    let is_extern = variable.linkage == Linkage::Extern;
+    ensure!(is_extern || variable.bytes() > 0, "`{name}` needs a size, or must be `.extern`");
+    if !variable.initializer.is_empty() {
+        ensure!(
+            matches!(space, Space::Global | Space::Const) && !is_extern,
+            "`{name}` cannot have an initialiser: only global and constant definitions do"
+        );
+        let room = variable.bytes() / u64::from(variable.ty.bytes());
+        ensure!(
+            variable.initializer.len() as u64 <= room,
+            "`{name}` has more initial values than elements"
+        );
+    }
+    for region in &variable.regions {
+        let end = u64::from(region.offset) + u64::from(region.bytes);
+        ensure!(
+            *length == Length::Unsized || end <= variable.bytes(),
+            "the region `{}` ends outside `{name}`",
+            region.name
+        );
+    }
+    Ok(())
+}
+
+fn directives(module: &Module, directives: &Directives) -> Check {
+    let Directives { reqntid, maxntid, reqnctapercluster, maxclusterrank, .. } = *directives;
+    ensure!(reqntid.is_none() || maxntid.is_none(), "`.reqntid` and `.maxntid` exclude each other");
+    ensure!(
+        reqnctapercluster.is_none() || maxclusterrank.is_none(),
+        "`.reqnctapercluster` and `.maxclusterrank` exclude each other"
+    );
+    let extents = [reqntid, maxntid, reqnctapercluster].into_iter().flatten().flatten();
+    let counts = [directives.maxnreg, directives.minnctapersm].into_iter().flatten();
+    ensure!(extents.chain(counts).all(|count| count > 0), "a launch directive cannot be 0");
+    if reqnctapercluster.is_some() || maxclusterrank.is_some() || directives.explicitcluster {
+        available(module, CLUSTERS).map_err(|problem| format!("a cluster directive: {problem}"))?;
+    }
+    Ok(())
+}
