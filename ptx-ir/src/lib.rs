@@ -6,9 +6,12 @@
 
 mod form;
 mod instruction;
+mod meaning;
 mod modifier;
 mod module;
 mod parse;
+mod print;
+mod requirement;
 mod special;
 mod table;
 mod target;
@@ -17,6 +20,7 @@ mod verify;
 
 pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
+pub use meaning::{Apply, atomic_update, evaluate, meaning};
 pub use modifier::{
     AtomicOp, BarrierReduction, BoolOp, Cache, Compare, Eviction, FloatClass, MulMode, Precision,
     Prefetch, Rank, Round, Scope, Semantics, ShuffleMode, Vector, VoteMode,
