@@ -103,7 +103,7 @@ impl<'a: 's, 's> Body<'a, 's> {
             self.registers()?;
         } else if scanner.eat_directive("pragma") {
             scanner.list(b';', |scanner| {
-                self.function.statements.push(Statement::Pragma(scanner.string()?.to_owned()));
+                self.function.statements.push(Statement::Pragma(scanner.string()?));
                 Ok(())
             })?;
         } else if let Some(space) = scanner.directive(Space::from_name) {

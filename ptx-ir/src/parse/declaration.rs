@@ -6,7 +6,10 @@ use crate::{Directives, Length, Linkage, Parameter, Space, Type, Variable};
 
 impl<'a> Scanner<'a> {
     pub fn ty(&mut self) -> Result<Type> {
-        self.directive(Type::from_name).ok_or_else(|| self.expected("a type, such as `.b32`"))
+        let declarable =
+            |ty: &Type| *ty == ty.register_type() || matches!(ty, Type::F16 | Type::F16x2);
+        let ty = self.directive(|word| Type::from_name(word).filter(declarable));
+        ty.ok_or_else(|| self.expected("a type that can be declared, such as `.b32`"))
     }
 
     pub fn linkage(&mut self) -> Linkage {
@@ -59,6 +62,7 @@ impl<'a> Scanner<'a> {
                 self.initializer(&mut variable)?;
             }
             let more = self.separator(b';')?;
+            variable.regions = self.regions()?;
             variables.push((name, variable));
             if !more {
                 return Ok(variables);
@@ -96,8 +100,11 @@ impl<'a> Scanner<'a> {
                 self.alignment()?;
             }
             let (name, length) = (self.name()?.to_owned(), self.length()?);
-            more = self.separator(b')')?;
-            parameters.push(Parameter { name, ty, length, align, buffer: None });
+            more = self.eat(b',');
+            parameters.push(Parameter { name, ty, length, align, buffer: self.buffer()? });
+            if !more && !self.eat(b')') {
+                return Err(self.expected("`,` or `)`"));
+            }
         }
         Ok(parameters)
     }

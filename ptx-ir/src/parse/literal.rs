@@ -68,9 +68,12 @@ impl Scanner<'_> {
         Ok(if negative { magnitude.wrapping_neg() } else { magnitude })
     }
 
-    /// The `+4`, `+-4` or `-4` after a name; 0 if there is none.
+    /// The `+4` or `+-4` after a name; 0 if there is none.
     pub fn displacement(&mut self) -> Result<i64> {
-        if self.eat(b'+') || self.peek() == b'-' { self.signed() } else { Ok(0) }
+        if self.peek() == b'-' {
+            return Err(self.error_at(self.offset, "write a negative offset as `+-4`"));
+        }
+        if self.eat(b'+') { self.signed() } else { Ok(0) }
     }
 
     pub fn literal(&mut self) -> Result<Literal> {
@@ -89,7 +92,7 @@ impl Scanner<'_> {
         let value = match value {
             _ if !negative => value,
             Value::Integer(bits) => Value::Integer(bits.wrapping_neg()),
-            Value::Single(bits) => Value::Single(bits ^ (1 << 31)),
+            Value::Single(_) => return Err(self.error_at(offset, "a `0f` constant takes no sign")),
             Value::Double(bits) => Value::Double(bits ^ (1 << 63)),
         };
         Ok(Literal { value, offset })

@@ -6,6 +6,7 @@ mod declaration;
 mod literal;
 mod opcode;
 mod operand;
+mod order;
 mod positions;
 mod scan;
 mod scope;
@@ -47,7 +48,7 @@ pub fn parse(text: &str) -> Result<Module> {
     let mut context = Context::new(text)?;
     context.positions = Some(Positions::default());
     let module = header(&mut context.scanner)?;
-    let mut parser = Parser { context, module, undefined: FxHashMap::default() };
+    let mut parser = Parser { context, module, undefined: FxHashMap::default(), order: Vec::new() };
     while !parser.context.scanner.at_end() {
         parser.item()?;
     }
@@ -119,6 +120,8 @@ struct Parser<'a> {
     module: Module,
     /// The functions that have a prototype, and no body yet.
     undefined: FxHashMap<&'a str, (FunctionId, usize)>,
+    /// The other functions, in the order of their definitions.
+    order: Vec<FunctionId>,
 }
 
 impl<'a> Parser<'a> {
@@ -171,10 +174,13 @@ impl<'a> Parser<'a> {
                 id
             }
         };
-        if linkage == Linkage::Extern || self.context.scanner.peek() == b';' {
-            if linkage != Linkage::Extern {
-                self.undefined.insert(name.text, (id, name.offset));
-            }
+        let is_prototype = linkage != Linkage::Extern && self.context.scanner.peek() == b';';
+        if is_prototype {
+            self.undefined.insert(name.text, (id, name.offset));
+        } else {
+            self.order.push(id);
+        }
+        if is_prototype || linkage == Linkage::Extern {
             self.module.functions[id.index()] = outline;
             return self.context.scanner.expect(b';');
         }
@@ -193,6 +199,7 @@ impl<'a> Parser<'a> {
             return Err(scanner.error_at(*offset, message));
         }
         self.context.positions.unwrap_or_default().finish(scanner, &mut self.module)?;
+        order::sort_functions(&mut self.module, &self.order);
         Ok(self.module)
     }
 }

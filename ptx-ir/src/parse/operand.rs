@@ -24,7 +24,7 @@ fn is_other_special(name: &str) -> bool {
 /// Whether PTX itself declares this name.
 pub(crate) fn is_reserved(name: &str) -> bool {
     let is_vector = || name.ends_with("id") && Special::from_name(&format!("{name}.x")).is_some();
-    Special::from_name(name).is_some() || is_other_special(name) || is_vector()
+    Special::from_name(name).is_some() || is_other_special(name) || is_vector() || name == "WARP_SZ"
 }
 
 impl<'a: 's, 's> Body<'a, 's> {
@@ -75,6 +75,7 @@ impl<'a: 's, 's> Body<'a, 's> {
                 vec![Operand::Label(self.scopes.mention(name))]
             }
             Op::Call { .. } => self.call()?,
+            Op::Ld { .. } | Op::St { .. } => return self.several(b';', Self::operand_or_braced),
             _ => return self.several(b';', Self::operand),
         };
         self.context.scanner.expect(b';')?;
@@ -109,13 +110,20 @@ impl<'a: 's, 's> Body<'a, 's> {
         Ok(items)
     }
 
+    /// A load or a store may have its one value in braces.
+    fn operand_or_braced(&mut self) -> Result<Operand> {
+        Ok(match self.operand()? {
+            Operand::Vector(mut items) if items.len() == 1 => items.remove(0),
+            operand => operand,
+        })
+    }
+
     fn operand(&mut self) -> Result<Operand> {
         if self.context.scanner.eat(b'[') {
             return self.address();
         }
         if self.context.scanner.eat(b'{') {
-            let mut items = self.several(b'}', Self::value)?;
-            return Ok(if items.len() == 1 { items.remove(0) } else { Operand::Vector(items) });
+            return self.several(b'}', Self::value).map(Operand::Vector);
         }
         Ok(match self.value()? {
             Operand::Register(value) if self.context.scanner.eat(b'|') => {

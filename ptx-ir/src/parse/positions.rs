@@ -29,7 +29,7 @@ impl Positions {
         while scanner.eat(b',') {
             scanner.count::<u64>()?;
         }
-        match self.files.insert(number, path.to_owned()) {
+        match self.files.insert(number, path) {
             Some(_) => Err(scanner.error_at(offset, format!("file {number} is declared twice"))),
             None => Ok(()),
         }

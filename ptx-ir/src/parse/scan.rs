@@ -1,12 +1,14 @@
 //! A cursor over PTX text. It always rests on the start of a token, or at the end.
 
+use super::annotation::unescape;
 use super::{ParseError, Result};
 
 /// A `//` comment that the cursor has passed.
 #[derive(Clone, Copy)]
 pub(super) struct Comment<'a> {
-    /// What follows the slashes and one space.
+    /// What follows the slashes.
     pub text: &'a str,
+    pub offset: usize,
     /// A token stands before it on its line.
     pub trailing: bool,
 }
@@ -77,8 +79,8 @@ impl<'a> Scanner<'a> {
     fn pass_comment(&mut self, trailing: bool) -> bool {
         if let Some(rest) = self.rest().strip_prefix("//") {
             let whole = &rest[..rest.find('\n').unwrap_or(rest.len())];
-            let text = whole.strip_prefix(' ').unwrap_or(whole).trim_end_matches('\r');
-            self.comments.push(Comment { text, trailing });
+            let text = whole.trim_end_matches('\r');
+            self.comments.push(Comment { text, offset: self.offset, trailing });
             self.offset += 2 + whole.len();
             return true;
         }
@@ -158,8 +160,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// What stands between double quotes, with its escapes as written.
-    pub fn string(&mut self) -> Result<&'a str> {
+    /// What stands between double quotes.
+    pub fn string(&mut self) -> Result<String> {
         if self.peek() != b'"' {
             return Err(self.expected("a string"));
         }
@@ -173,7 +175,7 @@ impl<'a> Scanner<'a> {
             }
         }
         let quoted = self.advance(end + 1 - self.offset);
-        Ok(&quoted[1..quoted.len() - 1])
+        Ok(unescape(&quoted[1..quoted.len() - 1]))
     }
 
     /// Passes a word or one punctuation mark, on the way to `goal`.

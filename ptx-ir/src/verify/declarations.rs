@@ -13,6 +13,10 @@ use rustc_hash::FxHashSet;
 pub(super) struct Names<'a>(FxHashSet<&'a str>);
 
 impl<'a> Names<'a> {
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
     fn add(&mut self, name: &'a str) -> Check {
         ensure!(is_identifier(name), "`{}` is not a PTX identifier", name.escape_debug());
         ensure!(!is_reserved(name), "`{name}` is a name that PTX reserves");
@@ -21,8 +25,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// Gives the names outside any function.
-pub(super) fn module(module: &Module) -> Check<Names<'_>> {
+pub(super) fn module(module: &Module) -> Check {
     let (target, lowest) = (module.target, module.target.lowest_version());
     ensure!(
         module.version >= lowest,
@@ -41,25 +44,22 @@ pub(super) fn module(module: &Module) -> Check<Names<'_>> {
         names.add(&declared.name)?;
         variable(declared, &[Space::Global, Space::Shared, Space::Const])?;
     }
-    module.functions.iter().try_for_each(|function| names.add(&function.name))?;
-    Ok(names)
+    module.functions.iter().try_for_each(|function| names.add(&function.name))
 }
 
-/// Gives, for each label, whether it is placed.
-pub(super) fn function(module: &Module, function: &Function, globals: &Names) -> Check<Vec<bool>> {
+/// Gives the function's names and, for each label, whether it is placed.
+pub(super) fn function<'a>(
+    module: &Module,
+    function: &'a Function,
+) -> Check<(Names<'a>, Vec<bool>)> {
     let mut names = Names::default();
     for parameter in function.returns.iter().chain(&function.parameters) {
         names.add(&parameter.name)?;
         storage(&parameter.name, parameter.ty, parameter.align)?;
         ensure!(parameter.bytes() > 0, "the parameter `{}` has no size", parameter.name);
     }
-    // One of these that hid a name of the module would capture the uses of that name.
-    let mut add = |name| {
-        ensure!(!globals.0.contains(name), "`{name}` hides a name of the module");
-        names.add(name)
-    };
     for declared in &function.variables {
-        add(&declared.name)?;
+        names.add(&declared.name)?;
         let spaces = [Space::Local, Space::Shared, Space::Param, Space::Global, Space::Const];
         variable(declared, &spaces)?;
         ensure!(
@@ -68,12 +68,8 @@ pub(super) fn function(module: &Module, function: &Function, globals: &Names) ->
             declared.name
         );
     }
-    for register in &function.registers {
-        let (name, ty) = (&register.name, register.ty);
-        add(name)?;
-        ensure!(can_declare(ty), "declare `{name}` as `.{}`, not `.{ty}`", ty.register_type());
-    }
-    function.labels.iter().try_for_each(|label| add(label))?;
+    function.registers.iter().try_for_each(|register| names.add(&register.name))?;
+    function.labels.iter().try_for_each(|label| names.add(label))?;
     let is_kernel = function.kind == FunctionKind::Entry;
     ensure!(!is_kernel || function.returns.is_empty(), "a kernel has no results");
     ensure!(
@@ -85,7 +81,7 @@ pub(super) fn function(module: &Module, function: &Function, globals: &Names) ->
         "an extern function has no body"
     );
     directives(module, &function.directives)?;
-    placed_labels(function)
+    Ok((names, placed_labels(function)?))
 }
 
 fn placed_labels(function: &Function) -> Check<Vec<bool>> {
@@ -101,12 +97,8 @@ fn placed_labels(function: &Function) -> Check<Vec<bool>> {
     Ok(placed)
 }
 
-fn can_declare(ty: Type) -> bool {
-    ty == ty.register_type() || matches!(ty, Type::F16 | Type::F16x2)
-}
-
 fn storage(name: &str, ty: Type, align: u32) -> Check {
-    ensure!(ty != Type::Pred && can_declare(ty), "`{name}` cannot have type `.{ty}`");
+    ensure!(ty != Type::Pred, "`{name}` cannot have type `.{ty}`");
     ensure!(align.is_power_of_two(), "the alignment of `{name}` is not a power of two");
     Ok(())
 }

@@ -12,7 +12,7 @@
 //! - the modifiers are a legal combination;
 //! - the number, shapes and types of the operands, and that the guard is a predicate;
 //! - destinations are registers, and operands that must be constants are, and are in range;
-//! - registers, symbols and positions exist, and a symbol is used in its own space;
+//! - registers, symbols and positions exist, and a symbol is not hidden or in another space;
 //! - a label is placed at most once, and is placed if anything branches to it;
 //! - a call matches its callee;
 //! - the target and the version have the instruction.
@@ -85,13 +85,12 @@ use ensure;
 /// Checks declarations, modifiers, operands, labels and symbols, and that the module's target and
 /// version have every instruction in it. Every id in a module that passes is in range.
 pub fn verify(module: &Module) -> Result<(), VerifyError> {
-    let globals =
-        declarations::module(module).map_err(|message| VerifyError::new(None, message))?;
+    declarations::module(module).map_err(|message| VerifyError::new(None, message))?;
     let mut forms = FxHashMap::default();
     for function in &module.functions {
-        let placed = declarations::function(module, function, &globals)
+        let (names, placed) = declarations::function(module, function)
             .map_err(|message| VerifyError::new(Some(function), message))?;
-        let verifier = Verifier { module, function, placed };
+        let verifier = Verifier { module, function, names, placed };
         for statement in &function.statements {
             verifier.statement(statement, &mut forms)?;
         }
@@ -118,6 +117,8 @@ fn available(module: &Module, requirement: Requirement) -> Check {
 struct Verifier<'a> {
     module: &'a Module,
     function: &'a Function,
+    /// What the function declares.
+    names: declarations::Names<'a>,
     /// For each label, whether a statement places it.
     placed: Vec<bool>,
 }

@@ -3,7 +3,7 @@
 use super::{Check, Verifier, available, ensure};
 use crate::{
     Base, Function, Op, Operand, Parameter, Register, RegisterDeclaration, Role, Shape, Slot,
-    Space, Symbol, Type, Variable,
+    Space, Special, Symbol, Type, Variable,
 };
 
 /// What a symbol names.
@@ -53,7 +53,11 @@ impl Verifier<'_> {
 
     fn typed(&self, register: Register, slot: Slot) -> Check {
         let RegisterDeclaration { name, ty } = self.register(register)?;
-        ensure!(holds(*ty, slot), "expected `.{}`, and `{name}` is `.{ty}`", slot.ty);
+        ensure!(
+            holds(ty.register_type(), slot),
+            "expected `.{}`, and `{name}` is `.{ty}`",
+            slot.ty
+        );
         Ok(())
     }
 
@@ -66,7 +70,11 @@ impl Verifier<'_> {
             Symbol::Return(id) => function.returns.get(id.index()).map(Object::parameter),
             Symbol::Function(id) => module.functions.get(id.index()).map(Object::function),
         };
-        object.ok_or_else(|| "it names a symbol that is not declared".to_owned())
+        let object = object.ok_or("it names a symbol that is not declared")?;
+        let is_hidden = matches!(symbol, Symbol::Module(_) | Symbol::Function(_))
+            && self.names.contains(object.name);
+        ensure!(!is_hidden, "a name in the function hides the module's `{}`", object.name);
+        Ok(object)
     }
 
     pub fn operand(&self, op: Op, operand: &Operand, slot: Slot) -> Check {
@@ -80,7 +88,8 @@ impl Verifier<'_> {
             (Shape::Scalar | Shape::Pair, _) => self.value(op, operand, slot),
             (Shape::Vector(count), Operand::Vector(items)) if items.len() == count.into() => {
                 ensure!(items.iter().any(|item| *item != Operand::Sink), "every element is `_`");
-                items.iter().try_for_each(|item| self.value(op, item, slot))
+                items.iter().try_for_each(|item| self.value(op, item, slot))?;
+                self.same_width(items)
             }
             (Shape::Vector(count), _) => Err(format!("expected {count} values in braces")),
             (Shape::Address(space), Operand::Address { base, offset }) => {
@@ -108,6 +117,16 @@ impl Verifier<'_> {
         }
     }
 
+    fn same_width(&self, items: &[Operand]) -> Check {
+        let mut widths = items.iter().filter_map(|item| match item {
+            Operand::Register(register) => Some(self.register(*register).ok()?.ty.bits()),
+            _ => None,
+        });
+        let first = widths.next();
+        ensure!(widths.all(|bits| Some(bits) == first), "its registers differ in width");
+        Ok(())
+    }
+
     pub fn value(&self, op: Op, operand: &Operand, slot: Slot) -> Check {
         let ty = slot.ty;
         match operand {
@@ -115,6 +134,7 @@ impl Verifier<'_> {
             _ if slot.literal => Err("expected a constant".into()),
             Operand::Register(register) => self.typed(*register, slot),
             Operand::Sink if slot.sink => Ok(()),
+            Operand::Pair(..) => Err("a second destination after `|` is not supported here".into()),
             _ if slot.role != Role::Source => Err("expected a register to write".into()),
             Operand::Not(register) => {
                 ensure!(ty == Type::Pred || slot.or_predicate, "only a predicate takes `!`");
@@ -127,8 +147,7 @@ impl Verifier<'_> {
             Operand::Special(special) => {
                 let reads = matches!(op, Op::Mov { .. } | Op::Cvt { .. } | Op::Pack { .. });
                 ensure!(reads, "read `{special}` with `mov` first");
-                // Old code reads the thread and block indices as 16 bits.
-                let widens = slot.widens || (special.ty() == Type::U32 && ty.bits() == 16);
+                let widens = slot.widens || was_narrower(*special);
                 let held = special.ty();
                 ensure!(
                     holds(held, Slot { widens, ..slot }),
@@ -146,7 +165,10 @@ impl Verifier<'_> {
         match op {
             Op::Cvta { to: false, space: wanted } => in_space(name, space, wanted),
             Op::Mov { .. } => {
-                ensure!(!ty.is_float() && ty.bits() >= 32, "an address is not a `.{ty}`");
+                ensure!(
+                    holds_address(ty, space.unwrap_or(Space::Generic)),
+                    "the address of `{name}` is not a `.{ty}`"
+                );
                 Ok(())
             }
             _ => Err(format!("take the address of `{name}` with `mov` first")),
@@ -157,9 +179,9 @@ impl Verifier<'_> {
         match base {
             Base::Register(register) => {
                 let RegisterDeclaration { name, ty } = self.register(register)?;
-                let narrow = !matches!(space, Space::Generic | Space::Global);
+
                 ensure!(
-                    !ty.is_float() && (ty.bits() == 64 || (narrow && ty.bits() == 32)),
+                    holds_address(*ty, space),
                     "`{name}` is `.{ty}`, which cannot hold a {space} address"
                 );
                 Ok(())
@@ -176,10 +198,21 @@ impl Verifier<'_> {
     }
 }
 
+/// Whether early PTX had it narrower, so that `mov` may still read its low bits.
+fn was_narrower(special: Special) -> bool {
+    use Special::*;
+    matches!(special, Tid(_) | Ntid(_) | Ctaid(_) | Nctaid(_) | GridId)
+}
+
+fn holds_address(ty: Type, space: Space) -> bool {
+    let narrow = !matches!(space, Space::Generic | Space::Global);
+    !ty.is_float() && (ty.bits() == 64 || (narrow && ty.bits() == 32))
+}
+
 fn in_space(name: &str, actual: Option<Space>, wanted: Space) -> Check {
     let actual = actual.ok_or_else(|| format!("`{name}` is a function"))?;
     let reachable = actual == wanted
-        || wanted == Space::Generic
+        || (wanted == Space::Generic && actual != Space::Param)
         || (actual, wanted) == (Space::Shared, Space::SharedCluster);
     ensure!(reachable, "`{name}` is in `.{actual}`, not `.{wanted}`");
     Ok(())

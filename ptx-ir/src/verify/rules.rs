@@ -31,6 +31,9 @@ impl Verifier<'_> {
                 let has_read = operands.len() - usize::from(hint) > 3;
                 copy_size(cache, constant(2), constant(3).filter(|_| has_read))
             }
+            (Op::BarArrive { .. }, _) if constant(1) == Some(0) => {
+                Err("its thread count cannot be 0".into())
+            }
             (Op::BarSync { .. } | Op::BarArrive { .. }, _) => barrier(constant(0), constant(1)),
             (Op::BarRed { .. }, _) => {
                 barrier(constant(1), constant(2).filter(|_| operands.len() == 4))
@@ -40,6 +43,11 @@ impl Verifier<'_> {
                     constant(2).is_none_or(|bytes| bytes % 16 == 0),
                     "it copies a multiple of 16 bytes"
                 );
+                Ok(())
+            }
+            (Op::Bfe { .. } | Op::Bfi { .. }, _) => {
+                let field = constant(operands.len() - 2).max(constant(operands.len() - 1));
+                ensure!(field <= Some(255), "the start and the length of a field are at most 255");
                 Ok(())
             }
             (Op::Lop3, _) => {
