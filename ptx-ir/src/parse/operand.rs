@@ -219,13 +219,20 @@ impl<'a: 's, 's> Body<'a, 's> {
 
     /// Keeps the text, with single spaces, and picks out the names that may be renamed.
     fn opaque(&mut self, guard: Option<Guard>, opcode: &str, line: u32) -> Result<Statement> {
-        let (mut pieces, mut text) = (Vec::new(), String::new());
+        let (mut pieces, mut text, mut after_word) = (Vec::new(), String::new(), false);
         while !self.context.scanner.eat(b';') {
             let scanner = &mut self.context.scanner;
             let offset = scanner.offset;
             if offset > scanner.token_end && !(pieces.is_empty() && text.is_empty()) {
                 text.push(' ');
             }
+            // Two words in a row mean that a semicolon is missing.
+            let is_word = !scanner.peek_word().is_empty();
+            let fits = if is_word { !after_word } else { b",[]{}()+-|!".contains(&scanner.peek()) };
+            if !fits {
+                return Err(scanner.expected("`;`"));
+            }
+            after_word = is_word;
             let token = scanner.any_token("`;`")?;
             // A selector such as `.b0` may follow a register.
             let (name, selector) = token.split_at(token.find('.').unwrap_or(token.len()));

@@ -1,7 +1,7 @@
 //! Checks on what a module and its functions declare.
 
 use super::{Check, available, ensure};
-use crate::form::CLUSTERS;
+
 use crate::parse::{is_identifier, is_reserved};
 use crate::{
     Directives, Function, FunctionKind, Length, Linkage, Module, Space, Statement, Type, Variable,
@@ -80,7 +80,11 @@ pub(super) fn function<'a>(
         function.linkage != Linkage::Extern || function.statements.is_empty(),
         "an extern function has no body"
     );
-    directives(module, &function.directives)?;
+    directives(&function.directives)?;
+    let (parameters, directives) = (function.parameters.clone(), function.directives);
+    let signature = Function { parameters, directives, ..Function::new("", function.kind) };
+    available(module, signature.requirement())
+        .map_err(|problem| format!("its directives or parameters: {problem}"))?;
     Ok((names, placed_labels(function)?))
 }
 
@@ -131,7 +135,7 @@ fn variable(variable: &Variable, spaces: &[Space]) -> Check {
     Ok(())
 }
 
-fn directives(module: &Module, directives: &Directives) -> Check {
+fn directives(directives: &Directives) -> Check {
     let Directives { reqntid, maxntid, reqnctapercluster, maxclusterrank, .. } = *directives;
     ensure!(reqntid.is_none() || maxntid.is_none(), "`.reqntid` and `.maxntid` exclude each other");
     ensure!(
@@ -141,8 +145,6 @@ fn directives(module: &Module, directives: &Directives) -> Check {
     let extents = [reqntid, maxntid, reqnctapercluster].into_iter().flatten().flatten();
     let counts = [directives.maxnreg, directives.minnctapersm].into_iter().flatten();
     ensure!(extents.chain(counts).all(|count| count > 0), "a launch directive cannot be 0");
-    if reqnctapercluster.is_some() || maxclusterrank.is_some() || directives.explicitcluster {
-        available(module, CLUSTERS).map_err(|problem| format!("a cluster directive: {problem}"))?;
-    }
+
     Ok(())
 }

@@ -92,9 +92,9 @@ impl Verifier<'_> {
         ] {
             ensure!(
                 given.len() == declared.len(),
-                "`{name}` has {} {what}s, and the call has {}",
-                declared.len(),
-                given.len()
+                "it has {} {what}s, and `{name}` has {}",
+                given.len(),
+                declared.len()
             );
             for (index, (operand, parameter)) in given.iter().zip(declared).enumerate() {
                 self.argument(op, operand, role, parameter)
