@@ -5,7 +5,10 @@ mod error;
 mod kernel;
 mod layout;
 mod location;
+mod lower;
+mod opt;
 mod parameter;
+mod ssa;
 
 pub use error::BuildError;
 pub use kernel::Kernel;

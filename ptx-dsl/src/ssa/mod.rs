@@ -2,17 +2,54 @@
 //!
 //! Instructions are those of the [`ptx_ir`] table. Integers of up to 32 bits live in 32-bit values,
 //! extended as their Rust type says. Shared addresses are 32-bit values, global ones 64-bit.
+//!
+//! Blocks take parameters in place of phis. Only jumps pass arguments: from the first pass on, each
+//! target of a branch has no other predecessor, so every edge has a block to put moves in and a
+//! branch's condition is known wherever its target dominates. The graph is reducible.
+
+mod arithmetic;
+mod build;
+mod cfg;
+mod compare;
+mod edit;
+mod facts;
+mod fold;
+mod identities;
+mod memory;
+mod scope;
+mod table;
+
+pub(crate) use arithmetic::{Arithmetic, Binary, greatest};
+pub(crate) use cfg::{Cfg, Visit, reverse_postorder};
+pub(crate) use compare::{Comparison, Relation};
+pub(crate) use facts::Facts;
+pub(crate) use fold::Folder;
+pub(crate) use memory::Memory;
+pub(crate) use scope::Scope;
+pub(crate) use table::{Id, Table};
 
 use crate::Location;
 use crate::abi::CheckSite;
-use ptx_ir::{Op, Type};
-use smallvec::SmallVec;
+use ptx_ir::{Op, Special, Type};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use std::rc::Rc;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(crate) struct $name(pub u32);
+
+        impl Id for $name {
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
     )*};
 }
 
@@ -26,7 +63,15 @@ ids! {
     /// An entry of [`Function::checks`].
     CheckId,
     /// An entry of [`Function::parameters`].
-    ParameterId
+    ParameterId,
+    /// An entry of [`Function::instructions`].
+    InstructionId,
+    /// An entry of [`Memory::shared`].
+    SharedId,
+    /// An entry of [`Memory::local`].
+    LocalId,
+    /// An entry of [`Memory::data`].
+    DataId
 }
 
 /// The kind of register that holds a value.
@@ -40,13 +85,37 @@ pub(crate) enum Class {
     F64,
 }
 
+impl Class {
+    /// The type that its registers are declared, moved and selected with.
+    pub fn ty(self) -> Type {
+        match self {
+            Self::Pred => Type::Pred,
+            Self::B16 => Type::B16,
+            Self::B32 => Type::B32,
+            Self::B64 => Type::B64,
+            Self::F32 => Type::F32,
+            Self::F64 => Type::F64,
+        }
+    }
+
+    /// The integer type of the same width.
+    pub fn integer(self, signed: bool) -> Type {
+        Type::integer(self.ty().bits(), signed).unwrap_or(Type::Pred)
+    }
+
+    fn is_float(self) -> bool {
+        self.ty().is_float()
+    }
+}
+
 pub(crate) type Values = SmallVec<[Value; 4]>;
 
 /// A request to append one instruction of the table.
 pub(crate) struct Emit<'a> {
     pub op: Op,
     /// The source operands in PTX order, flattened: a vector gives its elements, an address its
-    /// base, and a tensor operand its map and then its coordinates.
+    /// base, and a tensor operand its map and then its coordinates. A tied operand is listed both
+    /// here and among the results.
     pub args: &'a [Value],
     /// The destinations, flattened likewise. Empty for a destination that may be `_`.
     pub results: &'a [Class],
@@ -65,9 +134,151 @@ pub(crate) struct Parameter {
     pub align: u32,
 }
 
+/// Something whose value only ptxas or the hardware knows, and which is available everywhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Symbol {
+    Special(Special),
+    Parameter(ParameterId),
+    Shared(SharedId),
+    Local(LocalId),
+    Data(DataId),
+    /// See [`FAILURE_RECORD_SYMBOL`](crate::abi::FAILURE_RECORD_SYMBOL).
+    FailureRecord,
+    /// See [`FAILURE_CLAIM_SYMBOL`](crate::abi::FAILURE_CLAIM_SYMBOL).
+    FailureClaim,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Definition {
+    /// Bits above the width of the class are zero.
+    Constant(u64),
+    Undefined,
+    /// With a byte offset, if the symbol is an address.
+    Symbol(Symbol, i32),
+    Result(InstructionId),
+    Parameter(Block),
+    /// Replaced by another value. Passes leave no use of an alias behind.
+    Alias(Value),
+}
+
+pub(crate) struct ValueData {
+    pub class: Class,
+    pub definition: Definition,
+    /// These hold wherever the value is available. They may rest on the branches and checks that
+    /// lead to its definition, so a pass that moves the definition must forget them.
+    pub facts: Facts,
+    pub name: Option<Rc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Op(Op),
+    /// Fails unless the first argument is true, and reports the others.
+    Check(CheckId),
+}
+
+/// How freely an instruction may be treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// It may be removed, merged, copied and run where the program would not have run it.
+    Pure,
+    /// A weak load, which may be removed if its results are unused.
+    Load,
+    /// Anything else, checks and convergent instructions included. It stays where it is.
+    Observable,
+}
+
+#[derive(Clone)]
+pub(crate) struct Instruction {
+    pub kind: Kind,
+    pub effect: Effect,
+    pub args: Values,
+    pub results: Values,
+    /// For an argument that is an address, by its index: bytes to add to it.
+    pub offsets: SmallVec<[(u8, i32); 2]>,
+    /// Where this is false, nothing happens and the results are zero. Set when checks are lowered.
+    pub guard: Option<Value>,
+    pub must_fit: Option<Type>,
+    pub location: LocationId,
+}
+
+impl Instruction {
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.args.iter().copied().chain(self.guard)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Terminator {
+    Jump {
+        to: Block,
+        args: Values,
+    },
+    Branch {
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+    },
+    /// Reports a failure.
+    Fail {
+        check: CheckId,
+        values: Values,
+        location: LocationId,
+    },
+    Exit,
+    /// Also ends each block that has been given no terminator.
+    #[default]
+    Trap,
+}
+
+impl Terminator {
+    pub fn successors(&self) -> SmallVec<[Block; 2]> {
+        match *self {
+            Self::Jump { to, .. } => smallvec![to],
+            Self::Branch { then, otherwise, .. } => smallvec![then, otherwise],
+            Self::Fail { .. } | Self::Exit | Self::Trap => smallvec![],
+        }
+    }
+
+    pub fn uses(&self) -> &[Value] {
+        match self {
+            Self::Jump { args: values, .. } | Self::Fail { values, .. } => values,
+            Self::Branch { condition, .. } => std::slice::from_ref(condition),
+            Self::Exit | Self::Trap => &[],
+        }
+    }
+
+    fn uses_mut(&mut self) -> &mut [Value] {
+        match self {
+            Self::Jump { args: values, .. } | Self::Fail { values, .. } => values,
+            Self::Branch { condition, .. } => std::slice::from_mut(condition),
+            Self::Exit | Self::Trap => &mut [],
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct BlockData {
+    pub parameters: Vec<Value>,
+    pub instructions: Vec<InstructionId>,
+    pub terminator: Terminator,
+    /// For a block that runs only after a failure: the stem of its label.
+    pub cold: Option<&'static str>,
+}
+
 /// A kernel in SSA form.
 pub(crate) struct Function {
     pub parameters: Vec<Parameter>,
     pub locations: Vec<Location>,
     pub checks: Vec<CheckSite>,
+    /// The one shape of thread block that it runs with.
+    pub block_shape: [u32; 3],
+    pub memory: Memory,
+    /// Nothing is ever deleted from these three; what counts is what the entry reaches.
+    pub values: Table<Value, ValueData>,
+    pub instructions: Table<InstructionId, Instruction>,
+    pub blocks: Table<Block, BlockData>,
+    /// Constants, symbols and undefined values exist once each, so equal ones have equal ids.
+    interned: FxHashMap<(Class, Definition), Value>,
 }

@@ -1,0 +1,173 @@
+//! Everything in the module but the kernel's statements.
+
+use super::Options;
+use super::names::{Names, identifier};
+use crate::abi::{FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL};
+use crate::ssa::{Function, Id, LocationId, SharedId, Symbol, Table};
+use ptx_ir::{
+    FunctionKind, Length, Linkage, Module, Operand, Parameter, ParameterId, Position, PositionId,
+    Region, Space, Type, Variable, VariableId,
+};
+use rustc_hash::FxHashMap;
+
+/// A module under construction. Variables and positions are declared when they are first used.
+pub(super) struct Declarations<'a> {
+    source: &'a Function,
+    pub module: Module,
+    pub kernel: ptx_ir::Function,
+    pub names: Names,
+    /// Static, then dynamic.
+    pub shared_bytes: (u32, u32),
+    /// The one shared array, and where each allocation lies in it.
+    shared: Option<(VariableId, Table<SharedId, u32>)>,
+    variables: FxHashMap<Symbol, ptx_ir::Symbol>,
+    positions: FxHashMap<Position, PositionId>,
+    locations: FxHashMap<LocationId, Option<PositionId>>,
+}
+
+impl<'a> Declarations<'a> {
+    pub fn new(source: &'a Function, options: &Options) -> Self {
+        let mut names = Names::default();
+        names.unique(FAILURE_RECORD_SYMBOL);
+        names.unique(FAILURE_CLAIM_SYMBOL);
+        let entry = names.unique(&identifier(&options.entry));
+        let mut kernel = ptx_ir::Function::new(entry, FunctionKind::Entry);
+        kernel.directives.reqntid = Some(source.block_shape);
+        kernel.directives.maxnreg = options.max_registers;
+        kernel.directives.minnctapersm = options.blocks_per_sm;
+        for parameter in &source.parameters {
+            // The prefix keeps a name such as `add` from being read as an instruction.
+            let name = names.unique(&format!("param_{}", identifier(&parameter.name)));
+            kernel.add_parameter(match parameter.scalar {
+                Some(ty) => Parameter::scalar(name, ty),
+                None => Parameter::array(name, parameter.bytes.max(1), parameter.align),
+            });
+        }
+        Self {
+            source,
+            module: Module::new(options.target),
+            kernel,
+            names,
+            shared_bytes: (0, 0),
+            shared: None,
+            variables: FxHashMap::default(),
+            positions: FxHashMap::default(),
+            locations: FxHashMap::default(),
+        }
+    }
+
+    pub fn finish(mut self) -> Module {
+        self.module.add_function(self.kernel);
+        self.module.version = self.module.lowest_version();
+        self.module
+    }
+
+    pub fn symbol(&mut self, symbol: Symbol, offset: i32) -> Operand {
+        let mut offset = i64::from(offset);
+        let name = match symbol {
+            Symbol::Special(special) => return Operand::Special(special),
+            Symbol::Parameter(id) => ptx_ir::Symbol::Parameter(ParameterId(id.0)),
+            Symbol::Shared(id) => {
+                let shared = self.shared.take().unwrap_or_else(|| self.declare_shared());
+                let (array, offsets) = self.shared.insert(shared);
+                offset += i64::from(offsets[id]);
+                ptx_ir::Symbol::Module(*array)
+            }
+            Symbol::Local(id) => self.variable(symbol, |this| {
+                let allocation = &this.source.memory.local[id];
+                let name = this.names.unique("scratch");
+                bytes(name, Space::Local, allocation.bytes.into(), allocation.align)
+            }),
+            Symbol::Data(id) => self.variable(symbol, |this| {
+                let data = &this.source.memory.data[id];
+                let name = this.names.unique("table");
+                let mut variable = bytes(name, Space::Global, data.bytes.len() as u64, data.align);
+                variable.initializer = data.bytes.iter().map(|&byte| byte.into()).collect();
+                variable
+            }),
+            Symbol::FailureRecord => {
+                self.variable(symbol, |_| global(FAILURE_RECORD_SYMBOL, Type::U64))
+            }
+            Symbol::FailureClaim => {
+                self.variable(symbol, |_| global(FAILURE_CLAIM_SYMBOL, Type::U32))
+            }
+        };
+        Operand::Symbol(name, offset)
+    }
+
+    fn variable(
+        &mut self,
+        symbol: Symbol,
+        describe: impl FnOnce(&mut Self) -> Variable,
+    ) -> ptx_ir::Symbol {
+        if let Some(&name) = self.variables.get(&symbol) {
+            return name;
+        }
+        let name = match describe(self) {
+            local if local.space == Space::Local => {
+                ptx_ir::Symbol::Local(self.kernel.add_variable(local))
+            }
+            other => ptx_ir::Symbol::Module(self.module.add_variable(other)),
+        };
+        self.variables.insert(symbol, name);
+        name
+    }
+
+    fn declare_shared(&mut self) -> (VariableId, Table<SharedId, u32>) {
+        let allocations = &self.source.memory.shared;
+        let (offsets, size) = self.source.memory.shared_layout();
+        let align = allocations.iter().map(|(_, allocation)| allocation.align).max().unwrap_or(1);
+        let mut array = bytes(self.names.unique("smem"), Space::Shared, size.into(), align);
+        self.shared_bytes = (size, 0);
+        if size > STATIC_SHARED_LIMIT {
+            (array.linkage, array.length) = (Linkage::Extern, Length::Unsized);
+            self.shared_bytes = (0, size);
+        }
+        array.regions.extend(allocations.iter().map(|(id, allocation)| Region {
+            name: allocation.name.clone().unwrap_or_else(|| format!("shared{}", id.index())),
+            offset: offsets[id],
+            bytes: allocation.bytes,
+            element_bytes: allocation.element_bytes,
+        }));
+        array.regions.sort_by_key(|region| region.offset);
+        (self.module.add_variable(array), offsets)
+    }
+
+    pub fn position(&mut self, id: LocationId) -> Option<PositionId> {
+        if let Some(&position) = self.locations.get(&id) {
+            return position;
+        }
+        let frames = &self.source.locations.get(id.index())?.frames;
+        let own_package = frames.last()?.package;
+        let mut inlined_at = None;
+        for frame in frames.iter().rev() {
+            let file = if frame.package == own_package {
+                self.module.add_file(&frame.file)
+            } else {
+                self.module.add_file(&format!("{}/{}", frame.package, frame.file))
+            };
+            let position = Position { file, line: frame.line, column: frame.column, inlined_at };
+            let add = || self.module.add_position(position);
+            inlined_at = Some(*self.positions.entry(position).or_insert_with(add));
+        }
+        self.locations.insert(id, inlined_at);
+        inlined_at
+    }
+}
+
+/// The most that every target and driver accept with a size.
+const STATIC_SHARED_LIMIT: u32 = 48 << 10;
+
+/// PTX has no empty arrays.
+fn bytes(name: String, space: Space, count: u64, align: u32) -> Variable {
+    let mut variable = Variable::new(name, space, Type::B8, Length::Array(count.max(1)));
+    variable.align = align;
+    variable
+}
+
+/// A variable that the host looks up by name.
+fn global(name: &str, ty: Type) -> Variable {
+    let mut variable = Variable::new(name, Space::Global, ty, Length::Scalar);
+    variable.linkage = Linkage::Visible;
+    variable
+}

@@ -1,0 +1,218 @@
+//! The one path that all failures take, at the end of the kernel.
+
+use crate::abi::{CheckSite, FAILURE_VALUES, FailureRecord};
+use crate::ssa::{
+    Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, Kind, LocationId,
+    Scope, Symbol, Terminator, Value,
+};
+use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Type};
+use rustc_hash::FxHashMap;
+use std::mem::offset_of;
+
+/// What a failing thread has to tell.
+pub(super) struct Report {
+    pub site: Value,
+    pub values: [Option<Value>; FAILURE_VALUES],
+}
+
+impl Report {
+    pub fn select(
+        folder: &mut Folder<'_>,
+        condition: Value,
+        then: &Self,
+        otherwise: &Self,
+    ) -> Self {
+        let site = folder.select(condition, then.site, otherwise.site);
+        let values =
+            std::array::from_fn(|slot| match (then.values[slot], otherwise.values[slot]) {
+                (Some(a), Some(b)) if a != b => {
+                    let [a, b] = [a, b].map(|value| folder.resize(value, Class::B64));
+                    Some(folder.select(condition, a, b))
+                }
+                (a, b) => a.or(b),
+            });
+        Self { site, values }
+    }
+}
+
+/// The ways in which a kernel can fail.
+#[derive(Default)]
+pub(super) struct Failures {
+    sites: Vec<CheckSite>,
+    /// The copies of a check in an unrolled loop share a number.
+    numbers: FxHashMap<CheckSite, usize>,
+    /// Blocks that still need their jump to the failure path.
+    blocks: Vec<(Block, Report, LocationId)>,
+}
+
+impl Failures {
+    pub fn report(&mut self, function: &mut Function, check: CheckId, values: &[Value]) -> Report {
+        let site = &function.checks[check.index()];
+        let number = *self.numbers.entry(site.clone()).or_insert_with(|| {
+            self.sites.push(site.clone());
+            self.sites.len() - 1
+        });
+        let site = function.constant(Class::B32, number as u64);
+        Report { site, values: std::array::from_fn(|slot| values.get(slot).copied()) }
+    }
+
+    /// Makes `block` end in this failure.
+    pub fn add(&mut self, function: &mut Function, block: Block, report: Report, at: LocationId) {
+        function.blocks[block].cold = Some("failed");
+        self.blocks.push((block, report, at));
+    }
+
+    /// Builds the failure path, if anything leads to it, and returns the sites by number.
+    pub fn finish(self, function: &mut Function, traps: bool) -> Vec<CheckSite> {
+        let Some(&(_, _, location)) = self.blocks.first() else { return Vec::new() };
+        let start = cold_block(function, "report");
+        let site = function.add_block_parameter(start, Class::B32);
+        function.name(site, "site");
+        let values = std::array::from_fn(|slot| {
+            self.blocks.iter().any(|(_, report, _)| report.values[slot].is_some()).then(|| {
+                let value = function.add_block_parameter(start, Class::B64);
+                function.name(value, &format!("value{slot}"));
+                value
+            })
+        });
+        let zero = function.constant(Class::B64, 0);
+        let mut folder = Folder { function, scope: &mut Scope::default(), block: start, location };
+        for (block, report, location) in self.blocks {
+            (folder.block, folder.location) = (block, location);
+            let mut args = vec![report.site];
+            for (value, _) in report.values.iter().zip(&values).filter(|(_, used)| used.is_some()) {
+                args.push(folder.resize(value.unwrap_or(zero), Class::B64));
+            }
+            folder.function.jump(block, start, &args);
+        }
+        (folder.block, folder.location) = (start, location);
+        claim_and_publish(&mut folder, &Report { site, values }, traps);
+        self.sites
+    }
+}
+
+fn cold_block(function: &mut Function, label: &'static str) -> Block {
+    let block = function.add_block();
+    function.blocks[block].cold = Some(label);
+    block
+}
+
+fn claim_and_publish(folder: &mut Folder<'_>, report: &Report, traps: bool) {
+    let record = folder.function.address(Symbol::FailureRecord, 0);
+    let record = folder.op(Op::ld(Space::Global, Type::U64), &[record], Class::B64);
+    folder.function.name(record, "record");
+    let (trap, end) =
+        (cold_block(folder.function, "trap"), cold_block(folder.function, "reported"));
+    leave_if(folder, record, Compare::Eq, trap);
+
+    let claim = folder.function.address(Symbol::FailureClaim, 0);
+    let one = folder.function.constant(Class::B32, 1);
+    let exchange = Op::atom(Space::Global, AtomicOp::Exch, Type::B32);
+    let taken = folder.op(exchange, &[claim, one], Class::B32);
+    folder.function.name(taken, "taken");
+    leave_if(folder, taken, Compare::Ne, end);
+
+    write_record(folder, record, report);
+    let (relaxed, system) = (Some(Semantics::Relaxed), ptx_ir::Scope::Sys);
+    let fence = Op::Fence { semantics: Some(Semantics::AcqRel), scope: system };
+    effect(folder, fence, &[]);
+    const { assert!(offset_of!(FailureRecord, published) == 0) };
+    effect(
+        folder,
+        Op::store(relaxed, Some(system), Space::Global, None, Type::U32),
+        &[record, one],
+    );
+    if !traps {
+        folder.function.jump(folder.block, end, &[]);
+        return folder.function.exit(end);
+    }
+    // A trap in any thread stops them all, so none may trap before the host can see the record.
+    effect(folder, fence, &[]);
+    folder.function.jump(folder.block, end, &[]);
+    folder.block = end;
+    let poll = Op::load(relaxed, Some(system), Space::Global, None, Type::U32);
+    let published = folder.op(poll, &[record], Class::B32);
+    folder.function.name(published, "published");
+    leave_if(folder, published, Compare::Eq, end);
+}
+
+/// Goes to `target` if the value compares like this with zero, and otherwise on in a new block.
+fn leave_if(folder: &mut Folder<'_>, value: Value, compare: Compare, target: Block) {
+    let class = folder.function.class(value);
+    let zero = folder.function.constant(class, 0);
+    let leaves = folder.op(Op::setp(compare, class.integer(false)), &[value, zero], Class::Pred);
+    let [edge, next] = [(); 2].map(|()| cold_block(folder.function, "report"));
+    folder.function.jump(edge, target, &[]);
+    folder.function.branch(folder.block, leaves, edge, next);
+    folder.block = next;
+}
+
+fn write_record(folder: &mut Folder<'_>, record: Value, report: &Report) {
+    let mut fields = vec![(offset_of!(FailureRecord, site), report.site)];
+    let block =
+        Axis::ALL.map(|axis| (offset_of!(FailureRecord, block), axis, Special::Ctaid(axis)));
+    let thread =
+        Axis::ALL.map(|axis| (offset_of!(FailureRecord, thread), axis, Special::Tid(axis)));
+    for (start, axis, special) in block.into_iter().chain(thread) {
+        let value = folder.function.special(folder.block, special, folder.location);
+        fields.push((start + axis as usize * size_of::<u32>(), value));
+    }
+    let offsets = (offset_of!(FailureRecord, values)..).step_by(size_of::<u64>());
+    fields.extend(offsets.zip(report.values).filter_map(|(offset, value)| Some((offset, value?))));
+    for (offset, value) in fields {
+        // The record starts out zeroed.
+        if folder.function.as_constant(value) != Some(0) {
+            let store = Op::st(Space::Global, folder.function.class(value).integer(false));
+            effect(folder, store, &[record, value]).offsets.push((0, offset as i32));
+        }
+    }
+}
+
+fn effect<'a>(folder: &'a mut Folder<'_>, op: Op, args: &[Value]) -> &'a mut Instruction {
+    let emit = Emit { op, args, results: &[], must_fit: None, location: folder.location };
+    let id = folder.function.add_instruction(emit);
+    folder.function.blocks[folder.block].instructions.push(id);
+    &mut folder.function.instructions[id]
+}
+
+/// Whether something could be left waiting for a thread that exits early.
+pub(super) fn must_trap(function: &Function) -> bool {
+    let cfg = Cfg::new(function);
+    let mut instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
+    instructions.any(involves_others) || polls(function, &cfg)
+}
+
+/// A barrier for the whole block does not count: it stops waiting for a thread that has exited.
+fn involves_others(instruction: &Instruction) -> bool {
+    let (Kind::Op(op), Effect::Load | Effect::Observable) = (instruction.kind, instruction.effect)
+    else {
+        return false;
+    };
+    let form = op.form();
+    let counts_threads = match op {
+        Op::BarArrive { .. } => true,
+        Op::BarSync { .. } => instruction.args.len() > 1,
+        Op::BarRed { .. } => instruction.args.len() > 2,
+        _ => false,
+    };
+    counts_threads
+        || form.effects.asynchronous
+        || ["mbarrier", "cluster"].iter().any(|family| op.mnemonic().contains(family))
+        || form.operands.iter().any(|slot| slot.shape == Shape::Address(Space::SharedCluster))
+}
+
+/// Whether a branch in a loop depends on a strong read in a loop.
+fn polls(function: &Function, cfg: &Cfg) -> bool {
+    let depths = cfg.loop_depths();
+    let in_loops = || cfg.order.iter().copied().filter(|&block| depths[block] > 0);
+    let conditions = in_loops().filter_map(|block| match function.blocks[block].terminator {
+        Terminator::Branch { condition, .. } => Some(condition),
+        _ => None,
+    });
+    let decides = function.dependencies(cfg, conditions.collect());
+    in_loops().flat_map(|block| function.instructions_of(block)).any(|instruction| {
+        instruction.effect == Effect::Observable
+            && instruction.results.iter().any(|&result| decides[result])
+            && matches!(instruction.kind, Kind::Op(op) if !op.form().effects.reads.is_empty())
+    })
+}

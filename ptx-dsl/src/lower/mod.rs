@@ -1,0 +1,59 @@
+//! From SSA form to a PTX module.
+
+mod carried;
+mod checks;
+mod declarations;
+mod emit;
+mod failure;
+mod layout;
+mod names;
+mod operands;
+mod registers;
+
+pub(crate) use crate::opt::Passes;
+
+use crate::abi::CheckSite;
+use crate::opt;
+use crate::ssa::{Cfg, Function};
+use ptx_ir::{Module, Target};
+
+pub(crate) struct Options {
+    /// Any text. The module's one function has it as its name, made into a PTX identifier.
+    pub entry: String,
+    pub target: Target,
+    pub max_registers: Option<u32>,
+    pub blocks_per_sm: Option<u32>,
+    pub passes: Passes,
+}
+
+pub(crate) struct Output {
+    pub module: Module,
+    pub static_shared_bytes: u32,
+    pub dynamic_shared_bytes: u32,
+    /// The checks that the passes could not remove, as the failure record numbers them.
+    pub checks: Vec<CheckSite>,
+    pub failure_traps: bool,
+}
+
+/// Optimises a kernel and lowers it.
+pub(crate) fn compile(mut function: Function, options: &Options) -> Output {
+    opt::run(&mut function, options.passes);
+    let traps = failure::must_trap(&function);
+    let checks = checks::lower(&mut function, traps);
+    opt::tidy(&mut function, options.passes);
+
+    let cfg = Cfg::new(&function);
+    operands::legalise(&mut function, &cfg);
+    let registers = registers::Registers::assign(&function, &cfg);
+    let placed = layout::place(&function, &cfg, &registers);
+    let mut declarations = declarations::Declarations::new(&function, options);
+    emit::body(&function, &registers, &placed, &mut declarations);
+    let (static_shared_bytes, dynamic_shared_bytes) = declarations.shared_bytes;
+    Output {
+        module: declarations.finish(),
+        static_shared_bytes,
+        dynamic_shared_bytes,
+        failure_traps: traps && !checks.is_empty(),
+        checks,
+    }
+}

@@ -1,0 +1,82 @@
+//! Division and remainder by a constant as a multiplication by its reciprocal.
+//!
+//! The method is that of Granlund and Montgomery, "Division by Invariant Integers using
+//! Multiplication" (1994).
+
+use crate::ssa::Arithmetic::*;
+use crate::ssa::{Binary, Class, Folder, InstructionId, Kind, Value};
+
+pub(super) fn by_constant(folder: &mut Folder<'_>, id: InstructionId) -> Option<Value> {
+    let instruction = &folder.function.instructions[id];
+    let Kind::Op(op) = instruction.kind else { return None };
+    let Binary { kind: kind @ (Div | Rem), signed, left, right } =
+        folder.function.binary_of(op, &instruction.args)?
+    else {
+        return None;
+    };
+    let divisor = folder.function.as_constant(right).filter(|&divisor| divisor != 0)?;
+    let quotient = if signed {
+        let ty = folder.function.class(left).integer(true);
+        signed_quotient(folder, left, ty.extend(divisor) as i64)
+    } else {
+        unsigned_quotient(folder, left, divisor)
+    };
+    if kind == Div {
+        return Some(quotient);
+    }
+    let multiple = folder.binary(Mul, false, quotient, right);
+    Some(folder.binary(Sub, false, left, multiple))
+}
+
+fn unsigned_quotient(folder: &mut Folder<'_>, dividend: Value, divisor: u64) -> Value {
+    if divisor.is_power_of_two() {
+        return folder.with_constant(Shr, dividend, divisor.ilog2().into());
+    }
+    let width = folder.function.class(dividend).ty().bits();
+    let (most, wide_divisor) = (u128::from(folder.facts(dividend).max), u128::from(divisor));
+    // A reciprocal that is rounded up serves if its error never adds up to a whole unit.
+    for shift in 0..=divisor.ilog2() {
+        let one = 1u128 << (width + shift);
+        let reciprocal = one.div_ceil(wide_divisor);
+        if (reciprocal * wide_divisor - one) * most < one {
+            let high = folder.with_constant(MulHigh, dividend, reciprocal as u64);
+            return folder.with_constant(Shr, high, shift.into());
+        }
+    }
+    // The reciprocal needs one bit more than a register has, and that bit is added separately.
+    let excess = (2u128 << divisor.ilog2()) - wide_divisor;
+    let high =
+        folder.with_constant(MulHigh, dividend, ((excess << width) / wide_divisor + 1) as u64);
+    let difference = folder.binary(Sub, false, dividend, high);
+    let half = folder.with_constant(Shr, difference, 1);
+    let mean = folder.binary(Add, false, half, high);
+    folder.with_constant(Shr, mean, divisor.ilog2().into())
+}
+
+fn signed_quotient(folder: &mut Folder<'_>, dividend: Value, divisor: i64) -> Value {
+    let class = folder.function.class(dividend);
+    let (width, magnitude) = (class.ty().bits(), divisor.unsigned_abs());
+    let shift = magnitude.ilog2();
+    let sign = shift_signed(folder, dividend, width - 1);
+    let quotient = if magnitude.is_power_of_two() {
+        // A shift rounds down, so a negative dividend is raised first.
+        let bias = folder.with_constant(And, sign, magnitude - 1);
+        let raised = folder.binary(Add, false, dividend, bias);
+        shift_signed(folder, raised, shift)
+    } else {
+        // Its top bit is set, so it counts as negative, which adding the dividend makes up for.
+        let reciprocal = (1u128 << (width + shift)) / u128::from(magnitude) + 1;
+        let reciprocal = folder.function.constant(class, reciprocal as u64);
+        let high = folder.binary(MulHigh, true, dividend, reciprocal);
+        let scaled = folder.binary(Add, false, high, dividend);
+        let floor = shift_signed(folder, scaled, shift);
+        folder.binary(Sub, false, floor, sign)
+    };
+    let zero = folder.function.constant(class, 0);
+    if divisor < 0 { folder.binary(Sub, false, zero, quotient) } else { quotient }
+}
+
+fn shift_signed(folder: &mut Folder<'_>, value: Value, bits: u32) -> Value {
+    let bits = folder.function.constant(Class::B32, bits.into());
+    folder.binary(Shr, true, value, bits)
+}
