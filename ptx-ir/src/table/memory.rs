@@ -20,7 +20,9 @@ macro_rules! memory_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
         semantics: Option<Semantics>, scope: Option<Scope>, space: Space, operation: AtomicOp,
         noftz: bool, ty: Type,
     } => {
-        let form = form([dst(ty).or_sink(), address(space), src(ty)])
+        // ptxas 13.0 crashes on a bf16 atomic whose result is `_`.
+        let old = if is_brain(ty) { dst(ty) } else { dst(ty).or_sink() };
+        let form = form([old, address(space), src(ty)])
             .operand_if(operation == AtomicOp::Cas, src(ty))
             .needs_if(ty == B16, ptx(6, 3));
         let allowed = &[Semantics::Acquire, Semantics::Release, Semantics::AcqRel];

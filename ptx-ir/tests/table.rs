@@ -1,0 +1,145 @@
+//! Every legal form of the table, against NVIDIA's assembler.
+
+mod assembler;
+
+use ptx_ir::*;
+use std::collections::{BTreeMap, HashMap};
+
+/// Without `PTX_FULL=1`, about this many forms are taken from each row, evenly spread.
+const SAMPLE: usize = 150;
+
+/// The assembler's time grows faster than a kernel's length.
+const PER_KERNEL: usize = 50;
+
+/// An empty kernel with eight registers of each type, and a label.
+fn kernel(name: String) -> Function {
+    let mut kernel = Function::new(name, FunctionKind::Entry);
+    for ty in REGISTER_TYPES {
+        for index in 0..8 {
+            kernel.add_register(format!("%{ty}_{index}"), ty);
+        }
+    }
+    let start = kernel.add_label("start");
+    kernel.statements.push(Statement::Label(start));
+    kernel
+}
+
+const REGISTER_TYPES: [Type; 7] =
+    [Type::Pred, Type::B8, Type::B16, Type::B32, Type::B64, Type::F32, Type::F64];
+
+fn register(ty: Type, index: usize) -> Register {
+    let place = |ty| REGISTER_TYPES.iter().position(|&known| known == ty);
+    let bank = place(ty).or_else(|| place(Type::untyped(ty.bits())?)).unwrap();
+    Register((bank * 8 + index) as u32)
+}
+
+/// The ways to fill the slot at `index`, the plainest first.
+fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
+    let several = |count: u8| (0..count).map(|at| register(slot.ty, at.into()).into()).collect();
+    let (own, base) = (register(slot.ty, index), Base::Register(register(Type::B64, 7)));
+    let mut all = match slot.shape {
+        Shape::Scalar if slot.literal => vec![Operand::Immediate(16)],
+        Shape::Scalar => vec![own.into()],
+        Shape::Pair if slot.sink => {
+            return [Some(own), None].map(|d| Operand::Pair(d, register(Type::Pred, 0))).into();
+        }
+        Shape::Pair => vec![own.into(), Operand::Pair(Some(own), register(Type::Pred, 0))],
+        Shape::Vector(count) => return vec![Operand::Vector(several(count))],
+        Shape::Address(_) => vec![Operand::Address { base, offset: 0 }],
+        Shape::Tensor(rank) => vec![Operand::Tensor { map: base, coordinates: several(rank) }],
+        Shape::Label => vec![Operand::Label(Label(0))],
+        Shape::Function => vec![Operand::Symbol(Symbol::Function(FunctionId(0)), 0)],
+        Shape::List => vec![Operand::List(Vec::new())],
+    };
+    if let Op::MbarrierArrive { space, .. } | Op::MbarrierArriveDrop { space, .. } = op
+        && (space, index) == (Space::SharedCluster, 0)
+    {
+        all.clear();
+    }
+    all.extend(slot.sink.then_some(Operand::Sink));
+    all.extend(slot.or_predicate.then(|| register(Type::Pred, 0).into()));
+    all
+}
+
+/// `op` with and without its optional operands, and with each filling of each slot.
+fn instructions(op: Op) -> Vec<Instruction> {
+    let form = op.form();
+    let compulsory = form.operands.iter().filter(|slot| !slot.optional).count();
+    let mut all = Vec::new();
+    for count in compulsory..=form.operands.len() {
+        let mut lists = vec![Vec::new()];
+        for (index, slot) in form.slots_for(count).enumerate() {
+            let extend = |last: Operand| {
+                lists.iter().map(move |list: &Operands| [&list[..], &[last.clone()][..]].concat())
+            };
+            lists = fillings(op, index, slot).into_iter().flat_map(extend).collect();
+        }
+        all.extend(lists.into_iter().map(|operands| Instruction::new(op, operands)));
+    }
+    all
+}
+
+fn forms() -> Vec<Op> {
+    let all = Op::all();
+    if std::env::var_os("PTX_FULL").is_some_and(|value| value == "1") {
+        return all;
+    }
+    let rows = all.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b));
+    // An odd step does not fall in with the flags, which alternate.
+    rows.flat_map(|row| row.iter().step_by((row.len() / SAMPLE) | 1)).copied().collect()
+}
+
+/// One module for each lowest target and version that the table claims.
+fn modules(forms: Vec<Op>) -> BTreeMap<String, Module> {
+    let declarations = kernel(String::new());
+    let mut groups = HashMap::<_, Vec<Instruction>>::new();
+    for instruction in forms.into_iter().flat_map(instructions) {
+        let Requirement { version, target, .. } = instruction.requirement(&declarations);
+        groups.entry((target, version.max(target.lowest_version()))).or_default().push(instruction);
+    }
+    let module = |((target, version), instructions): (_, Vec<Instruction>)| {
+        let mut module = Module::new(target);
+        let mut callee = Function::new("callee", FunctionKind::Func);
+        callee.push(Instruction::new(Op::Ret, []));
+        module.add_function(callee);
+        for (index, chunk) in instructions.chunks(PER_KERNEL).enumerate() {
+            let mut kernel = kernel(format!("forms{index}"));
+            for mut instruction in chunk.iter().cloned() {
+                // Unguarded, a jump would hide what follows it from the code generator.
+                let guard = Guard { register: register(Type::Pred, 7), negated: false };
+                instruction.guard = instruction.op.form().effects.control.then_some(guard);
+                kernel.push(instruction);
+            }
+            module.add_function(kernel);
+        }
+        module.version = module.lowest_version();
+        assert_eq!(module.version, version);
+        (format!("forms_{target}_{}_{}", version.major, version.minor), module)
+    };
+    groups.into_iter().map(module).collect()
+}
+
+#[test]
+fn every_form_survives_printing_and_parsing() {
+    for module in modules(forms()).values() {
+        let text = module.print(false);
+        let parsed = parse(&text).unwrap();
+        verify(&parsed).unwrap();
+        let ops = |module: &Module| -> Vec<Op> {
+            module.functions.iter().flat_map(Function::instructions).map(|each| each.op).collect()
+        };
+        assert!(ops(&parsed) == ops(module) && parsed.print(false) == text);
+    }
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn ptxas_takes_every_form_at_its_lowest_target_and_version() {
+    let complaints: String = modules(forms())
+        .iter()
+        .filter_map(|(name, module)| {
+            assembler::assemble(name, &module.print(false), module.target).err()
+        })
+        .collect();
+    assert!(complaints.is_empty(), "{complaints}");
+}
