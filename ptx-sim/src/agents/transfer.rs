@@ -1,0 +1,112 @@
+//! The bytes that one asynchronous copy moves between global and shared memory.
+
+use smallvec::SmallVec;
+
+use crate::Fault;
+use crate::lanes::{self, Mask};
+use crate::memory::{Direction, MemoryView, Place};
+
+/// The unit that a swizzle permutes.
+const CHUNK_BYTES: usize = 16;
+
+/// Bytes that are contiguous in global memory and, before any swizzle, in shared memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece {
+    /// The lane that issued it.
+    pub lane: u8,
+    pub shared: u64,
+    pub global: u64,
+    pub bytes: u32,
+    /// Zeros that a load writes after those bytes.
+    pub zeros: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Transfer {
+    pub pieces: SmallVec<[Piece; 1]>,
+    /// The width of the swizzle, or 0. With one, pieces start and end on chunks in shared memory.
+    pub swizzle_bytes: u8,
+}
+
+impl Transfer {
+    /// The bytes that a load writes, which is what it reports to its mbarrier.
+    pub fn total_bytes(&self) -> u64 {
+        self.pieces.iter().map(|piece| u64::from(piece.bytes + piece.zeros)).sum()
+    }
+
+    /// Checks the bounds of both sides, given what happens to shared memory.
+    pub fn check(&self, memory: &MemoryView, on_shared: Direction) -> Result<(), Fault> {
+        self.pieces.iter().try_for_each(|piece| self.check_piece(piece, memory, on_shared))
+    }
+
+    pub fn check_piece(
+        &self,
+        piece: &Piece,
+        memory: &MemoryView,
+        on_shared: Direction,
+    ) -> Result<(), Fault> {
+        let length = (piece.bytes + piece.zeros) as usize;
+        for (place, range) in self.shared_parts(piece, length) {
+            memory.check(place, range.len() as u64, on_shared)?;
+        }
+        match piece.bytes {
+            0 => Ok(()),
+            bytes => memory.check(Place::global(piece.global), bytes.into(), on_shared.opposite()),
+        }
+    }
+
+    /// Copies the pieces of some lanes from global to shared memory.
+    pub fn load(&self, lanes: Mask, memory: &mut MemoryView) -> Result<(), Fault> {
+        let mut data = SmallVec::<[u8; 256]>::new();
+        for piece in self.pieces.iter().filter(|piece| lanes::contains(lanes, piece.lane.into())) {
+            data.clear();
+            data.resize((piece.bytes + piece.zeros) as usize, 0);
+            if piece.bytes > 0 {
+                memory.read(Place::global(piece.global), &mut data[..piece.bytes as usize])?;
+            }
+            for (place, range) in self.shared_parts(piece, data.len()) {
+                memory.write(place, &data[range])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first half of a store: reads shared memory.
+    pub fn read_source(&self, memory: &MemoryView) -> Result<Vec<u8>, Fault> {
+        let mut data = vec![0; self.total_bytes() as usize];
+        let mut rest = &mut data[..];
+        for piece in &self.pieces {
+            for (place, range) in self.shared_parts(piece, piece.bytes as usize) {
+                memory.read(place, &mut rest[range])?;
+            }
+            rest = &mut rest[piece.bytes as usize..];
+        }
+        Ok(data)
+    }
+
+    /// The second half of a store: writes what `read_source` gave to global memory.
+    pub fn write_destination(&self, mut data: &[u8], memory: &mut MemoryView) -> Result<(), Fault> {
+        for piece in self.pieces.iter().filter(|piece| piece.bytes > 0) {
+            let (bytes, rest) = data.split_at(piece.bytes as usize);
+            memory.write(Place::global(piece.global), bytes)?;
+            data = rest;
+        }
+        Ok(())
+    }
+
+    /// Where in shared memory each range of a piece's first `length` bytes lies.
+    fn shared_parts(
+        &self,
+        piece: &Piece,
+        length: usize,
+    ) -> impl Iterator<Item = (Place, std::ops::Range<usize>)> {
+        let chunks_per_row = u64::from(self.swizzle_bytes) / CHUNK_BYTES as u64;
+        let step = if chunks_per_row == 0 { length.max(1) } else { CHUNK_BYTES };
+        (0..length).step_by(step).map(move |offset| {
+            // The pattern follows the absolute address, not the offset in the tile.
+            let address = piece.shared + offset as u64;
+            let flipped = (address >> 7 & chunks_per_row.saturating_sub(1)) << 4;
+            (Place::shared(address ^ flipped), offset..offset + step)
+        })
+    }
+}

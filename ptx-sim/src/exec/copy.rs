@@ -1,0 +1,173 @@
+//! Issues asynchronous copies, and commits and waits for their groups.
+
+use ptx_ir::Rank;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Executor, Step};
+use crate::agents::{BoxCopy, GroupKind, Piece, Signal, Stage, Transfer};
+use crate::lanes;
+use crate::memory::{Direction, Place, Space, check_alignment};
+use crate::program::Action;
+use crate::stop::Stop;
+use crate::{Fault, TensorMap};
+
+/// What the addresses and the size of a bulk copy are multiples of.
+const BULK_ALIGNMENT: u64 = 16;
+const TILE_ALIGNMENT: u64 = 128;
+const MAP_ALIGNMENT: u64 = 64;
+
+impl<'a> Executor<'_, 'a, '_> {
+    pub(super) fn cp_async(&mut self, step: Step<'a>, has_predicate: bool) -> Result<(), Stop> {
+        let has_hint =
+            matches!(step.instruction.action, Action::Op(ptx_ir::Op::CpAsync { hint: true, .. }));
+        let has_size = step.instruction.sources.len() > 3 + usize::from(has_hint);
+        let mut transfer = Transfer::default();
+        transfer.pieces.reserve(step.origin.lanes.count_ones() as usize);
+        self.each_lane(step, |this, step| {
+            let size = this.scalar(step, 2);
+            let read = match (has_predicate, has_size) {
+                (true, _) => size * (1 - this.scalar(step, 3)),
+                (false, true) => this.scalar(step, 3),
+                (false, false) => size,
+            };
+            if read > size {
+                let problem = format!("it reads {read} bytes, more than the {size} that it copies");
+                return Err(Fault::InvalidCopy(problem));
+            }
+            let piece = Piece { zeros: (size - read) as u32, ..this.piece(step, [0, 1], read) };
+            check_piece_alignment(&piece, Direction::Write, size)?;
+            transfer.check_piece(&piece, &this.place.memory, Direction::Write)?;
+            transfer.pieces.push(piece);
+            Ok(())
+        })?;
+        self.place.agents.issue_grouped(step.origin, GroupKind::CpAsync, transfer);
+        Ok(())
+    }
+
+    pub(super) fn commit_group(&mut self, step: Step, kind: GroupKind) -> Result<(), Stop> {
+        self.place.agents.commit_group(step.origin, kind);
+        Ok(())
+    }
+
+    /// Waits for all but as many groups as the operand says, or for all if there is none.
+    pub(super) fn wait_group(
+        &mut self,
+        step: Step,
+        kind: GroupKind,
+        stage: Stage,
+    ) -> Result<(), Stop> {
+        let newest = if step.instruction.sources.is_empty() { 0 } else { self.scalar(step, 0) };
+        let place = &mut *self.place;
+        place.agents.wait_groups(step.origin, kind, newest as u32, stage, &mut place.memory)
+    }
+
+    pub(super) fn bulk_load(&mut self, step: Step) -> Result<(), Fault> {
+        let transfer = self.bulk_transfer(step, [0, 1], Direction::Write)?;
+        self.issue_load(step, 3, transfer)
+    }
+
+    pub(super) fn bulk_store(&mut self, step: Step) -> Result<(), Fault> {
+        let transfer = self.bulk_transfer(step, [1, 0], Direction::Read)?;
+        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
+        Ok(())
+    }
+
+    pub(super) fn tensor_load(&mut self, step: Step, rank: Rank) -> Result<(), Fault> {
+        let rank = usize::from(rank.count());
+        let transfer = self.tensor_transfer(step, [0, 1], rank, Direction::Write)?;
+        self.issue_load(step, rank + 2, transfer)
+    }
+
+    pub(super) fn tensor_store(&mut self, step: Step, rank: Rank) -> Result<(), Fault> {
+        let rank = usize::from(rank.count());
+        let transfer = self.tensor_transfer(step, [rank + 1, 0], rank, Direction::Read)?;
+        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
+        Ok(())
+    }
+
+    /// `mbarrier` is the index of that source.
+    fn issue_load(&mut self, step: Step, mbarrier: usize, transfer: Transfer) -> Result<(), Fault> {
+        let address = self.mbarrier_address(step, mbarrier, ptx_ir::Space::Shared)?;
+        self.place.mbarriers.get(address)?;
+        self.place.agents.issue_signalling(step.origin, address, Signal::Load(transfer));
+        Ok(())
+    }
+
+    fn bulk_transfer(
+        &self,
+        step: Step,
+        sources: [usize; 2],
+        on_shared: Direction,
+    ) -> Result<Transfer, Fault> {
+        let size = self.scalar(step, 2);
+        if !size.is_multiple_of(BULK_ALIGNMENT) {
+            let problem = format!("its size is {size} bytes, not a multiple of {BULK_ALIGNMENT}");
+            return Err(Fault::InvalidCopy(problem));
+        }
+        let piece = self.piece(step, sources, size);
+        check_piece_alignment(&piece, on_shared, BULK_ALIGNMENT)?;
+        let transfer = Transfer { pieces: smallvec![piece], swizzle_bytes: 0 };
+        transfer.check(&self.place.memory, on_shared).map(|()| transfer)
+    }
+
+    /// `shared` and `map` are indices of sources. The coordinates follow the map.
+    fn tensor_transfer(
+        &self,
+        step: Step,
+        [shared, map]: [usize; 2],
+        rank: usize,
+        on_shared: Direction,
+    ) -> Result<Transfer, Fault> {
+        let memory = &self.place.memory;
+        let map_place = Place::resolve(None, self.scalar(step, map), step.origin.thread());
+        let mut encoded = [0; 128];
+        let access = map_place.access(encoded.len() as u64, Direction::Read);
+        if !matches!(map_place.space, Space::Global | Space::Param) {
+            let rule = "a tensor map lives in parameter, constant or global memory";
+            return Err(Fault::WrongSpace { access, rule });
+        }
+        check_alignment(access, MAP_ALIGNMENT)?;
+        memory.read(map_place, &mut encoded)?;
+
+        let tile = self.shared_place(step, shared);
+        let coordinates: SmallVec<[i32; 5]> =
+            (1..=rank).map(|dimension| self.scalar(step, map + dimension) as i32).collect();
+        let copy = BoxCopy {
+            map: TensorMap::decode(encoded).map_err(Fault::InvalidCopy)?,
+            coordinates: &coordinates,
+            shared: tile.address,
+            on_shared,
+            lane: lanes::first(step.origin.lanes) as u8,
+        };
+        copy.check()?;
+        check_alignment(tile.access(copy.tile_bytes(), on_shared), TILE_ALIGNMENT)?;
+        memory.check(tile, copy.tile_bytes(), on_shared)?;
+        let transfer = copy.transfer();
+        transfer.check(memory, on_shared).map(|()| transfer)
+    }
+
+    /// `shared` and `global` are indices of sources.
+    fn piece(&self, step: Step, [shared, global]: [usize; 2], bytes: u64) -> Piece {
+        Piece {
+            lane: lanes::first(step.origin.lanes) as u8,
+            shared: self.shared_place(step, shared).address,
+            global: self.scalar(step, global),
+            bytes: bytes as u32,
+            zeros: 0,
+        }
+    }
+
+    fn shared_place(&self, step: Step, index: usize) -> Place {
+        Place::resolve(Some(Space::Shared), self.scalar(step, index), step.origin.thread())
+    }
+}
+
+fn check_piece_alignment(piece: &Piece, on_shared: Direction, alignment: u64) -> Result<(), Fault> {
+    let bytes = u64::from(piece.bytes);
+    let shared = Place::shared(piece.shared).access(bytes + u64::from(piece.zeros), on_shared);
+    check_alignment(shared, alignment)?;
+    if bytes == 0 {
+        return Ok(());
+    }
+    check_alignment(Place::global(piece.global).access(bytes, on_shared.opposite()), alignment)
+}

@@ -1,0 +1,306 @@
+//! The interpreter: runs one warp for one turn, 32 lanes to a step.
+
+mod access;
+mod barrier;
+mod collective;
+mod copy;
+mod mbarrier;
+mod print;
+mod printf;
+
+use ptx_ir::Op;
+
+use crate::agents::{Agents, GroupKind, Stage};
+use crate::lanes::{self, Lanes, Mask};
+use crate::memory::MemoryView;
+use crate::program::{Action, Instruction};
+use crate::stop::{Origin, Stop};
+use crate::sync::{Barriers, Mbarriers};
+use crate::warp::{Path, Poll, Reason, Sight, Waiting, Warp, Watch, truth};
+use crate::{Fault, Report};
+
+/// The steps after which a warp gives way, at its next backward branch.
+const WARP_TURN_STEPS: u64 = 1024;
+
+/// Whether other blocks are running too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Turn {
+    Parallel,
+    Exclusive,
+}
+
+/// What the warps of a block share.
+pub(crate) struct Workplace<'a> {
+    pub code: &'a [Instruction],
+    pub memory: MemoryView<'a>,
+    pub barriers: &'a mut Barriers,
+    pub mbarriers: &'a mut Mbarriers,
+    pub agents: &'a mut Agents,
+    pub report: &'a mut Report,
+}
+
+/// An instruction, and the lanes that execute it.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    instruction: &'a Instruction,
+    origin: Origin,
+}
+
+impl Step<'_> {
+    fn path(self) -> Path {
+        Path { pc: self.origin.pc, lanes: self.origin.lanes }
+    }
+}
+
+/// Where the lanes that executed an instruction go.
+enum Flow {
+    Next,
+    Jump(usize),
+    /// These have exited, are waiting or have been resumed; the rest go on.
+    Leave(Mask),
+    /// Nothing happened: the instruction needs an exclusive turn.
+    Defer,
+}
+
+type Outcome = Result<Flow, Stop>;
+
+pub(crate) struct Executor<'e, 'a, 'k> {
+    place: &'e mut Workplace<'a>,
+    warp: &'e mut Warp<'k>,
+    turn: Turn,
+    /// Whether it has made, or stopped short of, an access that needs an exclusive turn.
+    communicates: bool,
+}
+
+impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
+    pub fn new(place: &'e mut Workplace<'a>, warp: &'e mut Warp<'k>, turn: Turn) -> Self {
+        Self { place, warp, turn, communicates: false }
+    }
+
+    /// Runs until the warp cannot, or its turn is over. Returns whether it communicates.
+    pub fn run(mut self) -> Result<bool, Stop> {
+        self.wake_pollers();
+        let deadline = self.place.report.steps + WARP_TURN_STEPS;
+        while let Some((path, rejoin)) = self.warp.paths.take_next() {
+            if !self.run_path(path, rejoin, deadline)? {
+                break;
+            }
+        }
+        Ok(self.communicates)
+    }
+
+    /// Runs lanes while they stay together and are behind `rejoin`. Returns whether the turn goes on.
+    #[inline]
+    fn run_path(&mut self, path: Path, rejoin: usize, deadline: u64) -> Result<bool, Stop> {
+        let Path { mut pc, lanes } = path;
+        while pc < rejoin {
+            let instruction = &self.place.code[pc];
+            let active = instruction.guard.map_or(lanes, |guard| {
+                let truth = truth(self.warp.registers.get(guard.register));
+                lanes & if guard.negated { !truth } else { truth }
+            });
+            let origin = Origin { warp: self.warp.index, lanes: active, pc };
+            let flow = if active == 0 { Flow::Next } else { self.step(instruction, origin)? };
+            self.place.report.steps += u64::from(!matches!(flow, Flow::Defer));
+            let paths = &mut self.warp.paths;
+            match flow {
+                Flow::Next => pc += 1,
+                Flow::Jump(target) => {
+                    let is_preempted = target <= pc && self.place.report.steps >= deadline;
+                    if active == lanes && !is_preempted {
+                        pc = target;
+                        continue;
+                    }
+                    paths.resume(target, active);
+                    paths.resume(pc + 1, lanes & !active);
+                    if is_preempted {
+                        paths.note_preemption(active);
+                    }
+                    return Ok(!is_preempted);
+                }
+                Flow::Leave(left) => {
+                    paths.resume(pc + 1, lanes & !left);
+                    return Ok(true);
+                }
+                Flow::Defer => {
+                    paths.resume(pc, lanes);
+                    return Ok(false);
+                }
+            }
+        }
+        self.warp.paths.resume(pc, lanes);
+        Ok(true)
+    }
+
+    #[inline]
+    fn step(&mut self, instruction: &'a Instruction, origin: Origin) -> Outcome {
+        let Warp { registers, spin, .. } = &mut *self.warp;
+        if spin.is_probing() {
+            spin.note_step(origin.lanes, &instruction.results, registers);
+        }
+        let step = Step { instruction, origin };
+        match &instruction.action {
+            Action::Pure(computation) => {
+                computation.run(instruction, origin, registers).map(|()| Flow::Next)
+            }
+            Action::Branch { target } => Ok(Flow::Jump(*target)),
+            Action::Op(op) => self.dispatch(*op, step),
+            Action::CopyUnless => self.with_effect(step, |this| this.cp_async(step, true)),
+            Action::Print => self.with_effect(step, |this| this.print(step)),
+            Action::Unmodelled(what) => Err(origin.fault(Fault::Unmodelled(what.clone()))),
+        }
+    }
+
+    /// Executes what may be part of a spin that changes nothing, and hands on the rest.
+    fn dispatch(&mut self, op: Op, step: Step<'a>) -> Outcome {
+        match op {
+            Op::Ld { semantics, space, vector, ty, cache, .. } => {
+                self.load(step, space, vector, ty, access::is_poll(semantics, cache))
+            }
+            Op::Atom { space, operation, ty, .. } | Op::Red { space, operation, ty, .. } => {
+                self.atomic(step, space, operation, ty)
+            }
+            Op::MbarrierTestWait { parity, space, .. }
+            | Op::MbarrierTryWait { parity, space, .. } => self.mbarrier_wait(step, space, parity),
+            Op::Shfl { .. }
+            | Op::Vote { .. }
+            | Op::Redux { .. }
+            | Op::Elect
+            | Op::BarWarpSync
+            | Op::BarSync { .. }
+            | Op::BarArrive { .. }
+            | Op::BarRed { .. } => self.join_collective(step, op),
+            Op::Activemask => {
+                let lanes = step.origin.lanes;
+                self.warp.registers.write(step.instruction.results[0], lanes, |_| lanes.into());
+                Ok(Flow::Next)
+            }
+            // Every access takes effect at once and in program order, so these change no result.
+            Op::Fence { .. }
+            | Op::MembarCta
+            | Op::MembarGl
+            | Op::MembarSys
+            | Op::FenceProxyAsync { .. }
+            | Op::FenceMbarrierInit
+            | Op::PrefetchTensormap { .. }
+            | Op::Nanosleep => Ok(Flow::Next),
+            Op::Ret | Op::Exit => self.exit(step.origin.lanes),
+            Op::Trap => Err(step.origin.trap()),
+            _ => self.with_effect(step, |this| this.dispatch_effect(op, step)),
+        }
+    }
+
+    fn dispatch_effect(&mut self, op: Op, step: Step<'a>) -> Result<(), Stop> {
+        match op {
+            Op::St { space, vector, ty, .. } => self.store(step, space, vector, ty),
+            Op::CpAsync { .. } => self.cp_async(step, false),
+            Op::CpAsyncCommitGroup => self.commit_group(step, GroupKind::CpAsync),
+            Op::CpAsyncWaitGroup => self.wait_group(step, GroupKind::CpAsync, Stage::Complete),
+            Op::CpAsyncWaitAll => {
+                self.commit_group(step, GroupKind::CpAsync)?;
+                self.wait_group(step, GroupKind::CpAsync, Stage::Complete)
+            }
+            Op::CpAsyncMbarrierArrive { noinc, space } => self.arrive_on_copies(step, space, noinc),
+            Op::BulkLoad { multicast: false, .. } => self.each_lane(step, Self::bulk_load),
+            Op::BulkStore { .. } => self.each_lane(step, Self::bulk_store),
+            Op::TensorLoad { rank, multicast: false, .. } => {
+                self.each_lane(step, |this, step| this.tensor_load(step, rank))
+            }
+            Op::TensorStore { rank, .. } => {
+                self.each_lane(step, |this, step| this.tensor_store(step, rank))
+            }
+            Op::BulkCommitGroup => self.commit_group(step, GroupKind::Bulk),
+            Op::BulkWaitGroup { read } => {
+                let stage = if read { Stage::SourceRead } else { Stage::Complete };
+                self.wait_group(step, GroupKind::Bulk, stage)
+            }
+            Op::MbarrierInval { space } => self.mbarrier_invalidate(step, space),
+            Op::MbarrierInit { .. }
+            | Op::MbarrierArrive { .. }
+            | Op::MbarrierArriveDrop { .. }
+            | Op::MbarrierExpectTx { .. }
+            | Op::MbarrierCompleteTx { .. }
+            | Op::MbarrierPendingCount => {
+                self.each_lane(step, |this, step| this.mbarrier_update(step, op))
+            }
+            _ => Err(step.origin.fault(unmodelled(op))),
+        }
+    }
+
+    /// Runs an instruction that changes more than registers, so that its lanes are not spinning.
+    #[inline]
+    fn with_effect(
+        &mut self,
+        step: Step,
+        execute: impl FnOnce(&mut Self) -> Result<(), Stop>,
+    ) -> Outcome {
+        self.warp.spin.note_effect(step.origin.lanes);
+        execute(self).map(|()| Flow::Next)
+    }
+
+    /// Executes an instruction for one lane after another.
+    fn each_lane(
+        &mut self,
+        step: Step<'a>,
+        mut execute: impl FnMut(&mut Self, Step<'a>) -> Result<(), Fault>,
+    ) -> Result<(), Stop> {
+        lanes::each(step.origin.lanes).try_for_each(|lane| {
+            let origin = step.origin.lane(lane);
+            execute(self, Step { origin, ..step }).map_err(|fault| origin.fault(fault))
+        })
+    }
+
+    fn source(&self, step: Step, index: usize) -> &Lanes {
+        self.warp.registers.read(step.instruction.sources[index])
+    }
+
+    /// A source's value in the step's first lane, with its offset if it is an address.
+    fn scalar(&self, step: Step, index: usize) -> u64 {
+        let lane = lanes::first(step.origin.lanes);
+        self.warp.registers.address(step.instruction.sources[index], lane)
+    }
+
+    /// Sets a result, if the instruction has it, to one value in the step's lanes.
+    fn set_result(&mut self, step: Step, index: usize, value: u64) {
+        if let Some(&register) = step.instruction.results.get(index) {
+            self.warp.registers.write(register, step.origin.lanes, |_| value);
+        }
+    }
+
+    fn exit(&mut self, lanes: Mask) -> Outcome {
+        self.warp.paths.live &= !lanes;
+        if self.warp.paths.live == 0 {
+            self.place.barriers.retire(self.warp.index);
+        }
+        self.complete_collectives().map(|()| Flow::Leave(lanes))
+    }
+
+    /// Puts the lanes to sleep that would only repeat this poll.
+    fn finish_poll(&mut self, step: Step, poll: &Poll) -> Flow {
+        let Warp { registers, spin, paths, .. } = &mut *self.warp;
+        let Some((lanes, watches)) = spin.note_poll(step.origin.pc, poll, registers) else {
+            return Flow::Next;
+        };
+        paths.wait(Path { lanes, ..step.path() }, Reason::Change(watches));
+        Flow::Leave(lanes)
+    }
+
+    fn wake_pollers(&mut self) {
+        let place = &*self.place;
+        let has_changed = |watch: &Watch| match watch.sight {
+            Sight::Memory { place: at, size, value } => {
+                place.memory.read_value(at, size) != Ok(value)
+            }
+            Sight::Mbarrier { address, phase } => {
+                place.mbarriers.state(address).is_none_or(|state| state.phase != phase)
+            }
+        };
+        self.warp.paths.wake(|Waiting { reason, .. }| {
+            matches!(reason, Reason::Change(watches) if watches.iter().any(has_changed))
+        });
+    }
+}
+
+fn unmodelled(op: Op) -> Fault {
+    Fault::Unmodelled(format!("`{op}`"))
+}

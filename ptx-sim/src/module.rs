@@ -1,0 +1,204 @@
+//! Loaded PTX: its kernels, its global variables, and what a launch must satisfy.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ptx_ir::Space;
+
+use crate::program::{Kernel, Source};
+use crate::{Error, Launch, Simulator};
+
+/// A loaded PTX module. Its variables live until it and all its entries are dropped.
+#[derive(Clone, Debug)]
+pub struct Module {
+    variables: Arc<Variables>,
+    entries: Vec<Entry>,
+}
+
+/// A `.global` or `.const` variable of a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Global {
+    /// Its device address.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// Where one argument goes in [`Launch::parameters`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// Its name in the PTX.
+    pub name: String,
+    /// Where it starts: after the one before it, at a multiple of its alignment.
+    pub offset: usize,
+    /// Its size.
+    pub bytes: usize,
+}
+
+/// A kernel that can be launched. Cheap to clone.
+#[derive(Clone)]
+pub struct Entry {
+    kernel: Arc<Kernel>,
+    variables: Arc<Variables>,
+}
+
+impl Module {
+    pub(crate) fn load(simulator: &Simulator, text: &str) -> Result<Self, Error> {
+        let ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
+        ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.to_string()))?;
+        let device = simulator.target();
+        let (major, minor) = device.compute_capability();
+        if !ir.target.runs_on(major, minor) {
+            let problem = format!("it is for {}, which does not run on {device}", ir.target);
+            return Err(Error::InvalidPtx(problem));
+        }
+
+        let source = Arc::new(Source::new(text, &ir));
+        let mut variables = Variables { simulator: simulator.clone(), allocated: Vec::new() };
+        let mut kernels = Vec::new();
+        let shared_by_all = variables.allocate(&ir.variables)?;
+        for function in ir.kernels() {
+            let own = variables.allocate(&function.variables)?;
+            kernels.push(Kernel::decode(&ir, function, [&shared_by_all, &own], &source, device)?);
+        }
+        let variables = Arc::new(variables);
+        let entry = |kernel| Entry { kernel: Arc::new(kernel), variables: Arc::clone(&variables) };
+        Ok(Self { entries: kernels.into_iter().map(entry).collect(), variables })
+    }
+
+    /// Its kernels, in the order of the text.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The kernel with this name.
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.name() == name)
+    }
+
+    /// The `.global` or `.const` variable with this name.
+    pub fn global(&self, name: &str) -> Option<Global> {
+        self.variables.allocated.iter().find(|(known, _)| known == name).map(|&(_, global)| global)
+    }
+}
+
+impl Entry {
+    /// Its name in the PTX.
+    pub fn name(&self) -> &str {
+        &self.kernel.name
+    }
+
+    /// Its parameters, in order.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.kernel.layout.parameters
+    }
+
+    /// The length of [`Launch::parameters`]: the end of the last parameter.
+    pub fn parameter_bytes(&self) -> usize {
+        self.parameters().last().map_or(0, |last| last.offset + last.bytes)
+    }
+
+    /// The shared memory that it declares with a size, including padding.
+    pub fn static_shared_bytes(&self) -> u32 {
+        let range = &self.kernel.layout.static_shared;
+        (range.end - range.start) as u32
+    }
+
+    pub(crate) fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    pub(crate) fn check_launch(&self, simulator: &Simulator, launch: &Launch) -> Result<(), Error> {
+        match self.objection(simulator, launch) {
+            Some(problem) => Err(Error::InvalidLaunch(format!("`{}` {problem}", self.name()))),
+            None => Ok(()),
+        }
+    }
+
+    fn objection(&self, simulator: &Simulator, launch: &Launch) -> Option<String> {
+        let Launch { grid, block, dynamic_shared_bytes: dynamic, parameters } = *launch;
+        let (target, directives) = (simulator.target(), self.kernel.directives);
+        let limits = target.limits();
+        let within = |shape: [u32; 3], most: [u32; 3]| {
+            shape.iter().zip(most).all(|(extent, most)| (1..=most).contains(extent))
+        };
+        let volume = |shape: [u32; 3]| shape.into_iter().map(u128::from).product::<u128>();
+        let most_threads = u128::from(limits.threads_per_block);
+        let most_threads = directives.maxntid.map_or(most_threads, volume).min(most_threads);
+        let (fixed, most_shared) = (self.static_shared_bytes(), limits.shared_per_block);
+
+        Some(if !simulator.is_same_device(&self.variables.simulator) {
+            "was loaded on another simulator".to_owned()
+        } else if !within(grid, limits.grid) {
+            format!("is given grid {grid:?}, but its extents must be from 1 to {:?}", limits.grid)
+        } else if !within(block, limits.block) {
+            format!(
+                "is given block {block:?}, but its extents must be from 1 to {:?}",
+                limits.block
+            )
+        } else if volume(block) > most_threads {
+            format!("is given block {block:?}, but takes at most {most_threads} threads")
+        } else if let Some(required) = directives.reqntid.filter(|&required| required != block) {
+            format!("is given block {block:?}, but requires {required:?}")
+        } else if directives.explicitcluster || directives.reqnctapercluster.map_or(1, volume) > 1 {
+            "needs clusters, which the simulator does not model; run it on a GPU".to_owned()
+        } else if u64::from(fixed) + u64::from(dynamic) > u64::from(most_shared) {
+            format!(
+                "has {fixed} bytes of static and {dynamic} of dynamic shared memory, \
+                 but {target} allows {most_shared} in all"
+            )
+        } else if parameters.len() != self.parameter_bytes() {
+            let (given, needed) = (parameters.len(), self.parameter_bytes());
+            format!("is given {given} bytes of parameters, but takes {needed}")
+        } else {
+            return None;
+        })
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("name", &self.name())
+            .field("parameters", &self.parameters())
+            .finish()
+    }
+}
+
+/// Owns the allocations of a module's variables.
+#[derive(Debug)]
+struct Variables {
+    simulator: Simulator,
+    allocated: Vec<(String, Global)>,
+}
+
+impl Variables {
+    /// Allocates and initialises those that live in global memory, and gives their addresses.
+    fn allocate(&mut self, variables: &[ptx_ir::Variable]) -> Result<Vec<Option<u64>>, Error> {
+        let mut memory = self.simulator.memory();
+        let place = |variable: &ptx_ir::Variable| {
+            if !matches!(variable.space, Space::Global | Space::Const) {
+                return Ok(None);
+            }
+            let bytes = variable.bytes();
+            let address = memory.allocate(bytes, variable.align.into())?;
+            self.allocated.push((variable.name.clone(), Global { address, bytes }));
+            let element =
+                |bits: &u64| bits.to_le_bytes().into_iter().take(variable.ty.bytes() as _);
+            let initial: Vec<u8> = variable.initializer.iter().flat_map(element).collect();
+            memory.write(address, &initial).map(|()| Some(address))
+        };
+        variables.iter().map(place).collect()
+    }
+}
+
+impl Drop for Variables {
+    fn drop(&mut self) {
+        for (_, global) in &self.allocated {
+            // It fails only if the host has freed the variable itself.
+            self.simulator.free(global.address).ok();
+        }
+    }
+}

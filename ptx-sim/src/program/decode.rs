@@ -1,0 +1,320 @@
+//! Turns a verified kernel into the form that the interpreter runs.
+
+use std::sync::Arc;
+
+use ptx_ir as ir;
+use ptx_ir::{Base, Op, Role, Shape, Space, Statement, Symbol, Target, Type};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::layout::symbol_of;
+use super::pure::Computation;
+use super::{
+    Action, Guard, Initial, Instruction, Kernel, Layout, Operand, Register, Source, Value,
+    memory_of,
+};
+use crate::Error;
+use crate::lanes::{Lanes, WARP_SIZE};
+use crate::memory::POISON;
+
+/// What the simulator lacks to run an instruction.
+type Lacking = String;
+
+impl Kernel {
+    /// `globals` is as for [`Layout::new`].
+    pub fn decode(
+        module: &ir::Module,
+        function: &ir::Function,
+        globals: [&[Option<u64>]; 2],
+        source: &Arc<Source>,
+        device: Target,
+    ) -> Result<Self, Error> {
+        let layout = Layout::new(module, function, globals, device)?;
+        let mut decoder = Decoder {
+            module,
+            function,
+            layout: &layout,
+            code: Vec::new(),
+            registers: Vec::new(),
+            declared: FxHashMap::default(),
+            specials: FxHashMap::default(),
+            constants: Vec::new(),
+            constant_indices: FxHashMap::default(),
+        };
+        decoder.body();
+        let Decoder { code, registers, constants, .. } = decoder;
+        let (name, directives) = (function.name.clone(), function.directives);
+        let source = Arc::clone(source);
+        Ok(Self { name, directives, layout, code, registers, constants, source })
+    }
+}
+
+struct Decoder<'a> {
+    module: &'a ir::Module,
+    function: &'a ir::Function,
+    layout: &'a Layout,
+    code: Vec<Instruction>,
+    /// Only those that are used, since every warp pays to initialise each.
+    registers: Vec<Initial>,
+    declared: FxHashMap<ir::Register, Register>,
+    specials: FxHashMap<ir::Special, Register>,
+    constants: Vec<Lanes>,
+    constant_indices: FxHashMap<u64, u32>,
+}
+
+impl Decoder<'_> {
+    fn body(&mut self) {
+        let mut label_pcs = vec![0; self.function.labels.len()];
+        for statement in &self.function.statements {
+            match statement {
+                Statement::Label(label) => label_pcs[label.index()] = self.code.len(),
+                Statement::Instruction(written) => {
+                    let at = self.context(written.guard, written.line, written.position);
+                    if let Err(lacking) = self.instruction(written, at) {
+                        self.code.push(at.does(Action::Unmodelled(lacking)));
+                    }
+                }
+                Statement::Opaque(opaque) => {
+                    let at = self.context(opaque.guard, opaque.line, opaque.position);
+                    self.code.push(at.does(Action::Unmodelled(format!("`{}`", opaque.opcode))));
+                }
+                Statement::Pragma(_) | Statement::Comment(_) => {}
+            }
+        }
+        let end = self.context(None, self.code.last().map_or(0, |last| last.line), None);
+        self.code.push(end.does(Action::Op(Op::Exit)));
+        for instruction in &mut self.code {
+            if let Action::Branch { target } = &mut instruction.action {
+                *target = label_pcs[*target];
+            }
+        }
+    }
+
+    fn instruction(&mut self, written: &ir::Instruction, at: Context) -> Result<(), Lacking> {
+        let op = self.with_actual_space(written);
+        match (op, &written.operands[..]) {
+            (Op::Bra { .. }, [ir::Operand::Label(label)]) => {
+                self.code.push(at.does(Action::Branch { target: label.index() }));
+                return Ok(());
+            }
+            (Op::Call { .. }, operands) => return self.call(operands, at),
+            _ => {}
+        }
+        let form = op.form();
+        let mut decoded = at.does(Action::Op(op));
+        for (slot, operand) in form.slots_for(written.operands.len()).zip(&written.operands) {
+            if slot.role != Role::Source {
+                self.destination(operand, &mut decoded);
+            }
+            if slot.role != Role::Destination {
+                self.source(operand, slot, at, &mut decoded.sources)?;
+            }
+            if slot.or_predicate && self.is_predicate(operand) {
+                decoded.action = Action::CopyUnless;
+            }
+        }
+        if form.is_pure() && op != Op::MbarrierPendingCount {
+            let computation = Computation::new(op, written.must_fit, decoded.result_mask)?;
+            decoded.action = Action::Pure(computation);
+        }
+        self.code.push(decoded);
+        Ok(())
+    }
+
+    /// The arguments of calls are written as parameters, but live in local memory.
+    fn with_actual_space(&self, written: &ir::Instruction) -> Op {
+        let mut op = written.op;
+        if let Op::Ld { space: space @ Space::Param, .. }
+        | Op::St { space: space @ Space::Param, .. } = &mut op
+            && let Some(Symbol::Local(_)) = written.operands.iter().find_map(symbol_of)
+        {
+            *space = Space::Local;
+        }
+        op
+    }
+
+    /// Decodes a call of `vprintf`, moving what is passed in memory through registers.
+    fn call(&mut self, operands: &[ir::Operand], at: Context) -> Result<(), Lacking> {
+        use ir::Operand::{List, Symbol as Named};
+        let [List(results), Named(Symbol::Function(id), _), List(arguments)] = operands else {
+            return Err("indirect calls".to_owned());
+        };
+        let callee = &self.module.functions[id.index()];
+        if callee.name != "vprintf" || callee.linkage != ir::Linkage::Extern || arguments.len() != 2
+        {
+            return Err(format!("a call of `{}`", callee.name));
+        }
+        let mut print = at.does(Action::Print);
+        for argument in arguments {
+            let mut value = self.scalar(argument, Type::U64, at)?;
+            if let Named(..) = argument {
+                value = self.emit(at, Action::Op(Op::ld(Space::Local, Type::U64)), value);
+            }
+            print.sources.push(value.into());
+        }
+        let (result, mut store) = (results.first().unwrap_or(&ir::Operand::Sink), None);
+        self.destination(result, &mut print);
+        if let Named(..) = result {
+            let store = store.insert(at.does(Action::Op(Op::st(Space::Local, Type::U32))));
+            store.sources.push(self.scalar(result, Type::U64, at)?.into());
+            store.sources.push(Value::Register(print.results[0]).into());
+        }
+        self.code.extend([Some(print), store].into_iter().flatten());
+        Ok(())
+    }
+
+    fn destination(&mut self, operand: &ir::Operand, decoded: &mut Instruction) {
+        match operand {
+            ir::Operand::Register(register) => {
+                decoded.result_mask = self.function.registers[register.index()].ty.mask();
+                decoded.results.push(self.register(*register));
+            }
+            ir::Operand::Vector(items) => {
+                items.iter().for_each(|item| self.destination(item, decoded));
+            }
+            ir::Operand::Pair(value, predicate) => {
+                self.destination(&value.map_or(ir::Operand::Sink, Into::into), decoded);
+                decoded.results.push(self.register(*predicate));
+            }
+            _ => decoded.results.push(self.fresh(Initial::Bits(0))),
+        }
+    }
+
+    fn source(
+        &mut self,
+        operand: &ir::Operand,
+        slot: ir::Slot,
+        at: Context,
+        sources: &mut SmallVec<[Operand; 4]>,
+    ) -> Result<(), Lacking> {
+        let scalars = match operand {
+            ir::Operand::Address { base, offset } => {
+                let is_generic = slot.shape == Shape::Address(Space::Generic);
+                sources.push(self.address(*base, *offset, is_generic)?);
+                &[]
+            }
+            ir::Operand::Tensor { map, coordinates } => {
+                sources.push(self.address(*map, 0, true)?);
+                &coordinates[..]
+            }
+            ir::Operand::Vector(items) => items,
+            scalar => std::slice::from_ref(scalar),
+        };
+        for scalar in scalars {
+            sources.push(self.scalar(scalar, slot.ty, at)?.into());
+        }
+        Ok(())
+    }
+
+    fn scalar(&mut self, operand: &ir::Operand, ty: Type, at: Context) -> Result<Value, Lacking> {
+        Ok(match *operand {
+            ir::Operand::Register(register) => Value::Register(self.register(register)),
+            ir::Operand::Immediate(bits) => self.constant(bits & ty.mask()),
+            ir::Operand::Not(register) => {
+                let not = Computation::new(Op::Not { ty: Type::Pred }, None, Type::Pred.mask())?;
+                let predicate = Value::Register(self.register(register));
+                self.emit(at, Action::Pure(not), predicate)
+            }
+            ir::Operand::Special(special) => {
+                if !self.specials.contains_key(&special) {
+                    let register = self.fresh(Initial::Special(special));
+                    self.specials.insert(special, register);
+                }
+                Value::Register(self.specials[&special])
+            }
+            ir::Operand::Symbol(symbol, offset) => {
+                let address = self.symbol(symbol)?.1.wrapping_add_signed(offset);
+                self.constant(address & ty.mask())
+            }
+            _ => return Err("this kind of operand".to_owned()),
+        })
+    }
+
+    fn address(&mut self, base: Base, offset: i64, is_generic: bool) -> Result<Operand, Lacking> {
+        let base = match base {
+            Base::Register(register) => {
+                let value = Value::Register(self.register(register));
+                return Ok(Operand { value, offset: offset as i32 });
+            }
+            Base::Symbol(symbol) => {
+                let (space, address) = self.symbol(symbol)?;
+                address + memory_of(space).filter(|_| is_generic).map_or(0, |space| space.window())
+            }
+            Base::Zero => 0,
+        };
+        Ok(self.constant(base.wrapping_add_signed(offset)).into())
+    }
+
+    fn symbol(&self, symbol: Symbol) -> Result<(Space, u64), Lacking> {
+        self.layout.address(symbol).ok_or_else(|| "the address of a function".to_owned())
+    }
+
+    fn is_predicate(&self, operand: &ir::Operand) -> bool {
+        matches!(operand, ir::Operand::Register(register) | ir::Operand::Not(register)
+            if self.function.registers[register.index()].ty == Type::Pred)
+    }
+
+    /// Adds an instruction with one source, and gives its result.
+    fn emit(&mut self, at: Context, action: Action, source: Value) -> Value {
+        let (mut instruction, result) = (at.does(action), self.fresh(Initial::Bits(0)));
+        instruction.results.push(result);
+        instruction.sources.push(source.into());
+        self.code.push(instruction);
+        Value::Register(result)
+    }
+
+    fn register(&mut self, register: ir::Register) -> Register {
+        if let Some(&known) = self.declared.get(&register) {
+            return known;
+        }
+        let poison = POISON & self.function.registers[register.index()].ty.mask();
+        let fresh = self.fresh(Initial::Bits(poison));
+        self.declared.insert(register, fresh);
+        fresh
+    }
+
+    fn fresh(&mut self, initial: Initial) -> Register {
+        self.registers.push(initial);
+        (self.registers.len() - 1) as Register
+    }
+
+    fn constant(&mut self, bits: u64) -> Value {
+        Value::Constant(*self.constant_indices.entry(bits).or_insert_with(|| {
+            self.constants.push([bits; WARP_SIZE]);
+            (self.constants.len() - 1) as u32
+        }))
+    }
+
+    fn context(
+        &mut self,
+        guard: Option<ir::Guard>,
+        line: u32,
+        position: Option<ir::PositionId>,
+    ) -> Context {
+        let guard = guard
+            .map(|guard| Guard { register: self.register(guard.register), negated: guard.negated });
+        Context { guard, line, position }
+    }
+}
+
+/// What all the instructions that one statement becomes have in common.
+#[derive(Clone, Copy)]
+struct Context {
+    guard: Option<Guard>,
+    line: u32,
+    position: Option<ir::PositionId>,
+}
+
+impl Context {
+    fn does(self, action: Action) -> Instruction {
+        let Self { guard, line, position } = self;
+        let (results, sources) = (SmallVec::new(), SmallVec::new());
+        Instruction { action, guard, results, result_mask: u64::MAX, sources, line, position }
+    }
+}
+
+impl From<Value> for Operand {
+    fn from(value: Value) -> Self {
+        Self { value, offset: 0 }
+    }
+}

@@ -1,0 +1,117 @@
+//! Gives each of a kernel's parameters and variables an address.
+
+use std::ops::Range;
+
+use ptx_ir::{Base, Function, Length, Module, Operand, Space, Symbol, Target, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Error, Parameter};
+
+/// Where shared variables start from Hopper on, after the bytes that the system keeps.
+const RESERVED_SHARED_BYTES: u64 = 1024;
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
+const MAX_PARAMETER_BYTES: u64 = 32764;
+
+pub(crate) struct Layout {
+    pub parameters: Vec<Parameter>,
+    /// Dynamic shared memory follows it.
+    pub static_shared: Range<u64>,
+    /// Local memory per thread, which also holds the arguments of calls.
+    pub local_bytes: usize,
+    addresses: FxHashMap<Symbol, (Space, u64)>,
+}
+
+impl Layout {
+    /// `globals` holds the addresses of the module's and of the kernel's variables in global memory.
+    pub fn new(
+        module: &Module,
+        kernel: &Function,
+        globals: [&[Option<u64>]; 2],
+        device: Target,
+    ) -> Result<Self, Error> {
+        let mut addresses = FxHashMap::default();
+        let mut parameter_end = 0;
+        let mut parameters = Vec::new();
+        for (index, parameter) in (0..).zip(&kernel.parameters) {
+            let offset = reserve(&mut parameter_end, parameter.bytes(), parameter.align);
+            addresses.insert(Symbol::Parameter(ptx_ir::ParameterId(index)), (Space::Param, offset));
+            let (name, bytes) = (parameter.name.clone(), parameter.bytes() as usize);
+            parameters.push(Parameter { name, offset: offset as usize, bytes });
+        }
+
+        let shared_start = if device.has_clusters() { RESERVED_SHARED_BYTES } else { 0 };
+        let (mut shared_end, mut local_end) = (shared_start, 0);
+        let (mut dynamic, mut dynamic_alignment) = (Vec::new(), 1);
+        for (symbol, variable, global) in used_variables(module, kernel, globals) {
+            let (bytes, align) = (variable.bytes(), variable.align);
+            let place = match (global, variable.space) {
+                (Some(address), space) => (space, address),
+                (None, Space::Local | Space::Param) => {
+                    (Space::Local, reserve(&mut local_end, bytes, align))
+                }
+                (None, _) if variable.length == Length::Unsized => {
+                    dynamic.push(symbol);
+                    dynamic_alignment = align.max(dynamic_alignment);
+                    continue;
+                }
+                (None, _) => (Space::Shared, reserve(&mut shared_end, bytes, align)),
+            };
+            addresses.insert(symbol, place);
+        }
+        let dynamic_start = reserve(&mut shared_end, 0, dynamic_alignment);
+        addresses
+            .extend(dynamic.into_iter().map(|symbol| (symbol, (Space::Shared, dynamic_start))));
+
+        for (what, bytes, limit) in [
+            ("parameters", parameter_end, MAX_PARAMETER_BYTES),
+            ("shared memory", shared_end - shared_start, device.limits().shared_per_block.into()),
+            ("local memory", local_end, MAX_LOCAL_BYTES),
+        ] {
+            if bytes > limit {
+                let name = &kernel.name;
+                let problem = format!("`{name}` has {bytes} bytes of {what}; the limit is {limit}");
+                return Err(Error::InvalidPtx(problem));
+            }
+        }
+        let static_shared = shared_start..shared_end;
+        Ok(Self { parameters, static_shared, local_bytes: local_end as usize, addresses })
+    }
+
+    /// A symbol's space and its address there. Functions have none.
+    pub fn address(&self, symbol: Symbol) -> Option<(Space, u64)> {
+        self.addresses.get(&symbol).copied()
+    }
+}
+
+/// Takes aligned bytes from `end` on. It saturates, and the caller checks the total.
+fn reserve(end: &mut u64, bytes: u64, alignment: u32) -> u64 {
+    let start = end.checked_next_multiple_of(alignment.max(1).into()).unwrap_or(u64::MAX);
+    *end = start.saturating_add(bytes);
+    start
+}
+
+/// The kernel's own variables, and those of the module that it names.
+fn used_variables<'a>(
+    module: &'a Module,
+    kernel: &'a Function,
+    [of_module, of_kernel]: [&'a [Option<u64>]; 2],
+) -> impl Iterator<Item = (Symbol, &'a Variable, Option<u64>)> {
+    let operands = kernel.instructions().flat_map(|instruction| &instruction.operands);
+    let named: FxHashSet<Symbol> = operands.filter_map(symbol_of).collect();
+    let list = |symbol: fn(_) -> Symbol, variables: &'a [Variable], globals: &'a [Option<u64>]| {
+        let ids = (0..).map(move |index| symbol(ptx_ir::VariableId(index)));
+        ids.zip(variables).zip(globals).map(|((id, variable), &global)| (id, variable, global))
+    };
+    list(Symbol::Module, &module.variables, of_module)
+        .filter(move |(symbol, ..)| named.contains(symbol))
+        .chain(list(Symbol::Local, &kernel.variables, of_kernel))
+}
+
+pub(super) fn symbol_of(operand: &Operand) -> Option<Symbol> {
+    match *operand {
+        Operand::Symbol(symbol, _)
+        | Operand::Address { base: Base::Symbol(symbol), .. }
+        | Operand::Tensor { map: Base::Symbol(symbol), .. } => Some(symbol),
+        _ => None,
+    }
+}

@@ -1,0 +1,116 @@
+//! A kernel decoded for execution: flat operands, resolved addresses, and compiled lane loops.
+
+mod decode;
+mod layout;
+mod overflow;
+mod pure;
+mod source;
+
+use std::sync::Arc;
+
+use ptx_ir::{Directives, Op, PositionId, Special};
+use smallvec::SmallVec;
+
+pub(crate) use layout::Layout;
+pub(crate) use source::Source;
+
+use crate::Site;
+use crate::lanes::Lanes;
+use crate::memory::Space;
+
+pub(crate) struct Kernel {
+    pub name: String,
+    pub directives: Directives,
+    pub layout: Layout,
+    /// Ends with an `exit`, so that every path does.
+    pub code: Vec<Instruction>,
+    /// What each register starts as.
+    pub registers: Vec<Initial>,
+    pub constants: Vec<Lanes>,
+    source: Arc<Source>,
+}
+
+impl Kernel {
+    pub fn site(&self, pc: usize, block: [u32; 3], thread: [u32; 3]) -> Site {
+        let Instruction { line, position, .. } = self.code[pc];
+        Site {
+            kernel: self.name.clone(),
+            block,
+            thread,
+            ptx_line: line,
+            instruction: self.source.line(line).to_owned(),
+            source: position.map_or_else(Vec::new, |position| self.source.frames(position)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Initial {
+    Bits(u64),
+    Special(Special),
+}
+
+/// A register's index in a warp's register file. Values in it are zero-extended to 64 bits.
+pub(crate) type Register = u32;
+
+/// Where a source operand's lanes are.
+#[derive(Clone, Copy)]
+pub(crate) enum Value {
+    Register(Register),
+    /// An index into [`Kernel::constants`].
+    Constant(u32),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Operand {
+    pub value: Value,
+    /// What an address adds to the value.
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    pub register: Register,
+    pub negated: bool,
+}
+
+pub(crate) struct Instruction {
+    pub action: Action,
+    pub guard: Option<Guard>,
+    /// The destinations, with vectors and pairs spread out.
+    pub results: SmallVec<[Register; 4]>,
+    /// The bits that the destination registers have, which a load or `cvt` extends its value to.
+    pub result_mask: u64,
+    /// The sources in the order written, with vectors and tensor coordinates spread out.
+    pub sources: SmallVec<[Operand; 4]>,
+    pub line: u32,
+    pub position: Option<PositionId>,
+}
+
+pub(crate) enum Action {
+    /// Computes results from sources alone.
+    Pure(pure::Computation),
+    Branch {
+        target: usize,
+    },
+    /// A call of `vprintf`.
+    Print,
+    /// A `cp.async` with a predicate in place of its source size.
+    CopyUnless,
+    /// Any other instruction of the table.
+    Op(Op),
+    /// What to say that the simulator lacks, should a thread get here.
+    Unmodelled(String),
+}
+
+/// The memory that an address in `space` reaches, unless the address itself decides.
+#[inline]
+pub(crate) fn memory_of(space: ptx_ir::Space) -> Option<Space> {
+    match space {
+        ptx_ir::Space::Generic => None,
+        ptx_ir::Space::Global | ptx_ir::Space::Const => Some(Space::Global),
+        ptx_ir::Space::Shared | ptx_ir::Space::SharedCluster => Some(Space::Shared),
+        ptx_ir::Space::Local => Some(Space::Local),
+        ptx_ir::Space::Param => Some(Space::Param),
+    }
+}

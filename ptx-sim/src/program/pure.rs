@@ -1,0 +1,112 @@
+//! Compiles the instructions whose results depend on their sources alone into loops over lanes.
+
+use ptx_ir::{Apply, Op, Type};
+
+use super::overflow::OverflowCheck;
+use super::{Instruction, memory_of};
+use crate::lanes::{Lanes, Mask, WARP_SIZE};
+use crate::memory::{Place, Space};
+use crate::stop::{Origin, Stop};
+use crate::warp::Registers;
+
+type LaneLoop = Box<dyn Fn(&Instruction, Mask, &mut Registers) + Send + Sync>;
+
+pub(crate) struct Computation {
+    lane_loop: LaneLoop,
+    overflow_check: Option<Box<OverflowCheck>>,
+}
+
+impl Computation {
+    /// `result_mask` is as in [`Instruction`]. An error says what the simulator lacks.
+    pub fn new(op: Op, must_fit: Option<Type>, result_mask: u64) -> Result<Self, String> {
+        let lacking = || format!("`{op}`");
+        let lane_loop = match op {
+            Op::Unpack { ty } => unpack(ty.bits() / 2),
+            Op::Unpack4 { ty } => unpack(ty.bits() / 4),
+            Op::Cvta { to, space } => {
+                let window = memory_of(space).map_or(0, Space::window);
+                let shift = if to { window.wrapping_neg() } else { window };
+                Compile.apply(move |[address, ..]| address.wrapping_add(shift))
+            }
+            // Constant variables live in global memory, so an address does not tell them apart.
+            Op::Isspacep { space: ptx_ir::Space::Const } => return Err(lacking()),
+            Op::Isspacep { space } => {
+                let space = memory_of(space);
+                Compile.apply(move |[address, ..]| {
+                    (Some(Place::resolve(None, address, 0).space) == space).into()
+                })
+            }
+            Op::Cvt { to, .. }
+                if to.is_signed() && (to.bits() < 32 || result_mask != to.mask()) =>
+            {
+                let convert = ptx_ir::meaning(op, Compile).ok_or_else(lacking)?;
+                extend_result(convert, to)
+            }
+            _ => ptx_ir::meaning(op, Compile).ok_or_else(lacking)?,
+        };
+        let overflow_check = must_fit
+            .map(|ty| OverflowCheck::new(op, ty).ok_or_else(|| format!("a `fits` mark on `{op}`")));
+        Ok(Self { lane_loop, overflow_check: overflow_check.transpose()?.map(Box::new) })
+    }
+
+    #[inline]
+    pub fn run(
+        &self,
+        instruction: &Instruction,
+        origin: Origin,
+        registers: &mut Registers,
+    ) -> Result<(), Stop> {
+        if let Some(check) = &self.overflow_check {
+            check.run(sources(instruction, registers), origin)?;
+        }
+        (self.lane_loop)(instruction, origin.lanes, registers);
+        Ok(())
+    }
+}
+
+/// Makes a loop of its own for each meaning, which the compiler can then vectorise.
+struct Compile;
+
+impl Apply for Compile {
+    type Output = LaneLoop;
+
+    fn apply(self, f: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static) -> LaneLoop {
+        Box::new(move |instruction, lanes, registers| {
+            // A meaning is total, so idle lanes compute too: that is cheaper than skipping them.
+            let [a, b, c, d] = sources(instruction, registers);
+            let mut results = [0; WARP_SIZE];
+            for (lane, result) in results.iter_mut().enumerate() {
+                *result = f([a[lane], b[lane], c[lane], d[lane]]);
+            }
+            registers.copy(instruction.results[0], lanes, &results);
+        })
+    }
+}
+
+/// Spare sources are zero.
+#[inline(always)]
+fn sources<'r>(instruction: &Instruction, registers: &'r Registers) -> [&'r Lanes; 4] {
+    let operands = &instruction.sources[..];
+    let source = |index| operands.get(index).map_or(&[0; WARP_SIZE], |&at| registers.read(at));
+    [source(0), source(1), source(2), source(3)]
+}
+
+fn unpack(bits: u32) -> LaneLoop {
+    Box::new(move |instruction, lanes, registers| {
+        let whole = *registers.read(instruction.sources[0]);
+        for (index, &register) in (0..).zip(&instruction.results) {
+            let part = |lane: usize| whole[lane] >> (index * bits) & ((1 << bits) - 1);
+            registers.write(register, lanes, part);
+        }
+    })
+}
+
+/// Extends a signed result to the width of its register, and no further.
+fn extend_result(compute: LaneLoop, ty: Type) -> LaneLoop {
+    Box::new(move |instruction, lanes, registers| {
+        compute(instruction, lanes, registers);
+        let register = instruction.results[0];
+        let narrow = *registers.get(register);
+        registers.write(register, lanes, |lane| ty.extend(narrow[lane]) & instruction.result_mask);
+    })
+}

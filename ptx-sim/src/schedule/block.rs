@@ -1,0 +1,183 @@
+//! Runs the warps of one block, in sweeps that give each a turn.
+
+use super::{Grid, MAX_OUTPUT_BYTES, waiters};
+use crate::agents::Agents;
+use crate::exec::{Executor, Turn, Workplace};
+use crate::memory::{BlockMemory, GlobalMemory, MemoryView};
+use crate::stop::{Origin, Stop};
+use crate::sync::{Barriers, Mbarrier, Mbarriers};
+use crate::warp::Warp;
+use crate::{Error, Report, Site, Waiter};
+
+/// A block ends its turn once it holds this many bytes of writes to global memory, or of output.
+const MAX_UNCOMMITTED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    NotStarted,
+    /// It can run, or waits for global memory to change.
+    Unfinished,
+    NeedsOwnTurn,
+    Finished,
+}
+
+pub(super) struct Block<'k> {
+    grid: &'k Grid<'k>,
+    /// Its linear index in the grid.
+    pub index: u64,
+    pub status: Status,
+    warps: Vec<Warp<'k>>,
+    memory: BlockMemory,
+    barriers: Barriers,
+    mbarriers: Mbarriers,
+    agents: Agents,
+    sweeps: u64,
+    /// Its steps and output since the last commit.
+    report: Report,
+    stop: Option<Stop>,
+}
+
+impl<'k> Block<'k> {
+    /// Allocates nothing, so that the core which runs the block does that.
+    pub fn new(grid: &'k Grid<'k>, index: u64) -> Self {
+        Self {
+            grid,
+            index,
+            status: Status::NotStarted,
+            warps: Vec::new(),
+            memory: BlockMemory::default(),
+            barriers: Barriers::new(grid.warps()),
+            mbarriers: Mbarriers::new(grid.seed),
+            agents: Agents::default(),
+            sweeps: 0,
+            report: Report::default(),
+            stop: None,
+        }
+    }
+
+    /// Runs for about `steps`, or until it cannot. An error waits for [`Self::commit`].
+    pub fn run(&mut self, global: &GlobalMemory, turn: Turn, steps: u64) {
+        let grid = self.grid;
+        if self.status == Status::NotStarted {
+            self.warps = (0..grid.warps()).map(|warp| Warp::new(grid, self.index, warp)).collect();
+            let local_bytes = grid.kernel.layout.local_bytes;
+            self.memory = BlockMemory::new(grid.shared(), local_bytes, grid.threads);
+        }
+        match self.sweep_until_done(global, turn, steps) {
+            Ok(status) => self.status = status,
+            Err(stop) => self.stop = Some(stop),
+        }
+        if self.status == Status::Finished {
+            self.warps = Vec::new();
+            self.memory.release();
+        }
+    }
+
+    /// Lands all its agents. Returns whether there were any.
+    pub fn drain(&mut self, global: &GlobalMemory) -> bool {
+        let (mut place, _) = self.split(global);
+        let landed = place.agents.drain(&mut place.memory, place.mbarriers);
+        landed.map_err(|stop| self.stop = Some(stop)).unwrap_or(true)
+    }
+
+    /// Publishes what it has done since the last commit, including any error.
+    pub fn commit(&mut self, global: &mut GlobalMemory, report: &mut Report) -> Result<(), Error> {
+        self.memory.overlay.commit(global);
+        let Report { output, steps } = std::mem::take(&mut self.report);
+        report.steps += steps;
+        if report.output.len() < MAX_OUTPUT_BYTES {
+            report.output += &output;
+        }
+        let Some(stop) = self.stop.take() else { return Ok(()) };
+        let site = Box::new(self.grid.site(self.index, stop.origin));
+        Err(match stop.fault {
+            Some(fault) => Error::Fault { fault: Box::new(fault), site },
+            None => Error::Trap(site),
+        })
+    }
+
+    pub fn running_site(&self) -> Option<Site> {
+        self.warps.iter().find_map(|warp| {
+            let path = warp.paths.first_ready()?;
+            let origin = Origin { warp: warp.index, lanes: path.lanes, pc: path.pc };
+            Some(self.grid.site(self.index, origin))
+        })
+    }
+
+    pub fn waiters(&self) -> Vec<Waiter> {
+        let site = |origin| self.grid.site(self.index, origin);
+        waiters::collect(&self.warps, &self.barriers, &self.mbarriers, site)
+    }
+
+    fn sweep_until_done(
+        &mut self,
+        global: &GlobalMemory,
+        turn: Turn,
+        steps: u64,
+    ) -> Result<Status, Stop> {
+        let mut order: smallvec::SmallVec<[usize; 32]> = (0..self.warps.len()).collect();
+        loop {
+            self.sweeps += 1;
+            let seed = self.grid.seed.part(self.index).part(self.sweeps);
+            seed.order(&mut order, |&warp| warp as u64);
+            let steps_before = self.report.steps;
+            let (mut place, warps) = self.split(global);
+            let communicates = sweep(&mut place, warps, &order, turn)?;
+
+            if warps.iter().all(|warp| warp.paths.live == 0) {
+                place.agents.drain(&mut place.memory, place.mbarriers)?;
+                return Ok(Status::Finished);
+            }
+            // Agents land for a waiter only now, after every other warp has had its chance to see
+            // stale bytes, and only if that ends the wait or nothing else can happen.
+            let is_idle = place.report.steps == steps_before && !communicates;
+            let due = |_, mbarrier: &Mbarrier| {
+                mbarrier.is_awaited() && (is_idle || mbarrier.lacks_only_agents())
+            };
+            let landed = place.agents.land_signalling(due, &mut place.memory, place.mbarriers)?;
+
+            let uncommitted = self.memory.overlay.size() + self.report.output.len();
+            let is_spent = self.report.steps >= steps || uncommitted > MAX_UNCOMMITTED_BYTES;
+            let is_over = if is_idle { !landed } else { is_spent };
+            match (turn, communicates) {
+                (Turn::Parallel, true) => return Ok(Status::NeedsOwnTurn),
+                (Turn::Exclusive, false) => return Ok(Status::Unfinished),
+                _ if is_over => return Ok(Status::Unfinished),
+                _ => {}
+            }
+        }
+    }
+
+    fn split<'a>(&'a mut self, global: &'a GlobalMemory) -> (Workplace<'a>, &'a mut [Warp<'k>]) {
+        let parameters = self.grid.launch.parameters;
+        let place = Workplace {
+            code: &self.grid.kernel.code,
+            memory: MemoryView { global, parameters, block: &mut self.memory },
+            barriers: &mut self.barriers,
+            mbarriers: &mut self.mbarriers,
+            agents: &mut self.agents,
+            report: &mut self.report,
+        };
+        (place, &mut self.warps)
+    }
+}
+
+/// Gives each warp a turn. Returns whether any made, or stopped short of, an access that other
+/// blocks must see in order.
+fn sweep(
+    place: &mut Workplace,
+    warps: &mut [Warp],
+    order: &[usize],
+    turn: Turn,
+) -> Result<bool, Stop> {
+    let mut communicates = false;
+    for &index in order {
+        communicates |= Executor::new(place, &mut warps[index], turn).run()?;
+        for (id, votes) in std::mem::take(&mut place.barriers.opened) {
+            for warp in warps.iter_mut() {
+                Executor::new(place, warp, turn).leave_barrier(id, votes);
+            }
+        }
+    }
+    Ok(communicates)
+}

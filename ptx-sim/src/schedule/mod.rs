@@ -1,0 +1,163 @@
+//! Runs the blocks of a launch, in rounds.
+//!
+//! In a round, all resident blocks first run in parallel against the same global memory, each
+//! keeping its writes to itself, and then commit in seeded order. A block stops short of an atomic
+//! or a strong load of global memory, since what that sees matters to others; it makes it in a turn
+//! of its own at the end of the round. Nothing here depends on the number of cores or on timing.
+
+mod block;
+mod grid;
+mod waiters;
+
+use std::sync::LazyLock;
+
+use ptx_ir::Target;
+use rayon::prelude::*;
+
+pub(crate) use grid::Grid;
+
+use crate::exec::Turn;
+use crate::memory::GlobalMemory;
+use crate::program::Kernel;
+use crate::seed::Seed;
+use crate::{Deadlock, Error, Failure, Launch, Options, Report};
+use block::{Block, Status};
+
+/// The steps after which a block ends a parallel turn, and a turn of its own.
+const PARALLEL_STEPS: u64 = 1 << 16;
+const EXCLUSIVE_STEPS: u64 = 1 << 10;
+/// How many blocks are resident at first, as far as they fit in `RESIDENT_BYTES`.
+const RESIDENT_BLOCKS: std::ops::RangeInclusive<usize> = 16..=256;
+const RESIDENT_BYTES: usize = 256 << 20;
+/// After this many rounds in which no block finishes, more start, in case they are being waited for.
+const ROUNDS_BEFORE_GROWTH: u64 = 64;
+/// As on a GPU, output beyond a buffer's worth is lost.
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// A pool of our own: the global one may be full of jobs that wait for this simulator.
+static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+    rayon::ThreadPoolBuilder::new().thread_name(|index| format!("ptx-sim-{index}")).build().ok()
+});
+
+pub(crate) fn run(
+    kernel: &Kernel,
+    launch: Launch,
+    target: Target,
+    options: Options,
+    memory: &mut GlobalMemory,
+) -> Result<Report, Failure> {
+    let grid = Grid::new(kernel, launch, target, Seed(options.seed));
+    let fitting = RESIDENT_BYTES / grid.block_footprint().max(1);
+    let mut scheduler = Scheduler {
+        grid: &grid,
+        memory,
+        step_limit: options.step_limit,
+        resident: Vec::new(),
+        room: fitting.clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end()).min(grid.capacity()),
+        started: 0,
+        report: Report::default(),
+    };
+    // A rayon worker that waited for the pool could pick up another launch, and lock the memory twice.
+    let pool = (grid.blocks > 1 && rayon::current_thread_index().is_none()).then(|| POOL.as_ref());
+    let outcome = match pool.flatten() {
+        Some(pool) => pool.install(|| scheduler.run(true)),
+        None => scheduler.run(false),
+    };
+    match outcome {
+        Ok(()) => Ok(scheduler.report),
+        Err(error) => Err(Failure { error, report: scheduler.report }),
+    }
+}
+
+struct Scheduler<'a> {
+    grid: &'a Grid<'a>,
+    memory: &'a mut GlobalMemory,
+    step_limit: u64,
+    resident: Vec<Block<'a>>,
+    /// How many blocks may be resident.
+    room: usize,
+    /// Blocks start in index order, as kernels that look back at earlier blocks expect.
+    started: u64,
+    report: Report,
+}
+
+impl Scheduler<'_> {
+    fn run(&mut self, use_pool: bool) -> Result<(), Error> {
+        let (mut round, mut round_of_finish, mut steps_at_finish) = (0, 0, 0);
+        while self.admit() {
+            round += 1;
+            let steps_before = self.report.steps;
+            self.round(self.grid.seed.part(round), use_pool)?;
+
+            let resident = self.resident.len();
+            self.resident.retain(|block| block.status != Status::Finished);
+            if self.resident.len() < resident {
+                (round_of_finish, steps_at_finish) = (round, self.report.steps);
+            } else if self.report.steps == steps_before {
+                self.break_stall()?;
+            } else if self.report.steps - steps_at_finish >= self.step_limit {
+                self.step_limit_error().map_or(Ok(()), Err)?;
+            } else if (round - round_of_finish).is_multiple_of(ROUNDS_BEFORE_GROWTH) {
+                self.grow();
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts blocks while there is room. Returns whether any are resident.
+    fn admit(&mut self) -> bool {
+        while self.resident.len() < self.room && self.started < self.grid.blocks {
+            self.resident.push(Block::new(self.grid, self.started));
+            self.started += 1;
+        }
+        !self.resident.is_empty()
+    }
+
+    fn round(&mut self, seed: Seed, use_pool: bool) -> Result<(), Error> {
+        seed.order(&mut self.resident, |block| block.index);
+        let (memory, steps) = (&*self.memory, PARALLEL_STEPS.min(self.step_limit));
+        let run = |block: &mut Block| block.run(memory, Turn::Parallel, steps);
+        if use_pool {
+            self.resident.par_iter_mut().for_each(run);
+        } else {
+            self.resident.iter_mut().for_each(run);
+        }
+        for block in &mut self.resident {
+            block.commit(self.memory, &mut self.report)?;
+        }
+        for block in self.resident.iter_mut().filter(|block| block.status == Status::NeedsOwnTurn) {
+            block.run(self.memory, Turn::Exclusive, EXCLUSIVE_STEPS.min(self.step_limit));
+            block.commit(self.memory, &mut self.report)?;
+        }
+        Ok(())
+    }
+
+    /// Finds something that a GPU would still do when no resident thread can run.
+    fn break_stall(&mut self) -> Result<(), Error> {
+        let mut landed = false;
+        for block in &mut self.resident {
+            landed |= block.drain(self.memory);
+            block.commit(self.memory, &mut self.report)?;
+        }
+        if landed || self.grow() {
+            return Ok(());
+        }
+        self.resident.sort_by_key(|block| block.index);
+        let waiters = self.resident.iter().flat_map(Block::waiters).collect();
+        let blocks_not_started = self.grid.blocks - self.started;
+        Err(Error::Deadlock(Deadlock { waiters, blocks_not_started }))
+    }
+
+    /// Makes room for more blocks, if any are left and a GPU could hold them.
+    fn grow(&mut self) -> bool {
+        let before = self.room;
+        self.room = (before + *RESIDENT_BLOCKS.start()).min(self.grid.capacity());
+        self.room > before && self.started < self.grid.blocks
+    }
+
+    /// Names a thread that can run. If none can, the launch may yet turn out to be a deadlock.
+    fn step_limit_error(&self) -> Option<Error> {
+        let site = self.resident.iter().find_map(Block::running_site)?;
+        Some(Error::StepLimit { limit: self.step_limit, site: Box::new(site) })
+    }
+}

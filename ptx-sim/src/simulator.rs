@@ -1,0 +1,151 @@
+//! The simulated device: its memory, and the calls that load and launch kernels.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ptx_ir::Target;
+
+use crate::memory::GlobalMemory;
+use crate::{Entry, Error, Failure, Module, Report, schedule};
+
+/// How a [`Simulator`] behaves. Start from [`Options::default`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Decides the order of blocks and warps, and with it every result and error. The default, 0,
+    /// runs them in index order.
+    pub seed: u64,
+    /// How many warp instructions a launch may execute without any block finishing. The default
+    /// is 500 million.
+    pub step_limit: u64,
+    /// The most bytes that live allocations may add up to. The default is 8 GiB.
+    pub memory_limit: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { seed: 0, step_limit: 500_000_000, memory_limit: 8 << 30 }
+    }
+}
+
+/// The shape and arguments of one launch.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// Blocks in each dimension.
+    pub grid: [u32; 3],
+    /// Threads of a block in each dimension.
+    pub block: [u32; 3],
+    /// The size of the `.extern .shared` array.
+    pub dynamic_shared_bytes: u32,
+    /// The arguments, laid out as [`Entry::parameters`] says.
+    pub parameters: &'a [u8],
+}
+
+impl<'a> Launch<'a> {
+    /// Describes a launch.
+    pub fn new(
+        grid: [u32; 3],
+        block: [u32; 3],
+        dynamic_shared_bytes: u32,
+        parameters: &'a [u8],
+    ) -> Self {
+        Self { grid, block, dynamic_shared_bytes, parameters }
+    }
+}
+
+/// A simulated GPU. Clones share its memory; calls from several threads take turns.
+#[derive(Clone)]
+pub struct Simulator {
+    target: Target,
+    options: Options,
+    memory: Arc<Mutex<GlobalMemory>>,
+}
+
+impl Simulator {
+    /// The multiprocessors that it has, as an H100 does. They bound how many blocks can wait for
+    /// each other.
+    pub const MULTIPROCESSORS: u32 = 132;
+
+    /// A device with the features and limits of `target`, and no allocations.
+    pub fn new(target: Target, options: Options) -> Self {
+        let memory = Arc::new(Mutex::new(GlobalMemory::new(options.memory_limit)));
+        Self { target, options, memory }
+    }
+
+    /// The GPU that it imitates.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    /// Allocates zeroed global memory and returns its device address, a multiple of 256.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] past [`Options::memory_limit`].
+    pub fn allocate(&self, bytes: u64) -> Result<u64, Error> {
+        self.memory().allocate(bytes, 1)
+    }
+
+    /// Frees an allocation. Its addresses are never used again.
+    ///
+    /// # Errors
+    /// [`Error::InvalidFree`] unless a live allocation starts at `address`.
+    pub fn free(&self, address: u64) -> Result<(), Error> {
+        self.memory().free(address)
+    }
+
+    /// Fills `bytes` from device memory.
+    ///
+    /// # Errors
+    /// [`Error::InvalidRange`] unless the range lies within one allocation.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        self.memory().read(address, bytes)
+    }
+
+    /// Copies `bytes` to device memory.
+    ///
+    /// # Errors
+    /// [`Error::InvalidRange`] unless the range lies within one allocation.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        self.memory().write(address, bytes)
+    }
+
+    /// Parses, verifies and decodes PTX text, and allocates its global variables.
+    ///
+    /// # Errors
+    /// [`Error::InvalidPtx`], or [`Error::OutOfMemory`] if the variables do not fit.
+    pub fn load(&self, ptx: &str) -> Result<Module, Error> {
+        Module::load(self, ptx)
+    }
+
+    /// Runs a kernel to its end.
+    ///
+    /// # Errors
+    /// A launch that a GPU would refuse, a `trap`, a fault, a deadlock or the step limit. The
+    /// device stays usable, and memory holds what the kernel had written.
+    pub fn launch(&self, entry: &Entry, launch: Launch<'_>) -> Result<Report, Failure> {
+        entry.check_launch(self, &launch)?;
+        schedule::run(entry.kernel(), launch, self.target, self.options, &mut self.memory())
+    }
+
+    pub(crate) fn is_same_device(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &other.memory)
+    }
+
+    pub(crate) fn memory(&self) -> MutexGuard<'_, GlobalMemory> {
+        // Allocations are plain bytes, so no panic can leave them inconsistent.
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { target, options, .. } = self;
+        f.debug_struct("Simulator").field("target", target).field("options", options).finish()
+    }
+}

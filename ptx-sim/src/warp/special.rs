@@ -1,0 +1,39 @@
+//! The values of special registers. None changes while a kernel runs, not even the timers.
+
+use ptx_ir::Special;
+
+use crate::lanes::{Lanes, WARP_SIZE};
+use crate::schedule::Grid;
+
+/// What every clock and timer reads.
+const TIME: u64 = 1;
+
+pub(super) fn value(special: Special, grid: &Grid, block: u64, warp: usize) -> Lanes {
+    let by_lane = |value: fn(usize) -> u32| std::array::from_fn(|lane| value(lane).into());
+    let uniform = match special {
+        Special::Tid(axis) => return grid.thread_indices[warp][axis as usize],
+        Special::LaneId => return by_lane(|lane| lane as u32),
+        Special::LanemaskEq => return by_lane(|lane| 1 << lane),
+        Special::LanemaskLt => return by_lane(|lane| !(u32::MAX << lane)),
+        Special::LanemaskLe => return by_lane(|lane| !(u32::MAX << lane << 1)),
+        Special::LanemaskGe => return by_lane(|lane| u32::MAX << lane),
+        Special::LanemaskGt => return by_lane(|lane| u32::MAX << lane << 1),
+        Special::Ntid(axis) => grid.launch.block[axis as usize].into(),
+        // Without a cluster shape, each block is a cluster of its own.
+        Special::Ctaid(axis) | Special::ClusterId(axis) => {
+            grid.block_index(block)[axis as usize].into()
+        }
+        Special::Nctaid(axis) | Special::NclusterId(axis) => grid.launch.grid[axis as usize].into(),
+        Special::ClusterCtaid(_) | Special::ClusterCtaRank => 0,
+        Special::ClusterNctaid(_) | Special::ClusterNctaRank | Special::GridId => 1,
+        Special::WarpId => warp as u64,
+        Special::NwarpId => u64::from(grid.limits.threads_per_sm) / WARP_SIZE as u64,
+        Special::SmId => block % u64::from(crate::Simulator::MULTIPROCESSORS),
+        Special::NsmId => crate::Simulator::MULTIPROCESSORS.into(),
+        Special::Clock | Special::Clock64 | Special::GlobalTimer | Special::GlobalTimerLo => TIME,
+        Special::GlobalTimerHi => TIME >> 32,
+        Special::DynamicSmemSize => grid.launch.dynamic_shared_bytes.into(),
+        Special::TotalSmemSize => grid.shared().end - grid.shared().start,
+    };
+    [uniform; WARP_SIZE]
+}
