@@ -1,0 +1,191 @@
+//! A module that the driver's JIT has compiled, and its failure record.
+
+use super::driver::{Context, call};
+use super::{c_text, raw};
+use crate::Error;
+use crate::backend::{Program, StreamHandle};
+use crate::error::Result;
+use crate::parameters::Parameters;
+use cudarc::driver::sys::{self, CUjit_option};
+use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
+use std::ffi::{CString, c_void};
+use std::ptr::{NonNull, null_mut, without_provenance_mut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+const LOG_BYTES: usize = 16 << 10;
+
+pub(super) struct CudaProgram {
+    context: Arc<Context>,
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+    /// Host memory that the GPU writes. Null if the kernel has no checks.
+    record: *mut FailureRecord,
+    block: [u32; 3],
+    dynamic_shared_bytes: u32,
+    log: String,
+}
+
+// SAFETY: driver handles belong to no thread, and the record is read only once it is published.
+unsafe impl Send for CudaProgram {}
+// SAFETY: as above.
+unsafe impl Sync for CudaProgram {}
+
+pub(super) fn load(context: &Arc<Context>, compiled: &Compiled) -> Result<CudaProgram> {
+    let _entered = context.enter()?;
+    let (module, log) = jit(compiled)?;
+    // From here on, dropping this undoes whatever has been done.
+    let mut program = CudaProgram {
+        context: Arc::clone(context),
+        module,
+        function: null_mut(),
+        record: null_mut(),
+        block: compiled.block,
+        dynamic_shared_bytes: compiled.dynamic_shared_bytes,
+        log,
+    };
+    let entry = c_string(&compiled.entry)?;
+    // SAFETY: the module is loaded, and the pointers are to locals.
+    unsafe { call!(cuModuleGetFunction(&mut program.function, module, entry.as_ptr()))? };
+    // The default allowance is 48 KiB less the static size. Always asking needs no such sum.
+    if compiled.dynamic_shared_bytes > 0 {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let bytes = compiled.dynamic_shared_bytes.cast_signed();
+        // SAFETY: the function is loaded.
+        unsafe { call!(cuFuncSetAttribute(program.function, limit, bytes))? };
+    }
+    if !compiled.checks.is_empty() {
+        program.connect_record()?;
+    }
+    Ok(program)
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::Invalid("PTX cannot contain a zero byte".into()))
+}
+
+/// Returns the module and the JIT's info log.
+fn jit(compiled: &Compiled) -> Result<(sys::CUmodule, String)> {
+    let ptx = c_string(&compiled.ptx)?;
+    let (mut info, mut errors) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
+    let (mut options, mut values): (Vec<CUjit_option>, Vec<*mut c_void>) = [
+        (CUjit_option::CU_JIT_INFO_LOG_BUFFER, info.as_mut_ptr().cast()),
+        (CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, without_provenance_mut(LOG_BYTES)),
+        (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().cast()),
+        (CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, without_provenance_mut(LOG_BYTES)),
+        (CUjit_option::CU_JIT_LOG_VERBOSE, without_provenance_mut(1)),
+    ]
+    .into_iter()
+    .unzip();
+    let mut module = null_mut();
+    // SAFETY: the text ends in a zero, and each option has its value, with buffers of the size given.
+    let result = unsafe {
+        call!(cuModuleLoadDataEx(
+            &mut module,
+            ptx.as_ptr().cast(),
+            options.len() as u32,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        ))
+    };
+    match result {
+        Ok(()) => Ok((module, c_text(&info))),
+        Err(error @ Error::Driver { .. }) => {
+            let reason = format!("{error}\n{}\n{}", c_text(&errors), c_text(&info));
+            Err(Error::Load { kernel: compiled.entry.clone(), reason: reason.trim_end().into() })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl CudaProgram {
+    fn connect_record(&mut self) -> Result<()> {
+        let (mut host, mut address) = (null_mut(), 0);
+        // SAFETY: the pointers are to locals, and the new memory has the record's size.
+        unsafe {
+            let flags = sys::CU_MEMHOSTALLOC_DEVICEMAP;
+            call!(cuMemHostAlloc(&mut host, size_of::<FailureRecord>(), flags))?;
+            self.record = host.cast();
+            self.record.write(FailureRecord::default());
+            call!(cuMemHostGetDevicePointer_v2(&mut address, host, 0))?;
+        }
+        self.write_global(FAILURE_RECORD_SYMBOL, &address.to_le_bytes())
+    }
+
+    /// Uses a stream of its own, so that it waits for nobody's kernels.
+    fn write_global(&self, name: &str, value: &[u8]) -> Result<()> {
+        let name = c_string(name)?;
+        let (mut address, mut stream) = (0, null_mut());
+        // SAFETY: the ABI fixes the global's size, and `value` is borrowed until the copy is done.
+        unsafe {
+            call!(cuModuleGetGlobal_v2(&mut address, null_mut(), self.module, name.as_ptr()))?;
+            call!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            let result =
+                call!(cuMemcpyHtoDAsync_v2(address, value.as_ptr().cast(), value.len(), stream))
+                    .and_then(|()| call!(cuStreamSynchronize(stream)));
+            sys::cuStreamDestroy_v2(stream);
+            result
+        }
+    }
+}
+
+impl Program for CudaProgram {
+    fn jit_log(&self) -> &str {
+        &self.log
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: StreamHandle,
+        grid: [u32; 3],
+        parameters: &Parameters,
+    ) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+        parameters.with_pointers(|pointers| unsafe {
+            call!(cuLaunchKernel(
+                self.function,
+                grid[0],
+                grid[1],
+                grid[2],
+                self.block[0],
+                self.block[1],
+                self.block[2],
+                self.dynamic_shared_bytes,
+                raw(stream),
+                pointers,
+                null_mut(),
+            ))
+        })
+    }
+
+    fn failure(&self) -> Option<FailureRecord> {
+        let record = NonNull::new(self.record)?.as_ptr();
+        // SAFETY: the record lives as long as `self`, and the GPU writes no more once it is published.
+        unsafe {
+            let published = AtomicU32::from_ptr(&raw mut (*record).published);
+            (published.load(Ordering::Acquire) != 0).then(|| record.read_volatile())
+        }
+    }
+
+    fn clear_failure(&self) -> Result<()> {
+        let Some(record) = NonNull::new(self.record) else { return Ok(()) };
+        let _entered = self.context.enter()?;
+        // SAFETY: neither a launch nor `failure` is running.
+        unsafe { record.write_volatile(FailureRecord::default()) };
+        self.write_global(FAILURE_CLAIM_SYMBOL, &0u32.to_le_bytes())
+    }
+}
+
+impl Drop for CudaProgram {
+    fn drop(&mut self) {
+        let Ok(_entered) = self.context.enter() else { return };
+        // SAFETY: both were made by `load`, and no launch is running.
+        unsafe {
+            sys::cuModuleUnload(self.module);
+            if !self.record.is_null() {
+                sys::cuMemFreeHost(self.record.cast());
+            }
+        }
+    }
+}

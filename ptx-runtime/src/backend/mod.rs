@@ -1,0 +1,113 @@
+//! The one boundary between the runtime and what runs its kernels.
+//!
+//! Everything that crosses it is plain data that has been validated. A backend neither checks
+//! arguments nor orders streams, so both devices accept and refuse the same programs.
+
+pub(crate) mod cuda;
+pub(crate) mod simulator;
+
+use crate::error::Result;
+use crate::parameters::Parameters;
+use ptx_dsl::Swizzle;
+use ptx_dsl::abi::{Compiled, FailureRecord};
+use ptx_ir::{Target, Version};
+
+/// A stream, in the backend's own numbering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamHandle(pub usize);
+
+/// What a device is and what it allows.
+#[derive(Clone, Debug)]
+pub(crate) struct Properties {
+    pub name: String,
+    pub is_simulator: bool,
+    pub target: Target,
+    pub max_grid: [u32; 3],
+    pub multiprocessors: usize,
+    pub shared_bytes_per_block: usize,
+    /// The newest PTX that the driver accepts, where there is a driver.
+    pub newest_ptx: Option<Version>,
+}
+
+/// A device. Once a kernel has faulted, calls that wait for it return [`crate::Error::Fault`].
+///
+/// The unsafe methods take addresses, which must name live device memory of the size given until
+/// the stream has done the work.
+pub(crate) trait Backend: Send + Sync {
+    fn create_stream(&self) -> Result<StreamHandle>;
+    /// Work that is already on the stream still runs.
+    fn destroy_stream(&self, stream: StreamHandle);
+    /// Makes later work on `then` wait for the work that is on `first` now.
+    fn order(&self, first: StreamHandle, then: StreamHandle) -> Result<()>;
+    fn synchronize(&self, stream: StreamHandle) -> Result<()>;
+
+    /// At least one byte, aligned to 256, usable by later work on the stream.
+    fn allocate(&self, stream: StreamHandle, bytes: usize) -> Result<u64>;
+    /// Frees an allocation after the work that is on the stream.
+    unsafe fn free(&self, stream: StreamHandle, address: u64) -> Result<()>;
+    unsafe fn zero(&self, stream: StreamHandle, address: u64, bytes: usize) -> Result<()>;
+    unsafe fn copy(&self, stream: StreamHandle, to: u64, from: u64, bytes: usize) -> Result<()>;
+    /// Waits for the stream and the copy.
+    unsafe fn write(&self, stream: StreamHandle, to: u64, from: &[u8]) -> Result<()>;
+    /// Waits for the stream and the copy.
+    unsafe fn read(&self, stream: StreamHandle, to: &mut [u8], from: u64) -> Result<()>;
+
+    fn encode_tensor_map(&self, map: &TensorMapSpec) -> Result<[u8; 128]>;
+    /// Loads a module, and connects its failure record if it has checks.
+    fn load(&self, compiled: &Compiled) -> Result<Box<dyn Program>>;
+}
+
+/// A loaded module. It must not be dropped while it runs.
+pub(crate) trait Program: Send + Sync {
+    fn jit_log(&self) -> &str;
+    /// # Safety
+    /// The parameters are those that the entry declares, and what they point to stays alive.
+    unsafe fn launch(
+        &self,
+        stream: StreamHandle,
+        grid: [u32; 3],
+        parameters: &Parameters,
+    ) -> Result<()>;
+    /// The record, if a thread has published one. This works after a fault too.
+    fn failure(&self) -> Option<FailureRecord>;
+    /// Makes ready for the next failure. Neither a launch nor `failure` may be running.
+    fn clear_failure(&self) -> Result<()>;
+}
+
+/// A tensor map as the hardware counts: innermost dimension first.
+#[derive(Debug)]
+pub(crate) struct TensorMapSpec {
+    pub element: Element,
+    pub address: u64,
+    pub extents: Vec<u64>,
+    /// In bytes, for every dimension but the innermost.
+    pub strides: Vec<u64>,
+    pub tile: Vec<u32>,
+    pub swizzle: Swizzle,
+}
+
+/// A tensor map's element type, numbered as `CUtensorMapDataType`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Element {
+    U8 = 0,
+    U16 = 1,
+    U32 = 2,
+    I32 = 3,
+    U64 = 4,
+    I64 = 5,
+    F16 = 6,
+    F32 = 7,
+    F64 = 8,
+    Bf16 = 9,
+}
+
+impl Element {
+    pub fn bytes(self) -> u8 {
+        match self {
+            Self::U8 => 1,
+            Self::U16 | Self::F16 | Self::Bf16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! A GPU or a simulator, and the state that its streams share.
+
+use crate::backend::{self, Backend, Properties, StreamHandle};
+use crate::error::{Result, require};
+use crate::memory::Allocation;
+use crate::module::{self, Module};
+use crate::queue::Queue;
+use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, lock};
+use bytemuck::Pod;
+use ptx_dsl::Kernel;
+use ptx_ir::Target;
+use std::ffi::{OsStr, c_void};
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+/// A GPU, or the simulator. Clones are the same device, and any thread may use them.
+///
+/// Calls that take no [`Stream`] use the device's default stream.
+#[derive(Clone)]
+pub struct Device(Arc<State>);
+
+struct State {
+    properties: Properties,
+    default_queue: Arc<Queue>,
+    /// All but the default queue.
+    queues: Mutex<Vec<Weak<Queue>>>,
+    /// Holding these keeps a dropped kernel loaded, and its failures heard, until it has run.
+    modules: Mutex<Vec<Arc<Module>>>,
+    /// What every call returns once the context is lost.
+    lost: OnceLock<Error>,
+}
+
+impl Device {
+    /// The GPU with this number, in the primary context that other CUDA libraries use too.
+    ///
+    /// # Errors
+    /// [`Error::NoGpu`] if the machine has no NVIDIA driver or no GPU.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        let (backend, properties) = backend::cuda::open(ordinal)?;
+        let backend: Arc<dyn Backend> = Arc::new(backend);
+        Ok(Self::new(properties, Queue::create(&backend)?))
+    }
+
+    /// A simulated GPU of the given target, which runs kernels on the CPU.
+    pub fn simulator(target: Target) -> Self {
+        Self::simulator_with(target, SimulatorOptions::default())
+    }
+
+    /// [`simulator`](Self::simulator) with another seed or other limits.
+    pub fn simulator_with(target: Target, options: SimulatorOptions) -> Self {
+        let (backend, properties) = backend::simulator::open(target, options);
+        let backend: Arc<dyn Backend> = Arc::new(backend);
+        Self::new(properties, Queue::adopt(&backend, backend::simulator::DEFAULT_STREAM))
+    }
+
+    /// GPU 0 or an sm_90a simulator, as the environment variable `PTX_DEVICE` says: `cuda` or `sim`.
+    ///
+    /// If that is unset, the simulator is taken only when there is no driver or no GPU. Any other
+    /// trouble with the GPU is an error.
+    pub fn cuda_or_simulator() -> Result<Self> {
+        Self::choose(&std::env::var_os("PTX_DEVICE").unwrap_or_default(), || Self::cuda(0))
+    }
+
+    fn choose(choice: &OsStr, cuda: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        let simulator = || Ok(Self::simulator(Target::Sm90a));
+        match choice.to_str() {
+            Some("cuda") => cuda(),
+            Some("sim") => simulator(),
+            Some("") => match cuda() {
+                Err(Error::NoGpu(_)) => simulator(),
+                result => result,
+            },
+            _ => Err(Error::Invalid(format!(
+                "PTX_DEVICE is {choice:?}; set it to `cuda` or `sim`, or leave it unset"
+            ))),
+        }
+    }
+
+    fn new(properties: Properties, default_queue: Arc<Queue>) -> Self {
+        Self(Arc::new(State {
+            properties,
+            default_queue,
+            queues: Mutex::default(),
+            modules: Mutex::default(),
+            lost: OnceLock::new(),
+        }))
+    }
+
+    /// The card's name, or `simulator` with its target.
+    pub fn name(&self) -> &str {
+        &self.0.properties.name
+    }
+
+    /// What kernels are compiled for when they are loaded here.
+    pub fn target(&self) -> Target {
+        self.0.properties.target
+    }
+
+    /// The number of streaming multiprocessors, for sizing a persistent grid.
+    pub fn sm_count(&self) -> usize {
+        self.0.properties.multiprocessors
+    }
+
+    /// Whether kernels run on the CPU.
+    pub fn is_simulator(&self) -> bool {
+        self.0.properties.is_simulator
+    }
+
+    /// A new buffer with a copy of `data`.
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = Buffer::uninitialized(self, data.len())?;
+        buffer.copy_from_host(data)?;
+        Ok(buffer)
+    }
+
+    /// A new buffer of `len` zeroed elements.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let mut buffer = Buffer::uninitialized(self, len)?;
+        buffer.zero()?;
+        Ok(buffer)
+    }
+
+    /// A buffer over device memory that someone else owns. Dropping it frees nothing.
+    ///
+    /// # Safety
+    /// `address` must point to `len` elements on this device, which stay allocated until all work
+    /// that uses the buffer, or a tensor map of it, has finished. The runtime orders only work that
+    /// goes through this buffer: order every other use of the memory yourself.
+    pub unsafe fn buffer_from_raw<T: Pod>(&self, address: u64, len: usize) -> Result<Buffer<T>> {
+        Buffer::<T>::byte_size(len)?;
+        let alignment = align_of::<T>();
+        require!(
+            address.is_multiple_of(alignment as u64),
+            "address {address:#x} is not on the {alignment} bytes that its elements need"
+        );
+        Ok(Buffer::whole(Allocation::foreign(self, address), len))
+    }
+
+    /// Compiles a kernel for this device's target and loads it. Keep the result: each call compiles.
+    pub fn load<P>(&self, kernel: Kernel<P>) -> Result<LoadedKernel<P>> {
+        let compiled = kernel.compile(self.target())?;
+        module::check_fit(&compiled, self.properties())?;
+        self.unload_unused_modules();
+        let program = self.attempt(|| self.backend().load(&compiled))?;
+        let module = Arc::new(Module::new(compiled, program));
+        lock(&self.0.modules).push(Arc::clone(&module));
+        Ok(LoadedKernel::new(self.clone(), module))
+    }
+
+    /// The stream of the calls that take none. It is not CUDA's legacy stream.
+    pub fn default_stream(&self) -> Stream {
+        Stream::new(self.clone(), Arc::clone(self.default_queue()))
+    }
+
+    /// A stream whose work may overlap that of the others.
+    pub fn new_stream(&self) -> Result<Stream> {
+        let queue = self.attempt(|| Queue::create(self.backend()))?;
+        let mut queues = lock(&self.0.queues);
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(Arc::downgrade(&queue));
+        Ok(Stream::new(self.clone(), queue))
+    }
+
+    /// A stream over a `CUstream` that someone else owns. Dropping it destroys nothing.
+    ///
+    /// # Safety
+    /// `handle` must be a stream of this GPU's primary context, or null for the legacy stream, and
+    /// must outlive this device and everything made from it. It must not be the per-thread stream.
+    pub unsafe fn stream_from_raw(&self, handle: *mut c_void) -> Stream {
+        let handle = StreamHandle(handle.expose_provenance());
+        if handle == self.default_queue().handle {
+            return self.default_stream();
+        }
+        let mut queues = lock(&self.0.queues);
+        queues.retain(|queue| queue.strong_count() > 0);
+        let known = queues.iter().filter_map(Weak::upgrade).find(|queue| queue.handle == handle);
+        let queue = known.unwrap_or_else(|| {
+            let queue = Queue::adopt(self.backend(), handle);
+            queues.push(Arc::downgrade(&queue));
+            queue
+        });
+        Stream::new(self.clone(), queue)
+    }
+
+    /// Waits for the work on all of this device's streams.
+    ///
+    /// # Errors
+    /// A kernel's failure. One on another stream than the default is returned here once, and is
+    /// still returned by that stream's [`Stream::synchronize`].
+    pub fn synchronize(&self) -> Result<()> {
+        let others: Vec<_> = lock(&self.0.queues).iter().filter_map(Weak::upgrade).collect();
+        self.attempt(|| others.iter().try_for_each(|queue| queue.wait().map(drop)))?;
+        self.synchronize_queue(self.default_queue())?;
+        others.iter().find_map(|queue| queue.echo_failure()).map_or(Ok(()), Err)
+    }
+
+    /// Waits for one queue, and returns its failure or that of work which it waited for.
+    pub(crate) fn synchronize_queue(&self, queue: &Arc<Queue>) -> Result<()> {
+        let advanced = self.attempt(|| {
+            let advanced = queue.wait()?;
+            lock(&self.0.modules).iter().try_for_each(|module| module.settle())?;
+            Ok(advanced)
+        })?;
+        let failure =
+            queue.take_failure().or_else(|| advanced.iter().find_map(|other| other.echo_failure()));
+        queue.forget_finished_upstream();
+        self.unload_unused_modules();
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn unload_unused_modules(&self) {
+        let is_unused =
+            |module: &mut Arc<Module>| Arc::strong_count(module) == 1 && module.is_idle();
+        // Unloading can block, so it happens after the lock is released.
+        let unused: Vec<_> = lock(&self.0.modules).extract_if(.., is_unused).collect();
+        drop(unused);
+    }
+
+    /// Runs calls to the backend, any of which can be the first to hear that the context is lost.
+    #[inline]
+    pub(crate) fn attempt<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(lost) = self.0.lost.get() {
+            return Err(lost.clone());
+        }
+        calls().map_err(|error| self.explain(error))
+    }
+
+    /// A trap reaches the host as a bare fault. The reason is in the module's failure record.
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        if !error.is_context_lost() {
+            return error;
+        }
+        let trapped = || lock(&self.0.modules).iter().find_map(|module| module.trapped_check());
+        self.0.lost.get_or_init(|| trapped().unwrap_or(error)).clone()
+    }
+
+    #[inline]
+    pub(crate) fn properties(&self) -> &Properties {
+        &self.0.properties
+    }
+
+    pub(crate) fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.default_queue.backend
+    }
+
+    pub(crate) fn default_queue(&self) -> &Arc<Queue> {
+        &self.0.default_queue
+    }
+
+    /// Refuses something that was made by another device.
+    #[inline]
+    pub(crate) fn check_owns(&self, owner: &Self, what: &str) -> Result<()> {
+        require!(
+            self == owner,
+            "the {what} belongs to another `Device` ({}); make it with this one ({}) or a clone",
+            owner.name(),
+            self.name()
+        );
+        Ok(())
+    }
+}
+
+/// A device equals its clones only: two calls of [`Device::cuda`] make two devices.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_simulator_stands_in_only_for_a_missing_gpu() {
+        let missing = || Err(Error::NoGpu("found no NVIDIA GPU".into()));
+        let broken = || Err(Error::Invalid("broken".into()));
+        assert!(Device::choose("".as_ref(), missing).unwrap().is_simulator());
+        assert!(Device::choose("sim".as_ref(), broken).unwrap().is_simulator());
+        assert!(matches!(Device::choose("".as_ref(), broken), Err(Error::Invalid(_))));
+        assert!(matches!(Device::choose("cuda".as_ref(), missing), Err(Error::NoGpu(_))));
+    }
+
+    #[test]
+    fn an_unknown_choice_is_refused() {
+        let error = Device::choose("gpu".as_ref(), || Device::cuda(0)).unwrap_err();
+        assert!(error.to_string().starts_with("PTX_DEVICE is \"gpu\""), "{error}");
+    }
+}

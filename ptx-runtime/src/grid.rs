@@ -1,0 +1,93 @@
+//! How many blocks a launch has.
+
+use crate::error::{Result, require};
+
+/// The size of a launch. One with no blocks is allowed, and runs nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Grid {
+    size: [usize; 3],
+    unit: Unit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Unit {
+    Threads,
+    Blocks,
+}
+
+impl Grid {
+    /// The fewest blocks that have at least `threads` threads along x.
+    pub const fn covering(threads: usize) -> Self {
+        Self::covering_3d(threads, 1, 1)
+    }
+
+    /// The fewest blocks that have at least this many threads along x and y.
+    pub const fn covering_2d(x: usize, y: usize) -> Self {
+        Self::covering_3d(x, y, 1)
+    }
+
+    /// The fewest blocks that have at least this many threads along x, y and z.
+    pub const fn covering_3d(x: usize, y: usize, z: usize) -> Self {
+        Self { size: [x, y, z], unit: Unit::Threads }
+    }
+
+    /// Exactly this many blocks, along x.
+    pub const fn blocks(count: usize) -> Self {
+        Self::blocks_3d(count, 1, 1)
+    }
+
+    /// Exactly this many blocks along x and y.
+    pub const fn blocks_2d(x: usize, y: usize) -> Self {
+        Self::blocks_3d(x, y, 1)
+    }
+
+    /// Exactly this many blocks along x, y and z.
+    pub const fn blocks_3d(x: usize, y: usize, z: usize) -> Self {
+        Self { size: [x, y, z], unit: Unit::Blocks }
+    }
+
+    /// The block counts for a kernel with this block shape, or `None` if there is nothing to run.
+    #[inline]
+    pub(crate) fn resolve(self, block: [u32; 3], limits: [u32; 3]) -> Result<Option<[u32; 3]>> {
+        let counts: [usize; 3] = std::array::from_fn(|axis| match self.unit {
+            Unit::Threads => self.size[axis].div_ceil(block[axis] as usize),
+            Unit::Blocks => self.size[axis],
+        });
+        if counts.contains(&0) {
+            return Ok(None);
+        }
+        for ((count, limit), axis) in counts.into_iter().zip(limits).zip(['x', 'y', 'z']) {
+            require!(
+                count <= limit as usize,
+                "the grid has {count} blocks along {axis}, and the limit is {limit}; \
+                 give each block more work"
+            );
+        }
+        Ok(Some(counts.map(|count| count as u32)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+    #[test]
+    fn covering_rounds_up_and_blocks_do_not() {
+        assert_eq!(Grid::covering(1000).resolve([256, 1, 1], LIMITS).unwrap(), Some([4, 1, 1]));
+        assert_eq!(
+            Grid::covering_3d(32, 17, 3).resolve([16, 8, 2], LIMITS).unwrap(),
+            Some([2, 3, 2])
+        );
+        assert_eq!(Grid::blocks_2d(5, 7).resolve([16, 8, 1], LIMITS).unwrap(), Some([5, 7, 1]));
+    }
+
+    #[test]
+    fn empty_and_oversized_grids() {
+        assert_eq!(Grid::blocks_2d(0, usize::MAX).resolve([32, 1, 1], LIMITS).unwrap(), None);
+        assert!(Grid::blocks_2d(1, 65_535).resolve([32, 1, 1], LIMITS).is_ok());
+        let error = Grid::blocks_2d(1, 65_536).resolve([32, 1, 1], LIMITS).unwrap_err();
+        assert!(error.to_string().contains("65536 blocks along y"), "{error}");
+    }
+}

@@ -1,0 +1,112 @@
+//! A kernel on a device, ready to launch.
+
+use crate::argument::Encoder;
+use crate::error::Result;
+use crate::module::Module;
+use crate::queue::Queue;
+use crate::{Arguments, Device, Error, Grid, Stream, memory};
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// A kernel that [`Device::load`] has compiled. It is cheap to clone, and any thread may launch it.
+///
+/// `P` is the tuple of its parameter types, with `'static` for each lifetime:
+/// `LoadedKernel<(f32, &'static [f32], &'static mut [f32])>`.
+pub struct LoadedKernel<P> {
+    device: Device,
+    module: Arc<Module>,
+    parameters: PhantomData<fn(P) -> P>,
+}
+
+impl<P> LoadedKernel<P> {
+    pub(crate) fn new(device: Device, module: Arc<Module>) -> Self {
+        Self { device, module, parameters: PhantomData }
+    }
+
+    /// The name of its `.entry`.
+    pub fn name(&self) -> &str {
+        &self.module.compiled.entry
+    }
+
+    /// The device that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The text that was loaded, with source locations.
+    pub fn ptx(&self) -> &str {
+        &self.module.compiled.ptx
+    }
+
+    /// The threads in a block along x, y and z.
+    pub fn block(&self) -> [u32; 3] {
+        self.module.compiled.block
+    }
+
+    /// What the driver's JIT said: registers, spills, and notes on lost performance. It is empty on
+    /// the simulator, and may be when the driver had the code cached (see `CUDA_CACHE_DISABLE`).
+    pub fn jit_log(&self) -> &str {
+        self.module.program.jit_log()
+    }
+
+    /// Puts a launch on the default stream, without waiting for it.
+    ///
+    /// `arguments` is a tuple with one [`Argument`](crate::Argument) for each parameter. `K` is
+    /// inferred.
+    ///
+    /// # Errors
+    /// A grid or an argument that does not fit. What goes wrong while the kernel runs comes from
+    /// the next synchronising call instead.
+    pub fn launch<K>(&self, grid: Grid, arguments: impl Arguments<P, K>) -> Result<()> {
+        self.encode_and_submit(self.device.default_queue(), grid, arguments)
+    }
+
+    /// [`launch`](Self::launch) on the given stream.
+    pub fn launch_on<K>(
+        &self,
+        stream: &Stream,
+        grid: Grid,
+        arguments: impl Arguments<P, K>,
+    ) -> Result<()> {
+        let queue = stream.queue_on(&self.device).map_err(|error| self.in_context(error))?;
+        self.encode_and_submit(queue, grid, arguments)
+    }
+
+    fn encode_and_submit<K>(
+        &self,
+        queue: &Arc<Queue>,
+        grid: Grid,
+        arguments: impl Arguments<P, K>,
+    ) -> Result<()> {
+        let mut encoder = Encoder::new(&self.device, &self.module.compiled.parameters);
+        let limits = self.device.properties().max_grid;
+        let grid =
+            arguments.encode_all(&mut encoder).and_then(|()| grid.resolve(self.block(), limits));
+        let grid = grid.map_err(|error| self.in_context(error))?;
+        self.device.attempt(|| {
+            let Some(grid) = grid else { return Ok(()) };
+            // SAFETY: `Arguments<P>` encoded what the ABI gives `P`, and `submit` keeps the memory
+            // that it points to alive and ordered.
+            let launch = || unsafe { self.module.launch(queue, grid, &encoder.parameters) };
+            memory::submit(queue, &mut encoder.touches, launch)
+        })
+    }
+
+    #[cold]
+    fn in_context(&self, error: Error) -> Error {
+        error.about(format_args!("cannot launch kernel `{}`", self.name()))
+    }
+}
+
+impl<P> Clone for LoadedKernel<P> {
+    fn clone(&self) -> Self {
+        Self::new(self.device.clone(), Arc::clone(&self.module))
+    }
+}
+
+impl<P> fmt::Debug for LoadedKernel<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "LoadedKernel(`{}` on {})", self.name(), self.device.name())
+    }
+}

@@ -1,0 +1,141 @@
+//! A loaded module, the launches of it that may still run, and the failures that they report.
+//!
+//! A module has one failure record for all its launches, so a failure is posted to every queue with
+//! a launch that is not known to have passed. None can then return `Ok` for a launch that failed.
+
+use crate::backend::{Program, Properties};
+use crate::error::Result;
+use crate::parameters::Parameters;
+use crate::queue::Queue;
+use crate::{CheckFailure, Error, lock};
+use ptx_dsl::abi::{Compiled, FailureRecord};
+use smallvec::SmallVec;
+use std::sync::{Arc, Mutex};
+
+pub(crate) struct Module {
+    pub compiled: Compiled,
+    pub program: Box<dyn Program>,
+    /// At most one for each queue.
+    pending: Mutex<Vec<Launches>>,
+}
+
+/// The tickets between which a queue has launches that are not known to have passed.
+struct Launches {
+    queue: Arc<Queue>,
+    first: u64,
+    last: u64,
+}
+
+/// Refuses a kernel that the device cannot run, in better words than the driver's.
+pub(crate) fn check_fit(compiled: &Compiled, device: &Properties) -> Result<()> {
+    let refuse = |reason| Err(Error::Load { kernel: compiled.entry.clone(), reason });
+    if let Some(newest) = device.newest_ptx.filter(|&newest| newest < compiled.version) {
+        let needed = compiled.version;
+        let series = needed.first_driver().map(|series| format!(" ({series} or later)"));
+        return refuse(format!(
+            "it needs PTX {needed}, but the driver accepts only up to {newest}; install a newer \
+             driver{}",
+            series.unwrap_or_default()
+        ));
+    }
+    let (fixed, dynamic) = (compiled.static_shared_bytes, compiled.dynamic_shared_bytes);
+    let limit = device.shared_bytes_per_block;
+    if u64::from(fixed) + u64::from(dynamic) > limit as u64 {
+        return refuse(format!(
+            "it needs {fixed} bytes of static and {dynamic} bytes of dynamic shared memory, but {} \
+             allows {limit} bytes for each block; use smaller tiles or fewer stages",
+            device.name
+        ));
+    }
+    Ok(())
+}
+
+impl Module {
+    pub fn new(compiled: Compiled, program: Box<dyn Program>) -> Self {
+        Self { compiled, program, pending: Mutex::new(Vec::with_capacity(1)) }
+    }
+
+    /// Returns the launch's ticket.
+    ///
+    /// # Safety
+    /// As for [`Program::launch`].
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        queue: &Arc<Queue>,
+        grid: [u32; 3],
+        parameters: &Parameters,
+    ) -> Result<u64> {
+        let mut pending = lock(&self.pending);
+        // SAFETY: the caller's promise.
+        unsafe { self.program.launch(queue.handle, grid, parameters)? };
+        let ticket = queue.draw_ticket();
+        match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
+            Some(launches) => launches.last = ticket,
+            None => {
+                pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket })
+            }
+        }
+        Ok(ticket)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        lock(&self.pending).is_empty()
+    }
+
+    /// Forgets the launches that have finished, or posts their failure.
+    pub fn settle(&self) -> Result<()> {
+        let mut pending = lock(&self.pending);
+        // What has finished is read before the record, which a running launch may yet publish.
+        let finished = |launches: &Launches| launches.queue.has_finished(launches.last);
+        let passed: SmallVec<[bool; 8]> = pending.iter().map(finished).collect();
+        if !pending.iter().any(|launches| launches.queue.has_finished(launches.first)) {
+            return Ok(());
+        }
+        let Some(record) = self.program.failure() else {
+            let mut passed = passed.into_iter();
+            pending.retain(|_| passed.next() == Some(false));
+            return Ok(());
+        };
+        // Until the record is cleared, further failures go unrecorded: wait them all out.
+        for Launches { queue, .. } in pending.iter() {
+            queue.backend.synchronize(queue.handle)?;
+        }
+        let error = self.describe(&record, false, pending.len() > 1);
+        for launches in pending.drain(..) {
+            launches.queue.post_failure(error.clone(), launches.first);
+        }
+        self.program.clear_failure()
+    }
+
+    /// After a fault: the failed check that trapped, if it was one of this module's.
+    pub fn trapped_check(&self) -> Option<Error> {
+        let record = self.program.failure().filter(|_| self.compiled.failure_traps)?;
+        Some(self.describe(&record, true, false))
+    }
+
+    fn describe(&self, record: &FailureRecord, context_lost: bool, several_streams: bool) -> Error {
+        let kernel = self.compiled.entry.clone();
+        let Some(site) = self.compiled.checks.get(record.site as usize) else {
+            return Error::Fault(format!("kernel `{kernel}` has a corrupt failure record"));
+        };
+        Error::Check(Box::new(CheckFailure {
+            kernel,
+            location: site.location.clone(),
+            block: record.block,
+            thread: record.thread,
+            message: site.describe(&record.values),
+            context_lost,
+            several_streams,
+        }))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // Launches are left only when the whole device goes, with nobody to hear of a fault.
+        for Launches { queue, .. } in lock(&self.pending).iter() {
+            let _ = queue.backend.synchronize(queue.handle);
+        }
+    }
+}
