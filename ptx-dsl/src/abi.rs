@@ -79,6 +79,12 @@ pub enum MessagePart {
     Unsigned(usize),
     /// One of [`FailureRecord::values`], as an `i64`.
     Signed(usize),
+    /// One of [`FailureRecord::values`], as a `bool`.
+    Bool(usize),
+    /// One of [`FailureRecord::values`], as the bits of an `f32`.
+    F32(usize),
+    /// One of [`FailureRecord::values`], as the bits of an `f64`.
+    F64(usize),
 }
 
 impl CheckSite {
@@ -88,6 +94,9 @@ impl CheckSite {
             MessagePart::Text(ref text) => text.clone(),
             MessagePart::Unsigned(index) => values[index].to_string(),
             MessagePart::Signed(index) => values[index].cast_signed().to_string(),
+            MessagePart::Bool(index) => (values[index] != 0).to_string(),
+            MessagePart::F32(index) => f32::from_bits(values[index] as u32).to_string(),
+            MessagePart::F64(index) => f64::from_bits(values[index]).to_string(),
         };
         self.message.iter().map(part).collect()
     }

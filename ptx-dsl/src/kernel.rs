@@ -1,16 +1,30 @@
 //! A kernel, ready to be compiled for a target.
 
-use crate::BuildError;
 use crate::abi::Compiled;
-use ptx_ir::Target;
+use crate::lower;
+use crate::stage::builder::{Builder, with};
+use crate::stage::frames::{Frames, Position, Source};
+use crate::{BuildError, Target};
+use std::fmt::{self, Write};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// What calling a `#[kernel]` function gives. `P` is the tuple of its parameter types as written,
 /// with `'static` for each lifetime: `(f32, &'static [f32], &'static mut [f32])`.
 pub struct Kernel<P> {
     name: &'static str,
-    compile: std::sync::Arc<dyn Fn(Target) -> Result<Compiled, BuildError> + Send + Sync>,
+    source: Source,
+    position: Position,
+    options: Options,
+    body: Arc<dyn Fn() + Send + Sync>,
     parameters: PhantomData<fn(P)>,
+}
+
+/// Makes the value that a `#[kernel]` function returns.
+#[track_caller]
+pub fn kernel<P>(name: &'static str, source: Source, options: Options, body: impl Fn() + Send + Sync + 'static) -> Kernel<P> {
+    let position = std::panic::Location::caller();
+    Kernel { name, source, position, options, body: Arc::new(body), parameters: PhantomData }
 }
 
 impl<P> Kernel<P> {
@@ -19,8 +33,167 @@ impl<P> Kernel<P> {
         self.name
     }
 
-    /// The PTX, with source locations, and what a launch must know.
+    /// The PTX, without source locations, so that a snapshot survives edits elsewhere in the file.
+    /// It is the same on every machine.
+    ///
+    /// # Errors
+    /// If the kernel uses something that the target lacks, or that cannot be staged.
+    pub fn ptx(&self, target: Target) -> Result<String, BuildError> {
+        Ok(self.build(target, false)?.ptx)
+    }
+
+    /// The PTX with source locations, and what a launch must know.
+    ///
+    /// # Errors
+    /// As for [`ptx`](Self::ptx).
     pub fn compile(&self, target: Target) -> Result<Compiled, BuildError> {
-        (self.compile)(target)
+        self.build(target, true)
+    }
+
+    fn build(&self, target: Target, locations: bool) -> Result<Compiled, BuildError> {
+        let frames = Frames::new(self.source, self.position);
+        if let Err(message) = self.options.validate(target) {
+            return Err(BuildError { kernel: self.name, location: frames.location(), message });
+        }
+        let builder = Builder::new(self.name, target, self.options, frames).run(|| {
+            (self.body)();
+            with(|builder| {
+                builder.function.exit(builder.block);
+                builder.verify_cells();
+            });
+        })?;
+        let entry = entry_name(self.name);
+        let options = lower::Options {
+            entry: entry.clone(),
+            target,
+            max_registers: self.options.max_registers.map(|count| count as u32),
+            blocks_per_sm: self.options.blocks_per_sm.map(|count| count as u32),
+            passes: Default::default(),
+        };
+        let output = lower::compile(builder.function, &options);
+        Ok(Compiled {
+            entry,
+            ptx: output.module.print(locations),
+            version: output.module.version,
+            block: self.options.block_shape(),
+            static_shared_bytes: output.static_shared_bytes,
+            dynamic_shared_bytes: output.dynamic_shared_bytes,
+            parameters: builder.parameters,
+            checks: output.checks,
+            failure_traps: output.failure_traps,
+        })
+    }
+}
+
+/// PTX names are ASCII.
+fn entry_name(name: &str) -> String {
+    name.chars().fold(String::new(), |mut entry, letter| {
+        if letter.is_ascii() {
+            entry.push(letter);
+        } else {
+            write!(entry, "_u{:x}", u32::from(letter)).expect("a string accepts any text");
+        }
+        entry
+    })
+}
+
+impl<P> Clone for Kernel<P> {
+    fn clone(&self) -> Self {
+        Self { body: Arc::clone(&self.body), ..*self }
+    }
+}
+
+impl<P> fmt::Debug for Kernel<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("name", &self.name).field("options", &self.options).finish()
+    }
+}
+
+/// The value of the option `block`.
+#[diagnostic::on_unimplemented(message = "a block's shape is a `usize`, or a tuple of two or three")]
+pub trait BlockShape {
+    /// The extents along x, y and z.
+    fn extents(self) -> [usize; 3];
+}
+
+impl BlockShape for usize {
+    fn extents(self) -> [usize; 3] {
+        [self, 1, 1]
+    }
+}
+
+impl BlockShape for (usize, usize) {
+    fn extents(self) -> [usize; 3] {
+        [self.0, self.1, 1]
+    }
+}
+
+impl BlockShape for (usize, usize, usize) {
+    fn extents(self) -> [usize; 3] {
+        self.into()
+    }
+}
+
+/// The options of `#[kernel]`, each set by the method of its name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    block: [usize; 3],
+    max_registers: Option<usize>,
+    blocks_per_sm: Option<usize>,
+    watchdog_ms: Option<u64>,
+    contract: bool,
+}
+
+#[allow(missing_docs)]
+impl Options {
+    pub fn block(self, shape: impl BlockShape) -> Self {
+        Self { block: shape.extents(), ..self }
+    }
+
+    pub fn max_registers(self, count: usize) -> Self {
+        Self { max_registers: Some(count), ..self }
+    }
+
+    pub fn blocks_per_sm(self, count: usize) -> Self {
+        Self { blocks_per_sm: Some(count), ..self }
+    }
+
+    pub fn watchdog_ms(self, limit: u64) -> Self {
+        Self { watchdog_ms: Some(limit), ..self }
+    }
+
+    pub fn contract(self, contract: bool) -> Self {
+        Self { contract, ..self }
+    }
+
+    pub(crate) fn block_shape(&self) -> [u32; 3] {
+        self.block.map(|extent| extent as u32)
+    }
+
+    pub(crate) fn watchdog(&self) -> u64 {
+        self.watchdog_ms.unwrap_or(10_000)
+    }
+
+    pub(crate) fn contracts(&self) -> bool {
+        self.contract
+    }
+
+    fn validate(&self, target: Target) -> Result<(), String> {
+        let (limits, block) = (target.limits(), self.block);
+        let within = |value: usize, least: usize, most: u32| (least..=most as usize).contains(&value);
+        if !block.iter().zip(limits.block).all(|(&extent, most)| within(extent, 1, most))
+            || !within(block.iter().product(), 1, limits.threads_per_block)
+        {
+            let (threads, most) = (limits.threads_per_block, limits.block);
+            return Err(format!("a block has 1 to {threads} threads and at most {most:?} along x, y and z, not {block:?}"));
+        }
+        if let Some(count) = self.max_registers.filter(|&count| !within(count, 24, limits.registers_per_thread)) {
+            return Err(format!("`max_registers` must be in 24..={}, not {count}", limits.registers_per_thread));
+        }
+        let most = limits.blocks_per_sm.min(limits.threads_per_sm / block.iter().product::<usize>() as u32);
+        match self.blocks_per_sm.filter(|&count| !within(count, 1, most)) {
+            Some(count) => Err(format!("an SM of {target} holds 1 to {most} of these blocks, not {count}")),
+            None => Ok(()),
+        }
     }
 }

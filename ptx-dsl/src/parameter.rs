@@ -1,12 +1,177 @@
-//! The types of kernel parameters.
+//! How each kind of kernel parameter is declared and read. See [`crate::abi`] for the layout.
 
+use crate::abi::{MAX_LENGTH, ParameterInfo};
+use crate::instruction::tma::Map;
+use crate::memory::cells::{keep, read, stand_in};
+use crate::memory::shape::Shape;
+use crate::memory::view::Strided;
+use crate::memory::{Place, Region};
+use crate::ssa::{self, Class, ParameterId};
+use crate::stage::builder::{Builder, refuse, with};
+use crate::stage::raw::Raw;
+use crate::value::compare::PartialEq;
+use crate::value::{Plain, option};
+use crate::{Array, Element, LoadMap, Slice, StoreMap, Val, View, ViewMut, lit};
+use ptx_ir::{Op, Space, Type};
 use std::marker::PhantomData;
 
-/// A tensor map for TMA loads.
-pub struct LoadMap<T, const RANK: usize>(PhantomData<T>);
-/// A tensor map for TMA stores.
-pub struct StoreMap<T, const RANK: usize>(PhantomData<T>);
-/// A strided view. With `ALIGN` above 1, rows are contiguous and each starts on `ALIGN` bytes.
-pub struct View<'a, T, const RANK: usize, const ALIGN: usize = 1>(PhantomData<&'a T>);
-/// A strided view that the kernel may write.
-pub struct ViewMut<'a, T, const RANK: usize, const ALIGN: usize = 1>(PhantomData<&'a mut T>);
+/// A host type that a kernel takes by value: a number, an array of them or a
+/// `#[device] #[repr(C)]` struct.
+pub trait ByValue: Copy {}
+
+impl<T: Plain> ByValue for T {}
+
+impl<T: ByValue, const N: usize> ByValue for [T; N] {}
+
+/// The staged type of a parameter that is given at each launch.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a kernel's parameter",
+    note = "a launch gives numbers, arrays, `#[device] #[repr(C)]` structs, slices, views, tensor maps and `Option`s of these; anything else can be `#[comptime]`"
+)]
+pub trait Parameter {
+    /// Declares the PTX parameters, and reads them.
+    fn declare(name: &str) -> Self;
+}
+
+/// Declares the next parameter of the Rust function.
+#[track_caller]
+pub fn declare<P: Parameter>(name: &'static str) -> P {
+    with(|builder| builder.parameters.push(ParameterInfo { name, tile: None }));
+    P::declare(name)
+}
+
+impl Builder {
+    /// Adds a PTX parameter, and gives its address.
+    fn add_parameter(&mut self, name: &str, scalar: Option<Type>, bytes: u64, align: u32) -> Raw {
+        let end = |end: u64, parameter: &ssa::Parameter| end.next_multiple_of(parameter.align.into()) + u64::from(parameter.bytes);
+        let total = self.function.parameters.iter().fold(0, end).next_multiple_of(align.into()) + bytes;
+        let limit = self.target.limits().parameter_bytes;
+        if bytes == 0 || total > limit.into() {
+            self.refuse(format!("`{name}` takes {bytes} bytes, but a parameter needs at least 1, and all together may have {limit}: pass a slice"));
+        }
+        self.function.parameters.push(ssa::Parameter { name: name.into(), scalar, bytes: bytes as u32, align });
+        let address = self.function.parameter_address(ParameterId(self.function.parameters.len() as u32 - 1));
+        let ty = if self.function.class(address) == Class::B64 { Type::U64 } else { Type::U32 };
+        self.wrap(ty, address)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Parameter for T {
+    fn declare(name: &str) -> T {
+        let shape = T::shape();
+        let place = with(|builder| {
+            let scalar = shape.as_scalar().filter(|ty| ty.is_integer() || matches!(ty, Type::F32 | Type::F64));
+            let address = builder.add_parameter(name, scalar, shape.bytes(), shape.align());
+            Place::new(Space::Param, address, shape, 1, builder.memory.new_origin(true))
+        });
+        // SAFETY: it is a fresh cell.
+        let value = read(unsafe { &*stand_in::<T>(place) });
+        with(|builder| builder.latest.take().into_iter().for_each(|latest| builder.function.name(latest, name)));
+        value
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Parameter for Val<bool> {
+    fn declare(name: &str) -> Self {
+        Val::<u8>::declare(name).ne(&lit(0))
+    }
+}
+
+fn length(name: &str) -> Val<usize> {
+    let length = Val::<usize>::declare(name);
+    with(|builder| builder.assume_range(length.raw(), 0, MAX_LENGTH - 1));
+    length
+}
+
+/// The first element of a buffer.
+fn buffer(name: &str, shape: Shape, align: u32, read_only: bool) -> Place {
+    let generic = Val::<u64>::declare(&format!("{name}_address"));
+    with(|builder| {
+        let address = builder.op(Op::Cvta { to: true, space: Space::Global }, Type::U64, &[generic.raw()]);
+        let place = Place::new(Space::Global, address, shape, align, builder.memory.new_origin(read_only));
+        let address = builder.value(address);
+        builder.function.name(address, name);
+        builder.function.assume_aligned(address, place.align);
+        place
+    })
+}
+
+fn slice<'a, T: Element>(name: &str, read_only: bool) -> &'a mut Slice<T> {
+    let place = buffer(name, T::shape(), 1, read_only);
+    Slice::handle(Some(Region { place, len: length(&format!("{name}_len")).raw() }))
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Parameter for &Slice<T> {
+    fn declare(name: &str) -> Self {
+        slice(name, true)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Parameter for &mut Slice<T> {
+    fn declare(name: &str) -> Self {
+        slice(name, false)
+    }
+}
+
+fn view<'a, T: Element, const RANK: usize>(name: &str, align: usize, read_only: bool) -> (&'a mut Slice<T>, Strided<RANK>) {
+    if RANK == 0 || !align.is_power_of_two() || align > 256 {
+        refuse(format!("view `{name}` needs at least one dimension, and an alignment that is a power of two up to 256"));
+    }
+    let place = buffer(name, T::shape(), align as u32, read_only);
+    let lengths = |what: &str| Array(std::array::from_fn(|dimension| length(&format!("{name}_{what}{dimension}"))));
+    let layout = Strided { shape: lengths("extent"), strides: lengths("stride") };
+    (Slice::handle(Some(Region { place, len: lit(usize::MAX).raw() })), layout)
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for View<'_, T, RANK, ALIGN> {
+    fn declare(name: &str) -> Self {
+        let (data, layout) = view(name, ALIGN, true);
+        Self { data, layout }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for ViewMut<'_, T, RANK, ALIGN> {
+    fn declare(name: &str) -> Self {
+        let (data, layout) = view(name, ALIGN, false);
+        Self { data, layout }
+    }
+}
+
+fn tensor_map<T>(name: &str) -> Map<T> {
+    let (address, parameter) = with(|builder| {
+        let address = builder.add_parameter(name, None, 128, 64);
+        let generic = builder.op(Op::Cvta { to: false, space: Space::Param }, Type::U64, &[address]);
+        let value = builder.value(generic);
+        builder.function.name(value, name);
+        (generic, builder.parameters.len() - 1)
+    });
+    Map { address: Val::from_raw(address), parameter: lit(parameter), element: PhantomData }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const RANK: usize> Parameter for &LoadMap<T, RANK> {
+    fn declare(name: &str) -> Self {
+        &keep(vec![LoadMap(tensor_map(name))])[0]
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, const RANK: usize> Parameter for &StoreMap<T, RANK> {
+    fn declare(name: &str) -> Self {
+        with(|builder| builder.memory.has_store_map = true);
+        &keep(vec![StoreMap(tensor_map(name))])[0]
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Parameter> Parameter for option::Option<P> {
+    fn declare(name: &str) -> Self {
+        Self { is_some: Val::<bool>::declare(&format!("{name}_is_some")), value: P::declare(name) }
+    }
+}

@@ -1,0 +1,72 @@
+//! Copies of whole slices between global and shared memory, issued by one thread (sm_90).
+//!
+//! A load signals its bytes on an [`Mbarrier`]. Stores, also those of [`tma`](crate::tma), are
+//! waited for in groups, by the thread that issued them.
+
+use super::{pending_groups, region_in};
+use crate::stage::builder::with;
+use crate::stage::raw::Raw;
+use crate::value::compare::PartialEq;
+use crate::{Comptime, Element, Mbarrier, Number, Slice, Val, lit};
+use ptx_ir::{Op, Space};
+
+/// The two addresses and the size, all checked.
+#[track_caller]
+fn operands<T: Element>(destination: (Space, &Slice<T>), source: (Space, &Slice<T>)) -> [Raw; 3] {
+    let mut to = region_in(destination.0, destination.1, "the destination of this bulk copy");
+    let mut from = region_in(source.0, source.1, "the source of this bulk copy");
+    let template = "a bulk copy needs slices of one length, but the destination has {} elements and the source {}";
+    destination.1.len().eq(&source.1.len()).ensure(template, &[to.len, from.len]);
+    // One side is in shared memory, so the size fits.
+    let shared = if destination.0 == Space::Shared { destination.1 } else { source.1 };
+    let bytes: Val<u32> = shared.size_in_bytes().cast();
+    (bytes & lit(15)).eq(&lit(0)).ensure("a bulk copy moves a multiple of 16 bytes, not {}", &[bytes.raw()]);
+    with(|builder| {
+        builder.check_alignment(&mut to.place, 16, None, "the destination of a bulk copy");
+        builder.check_alignment(&mut from.place, 16, None, "the source of a bulk copy");
+        [builder.address(&to.place, 0), builder.address(&from.place, 0), bytes.raw()]
+    })
+}
+
+/// Starts copying from global to shared memory. Some thread must tell `barrier` to expect
+/// `destination.size_in_bytes()`; the data is there once that phase has been waited for.
+///
+/// Fails the launch unless the lengths are equal, and both addresses and the size are multiples of
+/// 16 bytes. PTX: `cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes`.
+#[track_caller]
+pub fn load<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, barrier: Mbarrier) {
+    let [to, from, bytes] = operands((Space::Shared, destination), (Space::Global, source));
+    let op = Op::BulkLoad { space: Space::SharedCluster, multicast: false, hint: false };
+    with(|builder| builder.effect(op, &[to, from, bytes, barrier.address()]));
+}
+
+/// Starts copying from shared to global memory, under the same rules as [`load`]. Ordinary stores
+/// to the source need a [`fence`](crate::fence) first.
+/// PTX: `cp.async.bulk.global.shared::cta.bulk_group`.
+#[track_caller]
+pub fn store<T: Element>(destination: &mut Slice<T>, source: &Slice<T>) {
+    let operands = operands((Space::Global, destination), (Space::Shared, source));
+    with(|builder| builder.effect(Op::BulkStore { hint: false }, &operands));
+}
+
+/// Closes this thread's open stores into a group. PTX: `cp.async.bulk.commit_group`.
+#[track_caller]
+pub fn commit_group() {
+    with(|builder| builder.effect(Op::BulkCommitGroup, &[]));
+}
+
+/// Waits until all but the newest `pending` groups have been written, and this thread can see it.
+/// PTX: `cp.async.bulk.wait_group`.
+#[track_caller]
+pub fn wait_writes_visible(pending: impl Comptime<usize>) {
+    let pending = pending_groups(pending);
+    with(|builder| builder.effect(Op::BulkWaitGroup { read: false }, &[pending]));
+}
+
+/// Waits until all but the newest `pending` groups have read their sources, which may then be
+/// overwritten. Global memory may still be stale. PTX: `cp.async.bulk.wait_group.read`.
+#[track_caller]
+pub fn wait_sources_read(pending: impl Comptime<usize>) {
+    let pending = pending_groups(pending);
+    with(|builder| builder.effect(Op::BulkWaitGroup { read: true }, &[pending]));
+}

@@ -1,0 +1,40 @@
+//! Thin, typed functions for hardware instructions.
+
+pub mod bulk;
+pub mod cp_async;
+pub mod fence;
+pub(crate) mod mbarrier;
+pub(crate) mod thread;
+pub mod tma;
+
+use crate::Slice;
+use crate::memory::Region;
+use crate::stage::builder::refuse;
+use ptx_ir::Space;
+
+/// The memory of a slice that an instruction needs in `space`.
+#[track_caller]
+fn region_in<T>(space: Space, slice: &Slice<T>, role: &str) -> Region {
+    let name = |space| match space {
+        Some(Space::Global) => "global memory",
+        Some(Space::Shared) => "shared memory",
+        Some(_) => "local memory",
+        None => "registers",
+    };
+    match slice.region() {
+        Some(region) if region.place.space == space => region,
+        other => {
+            let found = name(other.map(|region| region.place.space));
+            refuse(format!("{role} must be in {}, but it is in {found}", name(Some(space))))
+        }
+    }
+}
+
+/// The operand of a `wait_group`.
+#[track_caller]
+fn pending_groups(count: impl crate::Comptime<usize>) -> crate::stage::raw::Raw {
+    match u32::try_from(count.into_host()) {
+        Ok(count @ ..64) => crate::stage::raw::Raw::u32(count),
+        _ => refuse("a wait can leave at most 63 groups pending"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Where a thread is, and the barriers of its block and warp.
+
+use crate::stage::builder::with;
+use crate::stage::raw::Raw;
+use crate::value::compare::PartialEq;
+use crate::{Int, Number, Target, Val, lit};
+use ptx_ir::{Axis, Op, Special, Type};
+
+pub(crate) const ALL_LANES: Raw = Raw::u32(u32::MAX);
+
+#[track_caller]
+pub(crate) fn special(special: Special) -> Val<u32> {
+    Val::from_raw(with(|builder| builder.special(special)))
+}
+
+macro_rules! positions {
+    ($($what:literal, $x:ident $y:ident $z:ident, |$axis:ident| $value:expr;)*) => {$(
+        positions!($what, "x", $x, X, |$axis| $value);
+        positions!($what, "y", $y, Y, |$axis| $value);
+        positions!($what, "z", $z, Z, |$axis| $value);
+    )*};
+    ($what:literal, $letter:literal, $name:ident, $variant:ident, |$axis:ident| $value:expr) => {
+        #[doc = concat!($what, ", along ", $letter, ".")]
+        #[track_caller]
+        pub fn $name() -> Val<usize> {
+            let $axis = Axis::$variant;
+            $value
+        }
+    };
+}
+
+#[track_caller]
+fn index(register: Special) -> Val<usize> {
+    special(register).cast()
+}
+
+positions! {
+    "This thread's index in its block (`%tid`)", thread_index thread_index_y thread_index_z,
+        |axis| index(Special::Tid(axis));
+    "This block's index in the grid (`%ctaid`)", block_index block_index_y block_index_z,
+        |axis| index(Special::Ctaid(axis));
+    "The number of threads in a block, a comptime value", block_size block_size_y block_size_z,
+        |axis| index(Special::Ntid(axis));
+    "The number of blocks in the grid (`%nctaid`)", block_count block_count_y block_count_z,
+        |axis| index(Special::Nctaid(axis));
+    "This thread's index in the grid", global_index global_index_y global_index_z,
+        |axis| index(Special::Ctaid(axis)).wrapping_mul(index(Special::Ntid(axis))).wrapping_add(index(Special::Tid(axis)));
+    "The number of threads in the grid", global_size global_size_y global_size_z,
+        |axis| index(Special::Nctaid(axis)).wrapping_mul(index(Special::Ntid(axis)));
+}
+
+/// This thread's index in its block, counting through all three dimensions, x fastest.
+#[track_caller]
+pub fn thread_rank() -> Val<usize> {
+    let inner = |rank: Val<u32>, axis| rank.wrapping_mul(special(Special::Ntid(axis))).wrapping_add(special(Special::Tid(axis)));
+    [Axis::Y, Axis::X].into_iter().fold(special(Special::Tid(Axis::Z)), inner).cast()
+}
+
+/// This thread's index in its warp, from 0 to 31.
+#[track_caller]
+pub fn lane_index() -> Val<usize> {
+    thread_rank() % lit(32)
+}
+
+/// The index of this thread's warp in the block.
+#[track_caller]
+pub fn warp_index() -> Val<usize> {
+    thread_rank() / lit(32)
+}
+
+/// The target that the kernel is being built for. Ask it in `host!` or `#[comptime] let`, as in
+/// `if host!(target().has_tma())`.
+pub fn target() -> Target {
+    with(|builder| builder.target)
+}
+
+/// Waits for all threads of the block, and orders their memory accesses. It completes no
+/// asynchronous copy. PTX: `barrier.sync.aligned 0`.
+#[track_caller]
+pub fn sync_threads() {
+    with(|builder| builder.effect(Op::BarSync { aligned: true }, &[Raw::u32(0)]));
+}
+
+/// Waits for all lanes of the warp, and orders their memory accesses. PTX: `bar.warp.sync`.
+#[track_caller]
+pub fn sync_warp() {
+    with(|builder| builder.effect(Op::BarWarpSync, &[ALL_LANES]));
+}
+
+/// True in one lane of the warp, always the same. All lanes must call it together.
+///
+/// Bulk copies are cheapest when issued under this. PTX: `elect.sync`, or before sm_90 a test for
+/// lane 0.
+#[track_caller]
+pub fn elect_one() -> Val<bool> {
+    if !target().includes(Target::Sm90) {
+        return lane_index().eq(&lit(0));
+    }
+    Val::from_raw(with(|builder| builder.emit(Op::Elect, &[ALL_LANES], &[Type::U32, Type::Pred], None)[1]))
+}

@@ -1,0 +1,103 @@
+//! Copies of a [`Tile`] from and to a tensor of up to five dimensions, issued by one thread (sm_90).
+//!
+//! The host describes the tensor in a tensor map, for the same [`TileLayout`](crate::TileLayout)
+//! as the tile's; the launch checks that they agree. Coordinates are those of the tile's first
+//! element, outermost first, and the innermost must be on a multiple of 16 bytes.
+
+use crate::stage::builder::{refuse, with};
+use crate::stage::raw::Raw;
+use crate::value::arithmetic::integer_limits;
+use crate::value::compare::{PartialEq, PartialOrd};
+use crate::{Array, Element, Int, Mbarrier, Number, Tile, Val, device, lit};
+use ptx_ir::{Op, Rank, Space};
+use std::marker::PhantomData;
+
+/// A kernel's parameter `&LoadMap<T, RANK>`: a tensor that tiles are loaded from.
+#[device]
+#[derive(Clone, Copy)]
+pub struct LoadMap<T, const RANK: usize>(pub(crate) Map<T>);
+
+/// A kernel's parameter `&StoreMap<T, RANK>`: a tensor that tiles are stored to.
+#[device]
+#[derive(Clone, Copy)]
+pub struct StoreMap<T, const RANK: usize>(pub(crate) Map<T>);
+
+/// A tensor map of either kind.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Map<T> {
+    pub(crate) address: u64,
+    #[comptime]
+    pub(crate) parameter: usize,
+    pub(crate) element: PhantomData<T>,
+}
+
+impl<T: Element> Map<T> {
+    /// The map's address and the coordinates, innermost first. Notes which tile the map must be for.
+    #[track_caller]
+    fn operand<I: Int, const RANK: usize>(&self, tile: &Tile<T, RANK>, coordinates: Array<I, RANK>, least: i32) -> Vec<Raw> {
+        let (parameter, info) = (self.parameter.constant(), tile.info());
+        with(|builder| match builder.parameters[parameter].tile.replace(info.clone()) {
+            Some(other) if other != info => builder.refuse(format!(
+                "a tensor map is for one layout of tile, but `{}` is used with {other:?} and with {info:?}",
+                builder.parameters[parameter].name
+            )),
+            _ => {}
+        });
+        let mut operand = vec![self.address.raw()];
+        for &coordinate in coordinates.0.iter().rev() {
+            let (min, max) = integer_limits(Val::<I::Host>::TYPE);
+            let mut fits = lit(true);
+            if min < least.into() {
+                fits = fits & coordinate.ge(&lit(least).cast());
+            }
+            if max > i32::MAX.into() {
+                fits = fits & coordinate.le(&lit(i32::MAX).cast());
+            }
+            let rule = format!("a coordinate of this TMA copy must be in {least}..={}", i32::MAX);
+            require(fits, &rule, coordinate);
+            operand.push(coordinate.cast::<Val<i32>>().raw());
+        }
+        let (inner, per_chunk) = (coordinates.0[RANK - 1], 16 / T::shape().bytes() as u32);
+        let rule = format!("the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of {per_chunk}");
+        require((inner.cast::<Val<u32>>() & lit(per_chunk - 1)).eq(&lit(0)), &rule, inner);
+        operand
+    }
+}
+
+/// Refuses a constant coordinate that breaks a rule, and checks any other as the kernel runs.
+#[track_caller]
+fn require(holds: Val<bool>, rule: &str, coordinate: impl Int) {
+    let coordinate = coordinate.into_val();
+    if let (Some(false), Some(value)) = (holds.as_constant(), coordinate.as_constant()) {
+        refuse(format!("{rule}, but it is {value:?}"));
+    }
+    holds.ensure(&format!("{rule}, but it is {{}}"), &[coordinate.raw()]);
+}
+
+fn rank<const RANK: usize>() -> Rank {
+    Rank::new(RANK).expect("a tile has 1 to 5 dimensions")
+}
+
+/// Starts loading the tile. Elements outside the tensor, on any side, become zero. Some thread must
+/// tell `barrier` to expect `tile.size_in_bytes()`; the data is there once that phase has been
+/// waited for.
+///
+/// PTX: `cp.async.bulk.tensor.Nd.shared::cluster.global.mbarrier::complete_tx::bytes`.
+#[track_caller]
+pub fn load<T: Element, const RANK: usize>(tile: &mut Tile<T, RANK>, map: &LoadMap<T, RANK>, coordinates: Array<impl Int, RANK>, barrier: Mbarrier) {
+    let args = [&[tile.place().base], &map.0.operand(tile, coordinates, i32::MIN)[..], &[barrier.address()]].concat();
+    let op = Op::TensorLoad { rank: rank::<RANK>(), space: Space::SharedCluster, multicast: false, hint: false };
+    with(|builder| builder.effect(op, &args));
+}
+
+/// Starts storing the tile. Elements past the tensor's far edges are dropped; a negative coordinate
+/// fails the launch. Ordinary stores to the tile need a [`fence`](crate::fence) first, and the copy
+/// joins a [`bulk`](crate::bulk) group.
+///
+/// PTX: `cp.async.bulk.tensor.Nd.global.shared::cta.bulk_group`.
+#[track_caller]
+pub fn store<T: Element, const RANK: usize>(map: &StoreMap<T, RANK>, coordinates: Array<impl Int, RANK>, tile: &Tile<T, RANK>) {
+    let args = [&map.0.operand(tile, coordinates, 0)[..], &[tile.place().base]].concat();
+    with(|builder| builder.effect(Op::TensorStore { rank: rank::<RANK>(), hint: false }, &args));
+}

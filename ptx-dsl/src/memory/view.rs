@@ -1,0 +1,131 @@
+//! Strided views of any rank.
+
+use super::Region;
+use crate::stage::builder::with;
+use crate::value::compare::PartialOrd;
+use crate::value::option::Option as Maybe;
+use crate::{Array, Element, Int, Slice, Val, device, lit};
+use std::ops::{Index, IndexMut};
+
+/// A strided array of `RANK` dimensions, outermost first, indexed as `view[[row, column]]`.
+///
+/// With `ALIGN` above 1, the innermost dimension is contiguous and each of its rows starts on
+/// `ALIGN` bytes. The launch checks that.
+#[device]
+#[derive(Clone, Copy)]
+pub struct View<'a, T, const RANK: usize, const ALIGN: usize = 1> {
+    pub(crate) data: &'a [T],
+    pub(crate) layout: Strided<RANK>,
+}
+
+/// A [`View`] that the kernel may write. Declare the parameter `mut`.
+#[device]
+pub struct ViewMut<'a, T, const RANK: usize, const ALIGN: usize = 1> {
+    pub(crate) data: &'a mut [T],
+    pub(crate) layout: Strided<RANK>,
+}
+
+/// Extents, and strides in elements.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Strided<const RANK: usize> {
+    pub(crate) shape: [usize; RANK],
+    pub(crate) strides: [usize; RANK],
+}
+
+type Indices<const RANK: usize> = Array<Val<usize>, RANK>;
+
+impl<const RANK: usize> Strided<RANK> {
+    #[track_caller]
+    fn contains(&self, indices: &[Val<usize>]) -> Val<bool> {
+        crate::stage::frames::note_position();
+        indices.iter().zip(&self.shape.0).fold(lit(true), |all, (index, extent)| all & index.lt(extent))
+    }
+
+    #[track_caller]
+    fn check(&self, indices: &[Val<usize>]) {
+        for (dimension, (index, extent)) in indices.iter().zip(&self.shape.0).enumerate() {
+            let template = format!("index out of bounds: dimension {dimension} has extent {{}} but the index is {{}}");
+            index.lt(extent).ensure(&template, &[extent.raw(), index.raw()]);
+        }
+    }
+
+    fn offset(&self, indices: &[Val<usize>], contiguous: bool) -> Val<usize> {
+        let term = |(dimension, &index): (usize, &Val<usize>)| {
+            if contiguous && dimension == RANK - 1 { index } else { index.wrapping_mul(self.strides.0[dimension]) }
+        };
+        indices.iter().enumerate().map(term).fold(lit(0), Int::wrapping_add)
+    }
+
+    #[track_caller]
+    fn row<'a, T, const ALIGN: usize>(&self, data: &Slice<T>, outer: &[Val<usize>]) -> &'a mut Slice<T> {
+        self.check(outer);
+        let offset = self.offset(outer, true);
+        let whole = data.region().expect("a view is in memory");
+        let mut place = with(|builder| builder.element(&whole.place, offset.raw()));
+        place.align = place.align.max(ALIGN as u32);
+        with(|builder| {
+            let address = builder.value(place.base);
+            builder.function.assume_aligned(address, place.align);
+        });
+        Slice::handle(Some(Region { place, len: self.shape.0[RANK - 1].raw() }))
+    }
+}
+
+macro_rules! reading {
+    ($($view:ident)*) => {$(
+        impl<T: Element, const RANK: usize, const ALIGN: usize> $view<'_, T, RANK, ALIGN> {
+            /// The extent of each dimension, outermost first.
+            pub fn shape(&self) -> Indices<RANK> {
+                self.layout.shape
+            }
+
+            /// The element, if the indices are within the view.
+            #[track_caller]
+            pub fn get(&self, indices: Indices<RANK>) -> Maybe<&T> {
+                Maybe { is_some: self.layout.contains(&indices.0), value: self.data.element(self.layout.offset(&indices.0, ALIGN > 1)) }
+            }
+
+            /// The innermost dimension at these outer indices. The view needs an `ALIGN` above 1.
+            #[track_caller]
+            pub fn row<const OUTER: usize>(&self, outer: Indices<OUTER>) -> &Slice<T> {
+                const { assert_rows(OUTER, RANK, ALIGN) };
+                self.layout.row::<T, ALIGN>(self.data, &outer.0)
+            }
+        }
+
+        impl<T: Element, const RANK: usize, const ALIGN: usize> Index<Indices<RANK>> for $view<'_, T, RANK, ALIGN> {
+            type Output = T;
+
+            #[track_caller]
+            fn index(&self, indices: Indices<RANK>) -> &T {
+                self.layout.check(&indices.0);
+                self.data.element(self.layout.offset(&indices.0, ALIGN > 1))
+            }
+        }
+    )*};
+}
+reading!(View ViewMut);
+
+const fn assert_rows(outer: usize, rank: usize, align: usize) {
+    assert!(outer + 1 == rank, "`row` takes an index for every dimension but the last");
+    assert!(align > 1, "`row` needs contiguous rows: declare an alignment, as in `View<f32, 2, 4>`");
+}
+
+impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALIGN> {
+    /// Like [`row`](Self::row), for writing.
+    #[track_caller]
+    pub fn row_mut<const OUTER: usize>(&mut self, outer: Indices<OUTER>) -> &mut Slice<T> {
+        const { assert_rows(OUTER, RANK, ALIGN) };
+        self.layout.row::<T, ALIGN>(self.data, &outer.0)
+    }
+}
+
+impl<T: Element, const RANK: usize, const ALIGN: usize> IndexMut<Indices<RANK>> for ViewMut<'_, T, RANK, ALIGN> {
+    #[track_caller]
+    fn index_mut(&mut self, indices: Indices<RANK>) -> &mut T {
+        self.layout.check(&indices.0);
+        // SAFETY: the indices were just checked, and the launch checked the strides.
+        unsafe { self.data.get_unchecked_mut(self.layout.offset(&indices.0, ALIGN > 1)) }
+    }
+}

@@ -1,0 +1,45 @@
+//! What the macros' expansions call. Not part of the API.
+
+pub use crate::kernel::{Options, kernel};
+pub use crate::memory::cells::{assign, at, read, replace, swap, take};
+pub use crate::memory::shape::Shape;
+pub use crate::memory::shared::{align_of, size_of};
+pub use crate::parameter::declare;
+pub use crate::stage::builder::{Piece, name_latest};
+pub use crate::stage::carry::{Restore, Saved, no_undefined};
+pub use crate::stage::control::{Branch, Captures, Labelled, Rest, completed, end_thread};
+pub use crate::stage::frames::{Source, call};
+pub use crate::stage::host::{Enter, Host, Shareable, ToStaged};
+pub use crate::stage::repeat::Loop;
+pub use crate::value::array::from_fn;
+pub use crate::value::cast::{Cast, cast, discriminant};
+pub use crate::value::compare::{Matchable, PartialEq, PartialOrd};
+pub use crate::value::format::{Show, assert, assert_comparison, panic};
+pub use crate::value::number::{max, min};
+pub use crate::value::option::Option;
+pub use crate::value::range::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+pub use crate::value::sequence::{HostItems, IntoSequence, Sequence};
+pub use crate::{Array, Carry, Slice, Staged, Val, lit};
+
+/// The traits whose methods device code calls.
+pub mod methods {
+    pub use crate::stage::host::{EnterReferent as _, EnterUnchanged as _};
+    pub use crate::stage::mention::{AccessExclusive as _, AccessShared as _, ShowComparable as _, ShowRefused as _};
+    pub use crate::value::compare::Matchable as _;
+    pub use crate::value::sequence::{IntoSequence as _, Sequence as _};
+    pub use crate::{Float as _, Int as _, Number as _};
+}
+
+/// A literal or pattern of a struct that has a twin.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __twin_struct {
+    ($name:path, $($fields:tt)*) => { $crate::Staged::<$name> { $($fields)* } };
+}
+
+/// A literal or pattern of a struct that was staged in place.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __same_struct {
+    ($name:path, $($fields:tt)*) => { $name { $($fields)* } };
+}

@@ -1,0 +1,130 @@
+//! [`Number`]: what integers and floats have in common.
+
+use super::cast::Cast;
+use super::compare::PartialOrd;
+use super::scalar::Numeric;
+use crate::stage::builder::with;
+use crate::stage::raw::operation_type;
+use crate::{Element, Val, lit};
+use ptx_ir::Op;
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
+
+/// An integer or float of device code. As a bound, it lets generic code do arithmetic.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
+pub trait Number:
+    Element
+    + Cast
+    + Default
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Rem<Output = Self>
+    + AddAssign
+    + SubAssign
+    + MulAssign
+    + DivAssign
+    + RemAssign
+{
+    #[doc(hidden)]
+    type Host: Numeric;
+
+    /// 0
+    const ZERO: Self;
+    /// 1
+    const ONE: Self;
+    /// The least finite value.
+    const MIN: Self;
+    /// The greatest finite value.
+    const MAX: Self;
+
+    #[doc(hidden)]
+    fn into_val(self) -> Val<Self::Host>;
+
+    #[doc(hidden)]
+    fn from_val(value: Val<Self::Host>) -> Self;
+
+    /// `self as U`, for generic code and 16-bit floats.
+    #[track_caller]
+    fn cast<U: Number>(self) -> U {
+        U::from_val(self.cast_to())
+    }
+
+    /// The lesser of the two. A NaN is skipped. PTX: `min`.
+    #[must_use]
+    #[track_caller]
+    fn min(self, other: Self) -> Self {
+        binary(self, other, Op::min(operation_type(Val::<Self::Host>::TYPE)))
+    }
+
+    /// The greater of the two. A NaN is skipped. PTX: `max`.
+    #[must_use]
+    #[track_caller]
+    fn max(self, other: Self) -> Self {
+        binary(self, other, Op::max(operation_type(Val::<Self::Host>::TYPE)))
+    }
+
+    /// The nearest value in `min..=max`; NaN stays NaN. Fails the launch unless `min <= max`.
+    #[must_use]
+    #[track_caller]
+    fn clamp(self, min: Self, max: Self) -> Self {
+        let (value, low, high) = (self.into_val(), min.into_val(), max.into_val());
+        low.le(&high).ensure("`clamp` needs min <= max, but they are {} and {}", &[low.raw(), high.raw()]);
+        if Val::<Self::Host>::TYPE.is_integer() {
+            return self.max(min).min(max);
+        }
+        let raised = value.lt(&low).select(low, value);
+        Self::from_val(raised.gt(&high).select(high, raised))
+    }
+
+    /// The magnitude. PTX: `abs`.
+    #[must_use]
+    #[track_caller]
+    fn abs(self) -> Self {
+        let (value, ty) = (self.into_val(), Val::<Self::Host>::TYPE);
+        if ty.is_unsigned() {
+            return self;
+        }
+        let magnitude = with(|builder| {
+            let wide = builder.op(Op::abs(operation_type(ty)), operation_type(ty), &[value.raw()]);
+            builder.wrap_to(wide, ty)
+        });
+        Self::from_val(Val::from_raw(magnitude))
+    }
+}
+
+#[track_caller]
+fn binary<T: Number>(a: T, b: T, op: Op) -> T {
+    T::from_val(Val::compute(op, &[a.into_val().raw(), b.into_val().raw()]))
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Numeric> Number for Val<T> {
+    type Host = T;
+
+    const ZERO: Self = lit(T::ZERO);
+    const ONE: Self = lit(T::ONE);
+    const MIN: Self = lit(T::MIN);
+    const MAX: Self = lit(T::MAX);
+
+    fn into_val(self) -> Self {
+        self
+    }
+
+    fn from_val(value: Self) -> Self {
+        value
+    }
+}
+
+/// The staged `cmp::min`.
+#[track_caller]
+pub fn min<T: crate::Int>(a: T, b: T) -> T {
+    a.min(b)
+}
+
+/// The staged `cmp::max`.
+#[track_caller]
+pub fn max<T: crate::Int>(a: T, b: T) -> T {
+    a.max(b)
+}
