@@ -1,17 +1,84 @@
 //! NVIDIA kernels in stable Rust, lowered to PTX.
+//!
+//! ```
+//! use ptx_dsl::prelude::*;
+//!
+//! #[kernel(block = 256)]
+//! fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+//!     let i = global_index();
+//!     if i < y.len() {
+//!         y[i] = a * x[i] + y[i];
+//!     }
+//! }
+//!
+//! let ptx = saxpy().ptx(Target::Sm80)?;
+//! assert!(ptx.contains("ld.global.nc.f32"));
+//! # Ok::<(), ptx_dsl::BuildError>(())
+//! ```
+//!
+//! [`kernel`] and [`device`] rewrite a function so that running it builds its PTX. In the signatures
+//! here, [`Val<f32>`](Val) is what device code calls `f32`, [`Slice<T>`](Slice) is `[T]`, and
+//! [`Array<T, N>`](Array) is `[T; N]`. The crate `ptx-runtime` launches kernels.
+
+// The macros' expansions name this crate, and parts of it are written in device code.
+extern crate self as ptx_dsl;
 
 pub mod abi;
 mod error;
+mod instruction;
 mod kernel;
 mod layout;
 mod location;
 mod lower;
+mod memory;
 mod opt;
 mod parameter;
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 mod ssa;
+mod stage;
+mod value;
 
 pub use error::BuildError;
+pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
+pub use instruction::thread::*;
+pub use instruction::tma::{LoadMap, StoreMap};
+pub use instruction::{bulk, cp_async, fence, tma};
 pub use kernel::Kernel;
 pub use layout::{Swizzle, TileLayout};
 pub use location::{Frame, Location};
-pub use parameter::{LoadMap, StoreMap, View, ViewMut};
+pub use memory::shape::Element;
+pub use memory::shared::{local, shared, shared_slice};
+pub use memory::slice::Slice;
+pub use memory::tile::{Tile, Tiles};
+pub use memory::view::{View, ViewMut};
+pub use parameter::ByValue;
+pub use ptx_dsl_macros::{device, device_closure, kernel};
+pub use ptx_ir::Target;
+pub use stage::carry::Carry;
+pub use stage::host::{Comptime, Stage, Staged};
+pub use value::array::Array;
+pub use value::float::Float;
+pub use value::int::Int;
+pub use value::number::Number;
+pub use value::scalar::{Scalar, Val, lit};
+
+/// What `Option`, ranges and iterators stand for in device code, with their methods.
+pub mod staged {
+    pub use crate::value::compare::{PartialEq, PartialOrd};
+    pub use crate::value::option::Option;
+    pub use crate::value::range::{Range, RangeInclusive};
+    pub use crate::value::sequence::{IntoSequence, Sequence};
+}
+
+/// Everything that a kernel usually needs.
+pub mod prelude {
+    pub use crate::instruction::thread::*;
+    pub use crate::{
+        Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap, Swizzle,
+        Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
+        device_closure, fence, kernel, local, shared, shared_slice, tma,
+    };
+    pub use half::{bf16, f16};
+}

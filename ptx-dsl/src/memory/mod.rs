@@ -10,6 +10,7 @@ pub(crate) mod shape;
 pub(crate) mod shared;
 pub(crate) mod slice;
 pub(crate) mod tile;
+mod vector;
 pub(crate) mod view;
 
 use crate::stage::builder::{Builder, Message};
