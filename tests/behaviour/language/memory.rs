@@ -1,0 +1,233 @@
+//! Slices, shared memory, indices and comptime values.
+
+use super::run;
+use crate::support::device;
+use bytemuck::{Pod, Zeroable};
+use ptx_dsl::prelude::*;
+use ptx_runtime::Grid;
+
+#[test]
+fn zip_stops_at_the_shorter_slice() {
+    #[kernel(block = 32)]
+    fn add(x: &[f32], y: &mut [f32]) {
+        for (a, b) in x.iter().zip(y.iter_mut()).skip(global_index()).step_by(global_size()) {
+            *b += a * 2.0;
+            *b = b.max(0.0);
+        }
+    }
+    let device = device();
+    let x: Vec<f32> = (0..200).map(|i| i as f32 - 50.0).collect();
+    let mut y = device.upload(&[1.0f32; 203]).unwrap();
+    device.load(add()).unwrap().launch(Grid::blocks(2), (&device.upload(&x).unwrap(), &mut y)).unwrap();
+    let expected: Vec<f32> = x.iter().map(|a| (1.0 + a * 2.0).max(0.0)).chain([1.0; 3]).collect();
+    assert_eq!(y.to_vec().unwrap(), expected);
+}
+
+#[test]
+fn references_write_through_to_memory() {
+    #[device]
+    fn bump(value: &mut u32, by: u32) {
+        if by % 2 == 0 {
+            *value += by;
+        }
+    }
+    #[kernel(block = 4)]
+    fn pairs(input: &[u32], output: &mut [u32]) {
+        let i = 2 * thread_index();
+        let (first, second) = output[i..i + 2].split_at_mut(1);
+        first[0] = input[i];
+        second.copy_from_slice(&input[i + 1..][..1]);
+        std::mem::swap(&mut first[0], &mut second[0]);
+        bump(&mut first[0], i as u32 / 2);
+    }
+    let device = device();
+    let mut output = device.zeros(8).unwrap();
+    let input = device.upload(&[10, 20, 30, 40, 50, 60, 70, 80]).unwrap();
+    device.load(pairs()).unwrap().launch(Grid::blocks(1), (&input, &mut output)).unwrap();
+    assert_eq!(output.to_vec().unwrap(), [20, 10, 40, 30, 62, 50, 80, 70]);
+}
+
+#[test]
+fn structs_have_the_hosts_layout() {
+    #[device]
+    #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+    #[repr(C, align(16))]
+    struct Block {
+        scale: f16,
+        zero: i16,
+        offset: f32,
+        weights: [i8; 8],
+    }
+    #[device]
+    impl Block {
+        fn weight(&self, k: usize) -> f32 {
+            self.scale.to_f32() * (self.weights[k] as i16 - self.zero) as f32 + self.offset
+        }
+    }
+    #[kernel(block = 2)]
+    fn update(replacement: Block, blocks: &mut [Block], sums: &mut [f32]) {
+        let i = thread_index();
+        sums[i] = (0..8).map(|k| blocks[i].weight(k)).sum();
+        let old = blocks[i];
+        blocks[i] = Block { weights: old.weights, ..replacement };
+        blocks[i].weights[i] = -1;
+    }
+    let block = |scale, zero| Block { scale: f16::from_f32(scale), zero, offset: 0.5, weights: [1, -2, 3, -4, 5, -6, 7, 8] };
+    let device = device();
+    let mut blocks = device.upload(&[block(2.0, 0), block(0.5, -1)]).unwrap();
+    let mut sums = device.zeros(2).unwrap();
+    device.load(update()).unwrap().launch(Grid::blocks(1), (block(9.0, -300), &mut blocks, &mut sums)).unwrap();
+    assert_eq!(sums.to_vec().unwrap(), [28.0, 14.0]);
+    let mut expected = [block(9.0, -300); 2];
+    (expected[0].weights[0], expected[1].weights[1]) = (-1, -1);
+    assert_eq!(blocks.to_vec().unwrap(), expected);
+}
+
+#[test]
+fn shared_memory_is_reread_after_a_barrier() {
+    #[device]
+    fn block_sum(scratch: &mut [u32; 64], value: u32) -> u32 {
+        let t = thread_index();
+        scratch[t] = value;
+        let mut width = 32;
+        while width > 0 {
+            sync_threads();
+            if t < width {
+                scratch[t] += scratch[t + width];
+            }
+            width /= 2;
+        }
+        sync_threads();
+        scratch[0]
+    }
+    #[kernel(block = 64)]
+    fn subtract_first(input: &[u32], output: &mut [u32]) {
+        let first = shared::<u32>();
+        if thread_index() == 0 {
+            *first = input[global_index()];
+        }
+        let sum = block_sum(shared(), input[global_index()]);
+        output[global_index()] = sum - *first;
+    }
+    let input: Vec<u32> = (5..133).collect();
+    let expected: Vec<u32> = input.chunks(64).flat_map(|block| [block[1..].iter().sum(); 64]).collect();
+    assert_eq!(run(subtract_first(), &input), expected);
+}
+
+#[test]
+fn a_block_can_use_more_than_48_kib_of_shared_memory() {
+    #[kernel(block = 32)]
+    fn far_ends(#[comptime] len: usize, input: &[u32], output: &mut [u32]) {
+        let (flags, large) = (shared::<[u8; 3]>(), shared_slice::<u32>(len));
+        let t = thread_index();
+        if t < 3 {
+            flags[t] = 7;
+        }
+        large[len - 1 - t] = input[t];
+        large[t] = 1000;
+        sync_threads();
+        output[t] = large[len - 32 + t] + large[31 - t] + flags[t % 3] as u32;
+    }
+    let input: Vec<u32> = (0..32).collect();
+    for len in [64, 12_256, 12_257, 24_000] {
+        assert_eq!(run(far_ends(len), &input), (1007..1039).rev().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn indices_in_three_dimensions() {
+    #[kernel(block = (4, 3, 2))]
+    fn positions(mut output: ViewMut<u32, 3>) {
+        let [depth, height, width] = output.shape();
+        assert_eq!([global_size_z(), global_size_y(), global_size()], [depth, height, width]);
+        let block = (block_index_z() * block_count_y() + block_index_y()) * block_count() + block_index();
+        output[[global_index_z(), global_index_y(), global_index()]] = (block * 100 + thread_rank()) as u32;
+    }
+    let device = device();
+    let mut output = device.zeros::<u32>(4 * 9 * 8).unwrap();
+    let view = output.view_mut([4, 9, 8]).unwrap();
+    device.load(positions()).unwrap().launch(Grid::blocks_3d(2, 3, 2), (view,)).unwrap();
+    let expected = (0..4 * 9 * 8).map(|i| {
+        let (z, y, x) = (i / 72, i / 8 % 9, i % 8);
+        ((z / 2 * 3 + y / 3) * 2 + x / 4) * 100 + (z % 2 * 3 + y % 3) * 4 + x % 4
+    });
+    assert_eq!(output.to_vec().unwrap(), expected.collect::<Vec<u32>>());
+}
+
+#[test]
+fn comptime_values_specialise_the_kernel() {
+    #[derive(Clone)]
+    enum Finish {
+        Keep,
+        Add(u32),
+    }
+    #[derive(Clone)]
+    struct Config {
+        threads: usize,
+        coefficients: Vec<u32>,
+        finish: Finish,
+    }
+    const SQUARES: [u32; 12] = [0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 100, 121];
+    #[device]
+    fn power(x: u32, #[comptime] exponent: usize) -> u32 {
+        if exponent == 0 { 1 } else { x * power(x, exponent - 1) }
+    }
+    #[kernel(block = config.threads)]
+    fn polynomial(#[comptime] config: Config, #[comptime] last: impl Fn(u32) -> u32, input: &[u32], output: &mut [u32]) {
+        let x = input[global_index()];
+        let mut sum = SQUARES[x as usize];
+        for (exponent, coefficient) in config.coefficients.iter().enumerate() {
+            sum += coefficient * power(x, exponent);
+        }
+        output[global_index()] = last(match config.finish {
+            Finish::Keep => sum,
+            Finish::Add(offset) => sum + offset,
+        });
+    }
+    let config = Config { threads: 2, coefficients: vec![1, 0, 2], finish: Finish::Keep };
+    let factor = 10u32;
+    let scaled = device_closure!(move |sum: u32| sum * host!(factor));
+    assert_eq!(run(polynomial(config.clone(), scaled), &[0, 1, 2, 11]), [10, 40, 130, 3640]);
+    let config = Config { finish: Finish::Add(5), ..config };
+    assert_eq!(run(polynomial(config, device_closure!(|sum: u32| sum)), &[0, 1, 2, 11]), [6, 9, 18, 369]);
+}
+
+#[test]
+fn a_kernel_can_be_generic() {
+    #[kernel(block = 32)]
+    fn sums<T: Number, const WIDTH: usize>(input: &[T], output: &mut [T]) {
+        let row = thread_index();
+        if let Some(slot) = output.get_mut(row) {
+            *slot = input.load_vector::<WIDTH>(row * WIDTH).iter().sum();
+        }
+    }
+    let device = device();
+    let mut integers = device.zeros::<i16>(2).unwrap();
+    let input = device.upload(&std::array::from_fn::<i16, 16, _>(|i| 3 - i as i16)).unwrap();
+    device.load(sums::<i16, 8>()).unwrap().launch(Grid::blocks(1), (&input, &mut integers)).unwrap();
+    assert_eq!(integers.to_vec().unwrap(), [-4, -68]);
+    let mut halves = device.zeros::<bf16>(2).unwrap();
+    let input = device.upload(&[1.0, 2.0, 0.5, -4.0].map(bf16::from_f32)).unwrap();
+    device.load(sums::<bf16, 2>()).unwrap().launch(Grid::blocks(1), (&input, &mut halves)).unwrap();
+    assert_eq!(halves.to_vec().unwrap(), [3.0, -3.5].map(bf16::from_f32));
+}
+
+#[test]
+fn slices_can_be_chosen_and_exchanged_at_run_time() {
+    #[kernel(block = 8)]
+    fn prefix_sums(input: &[u32], output: &mut [u32]) {
+        let t = thread_index();
+        let (mut from, mut to) = (shared_slice::<u32>(8), shared_slice::<u32>(8));
+        let own = if t < 4 { &input[4..] } else { &input[..4] };
+        from[t] = own[t % 4];
+        let mut distance = 1;
+        while distance < 8 {
+            sync_threads();
+            to[t] = from[t] + if t >= distance { from[t - distance] } else { 0 };
+            std::mem::swap(&mut from, &mut to);
+            distance *= 2;
+        }
+        output[t] = from[t];
+    }
+    assert_eq!(run(prefix_sums(), &[1, 2, 3, 4, 10, 20, 30, 40]), [10, 30, 60, 100, 101, 103, 106, 110]);
+}
