@@ -155,6 +155,8 @@ pub fn source(span: Span) -> TokenStream {
 pub fn allowed_lints() -> Attribute {
     parse_quote! {
         #[allow(
+            private_bounds,
+            private_interfaces,
             unreachable_code,
             unused_braces,
             unused_labels,

@@ -1,7 +1,7 @@
 //! Expands `#[device]` on functions, `impl` blocks and traits.
 
 use crate::body::Role;
-use crate::names::{is_scalar, last_two, take_attribute, twin};
+use crate::names::{identifiers, is_scalar, last_two, starts_uppercase, take_attribute, twin};
 use crate::types::{Types, bare_name, ungroup};
 use crate::{enums, function, structs};
 use proc_macro2::TokenStream;
@@ -78,16 +78,22 @@ fn expand_impl(mut item: ItemImpl) -> Result<TokenStream> {
         refuse_trait(path)?;
         types.visitor(&mut errors).stage_trait(path);
     }
+    // Behind `Staged` a private type looks public, and then so must the associated types be.
+    let names_outright = item.items.iter().any(|member| match member {
+        ImplItem::Type(associated) => identifiers(associated.ty.to_token_stream())
+            .iter()
+            .any(|name| starts_uppercase(name) && !types.is_parameter(name) && name != "Option"),
+        _ => false,
+    });
+    if let Some((_, path, _)) = item.trait_.as_mut().filter(|_| names_outright) {
+        NameTwins.visit_path_mut(path);
+    }
     // An inherent impl must name its type outright, not through `Staged`.
     let inherent_host = types.host_self.clone().filter(|_| item.trait_.is_none());
-    *item.self_ty = match inherent_host.clone() {
-        Some(mut path) => {
-            let last = path.segments.last_mut().expect("a path has a segment");
-            last.ident = twin(&last.ident);
-            parse_quote!(#path)
-        }
-        None => types.stage(&item.self_ty, &mut errors),
-    };
+    *item.self_ty = types.stage(&item.self_ty, &mut errors);
+    if inherent_host.is_some() || names_outright {
+        NameTwins.visit_type_mut(&mut item.self_ty);
+    }
 
     let mut on_host = Vec::new();
     for member in &mut item.items {
@@ -124,7 +130,27 @@ fn expand_impl(mut item: ItemImpl) -> Result<TokenStream> {
 fn twinned_path(ty: &Type, types: &Types) -> Option<Path> {
     let Type::Path(ty) = ungroup(ty) else { return None };
     let last = ty.path.segments.last()?;
-    (last.arguments.is_none() && !types.is_parameter(&last.ident)).then(|| ty.path.clone())
+    let first = &ty.path.segments[0].ident;
+    let is_generic = ty.qself.is_some() || first == "Self" || types.is_parameter(first);
+    (last.arguments.is_none() && !is_generic && !is_scalar(&last.ident)).then(|| ty.path.clone())
+}
+
+/// Turns `Staged<Point>` into `PointStaged`, which is in scope wherever `Point` was defined.
+struct NameTwins;
+
+impl VisitMut for NameTwins {
+    fn visit_type_path_mut(&mut self, ty: &mut syn::TypePath) {
+        if let Some(last) = ty.path.segments.last().filter(|last| last.ident == "Staged")
+            && let syn::PathArguments::AngleBracketed(generics) = &last.arguments
+            && let Some(syn::GenericArgument::Type(host)) = generics.args.first()
+            && let Some(mut path) = twinned_path(host, &Types::default())
+        {
+            let last = path.segments.last_mut().expect("a path has a segment");
+            last.ident = twin(&last.ident);
+            ty.path = path;
+        }
+        visit_mut::visit_type_path_mut(self, ty);
+    }
 }
 
 fn refuse_trait(path: &Path) -> Result<()> {

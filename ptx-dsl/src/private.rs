@@ -34,12 +34,12 @@ pub mod methods {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __twin_struct {
-    ($name:path, $($fields:tt)*) => { $crate::Staged::<$name> { $($fields)* } };
+    ([$($name:tt)*] $($fields:tt)*) => { $crate::Staged::<$($name)*> { $($fields)* } };
 }
 
 /// A literal or pattern of a struct that was staged in place.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __same_struct {
-    ($name:path, $($fields:tt)*) => { $name { $($fields)* } };
+    ([$($name:tt)*] $($fields:tt)*) => { $($name)* { $($fields)* } };
 }

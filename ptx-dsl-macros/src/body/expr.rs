@@ -276,7 +276,7 @@ impl Stager<'_> {
             self.types.visitor(&mut self.errors).visit_path_mut(&mut path);
             return quote_spanned!(span=> #path { #fields });
         }
-        quote_spanned!(span=> #path!(#path, #fields))
+        quote_spanned!(span=> #path!([#path] #fields))
     }
 
     fn struct_literal(&mut self, literal: &ExprStruct) -> TokenStream {

@@ -23,6 +23,15 @@ impl Stager<'_> {
                 }
             },
             Expr::Macro(call) => last_two(&call.mac.path).1 == "host",
+            // A derived `Default` is the host type's.
+            Expr::Call(call) => match ungroup(&call.func) {
+                Expr::Path(path) if path.qself.is_none() && path.path.segments.iter().all(|segment| segment.arguments.is_none()) => {
+                    let (owner, name) = last_two(&path.path);
+                    let is_concrete = |owner: &Ident| !self.types.is_parameter(owner) && owner != "Self" && owner != "Default" && owner != "Option";
+                    name == "default" && owner.is_some_and(is_concrete)
+                }
+                _ => false,
+            },
             Expr::Field(field) => self.is_host(&field.base),
             Expr::Unary(unary) => matches!(unary.op, UnOp::Deref(_)) && self.is_host(&unary.expr),
             // An iterator over a host array is staged, so that it can be zipped with run-time ones.

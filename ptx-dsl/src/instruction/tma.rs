@@ -7,7 +7,7 @@
 use crate::stage::builder::{refuse, with};
 use crate::stage::raw::Raw;
 use crate::value::arithmetic::integer_limits;
-use crate::value::compare::{PartialEq, PartialOrd};
+use crate::value::compare::PartialEq;
 use crate::{Array, Element, Int, Mbarrier, Number, Tile, Val, device, lit};
 use ptx_ir::{Op, Rank, Space};
 use std::marker::PhantomData;

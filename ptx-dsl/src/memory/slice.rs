@@ -11,7 +11,6 @@ use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::value::option::Option as Maybe;
 use crate::value::range::{RangeFrom, RangeTo};
-use crate::value::sequence::Sequence;
 use crate::{Carry, Element, Int, Val, device, lit};
 use ptx_ir::Type;
 use std::ptr::{self, NonNull};

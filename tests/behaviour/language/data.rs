@@ -36,13 +36,17 @@ agree! { structs_with_methods_and_operators:
             Complex { re: self.re * re - self.im * im, im: self.re * im + self.im * re }
         }
     }
+    impl std::ops::Mul<Complex> for f32 {
+        type Output = Complex;
+        fn mul(self, z: Complex) -> Complex { Complex::new(self * z.re, self * z.im) }
+    }
     struct Pair<T>(T, T);
     impl<T: Copy> Pair<T> { fn flip(self) -> Self { Pair(self.1, self.0) } }
     pub fn f(x: u32) -> u32 {
         let mut z = Complex::new(x as f32 / 64.0, 0.25) * Complex::I;
         for _ in 0..x % 4 { z = z * z; z.shrink(); }
         let moved = Complex { im: 2.0, ..z };
-        let mut pair = Pair(z, moved);
+        let mut pair = Pair(z, 0.5 * moved);
         if x % 2 == 0 { pair = pair.flip(); }
         let Pair(first, _) = pair;
         first.norm().to_bits() ^ (z == Complex::default()) as u32
