@@ -102,7 +102,8 @@ fn main() -> Result<(), Error> {
     println!("Transformed a {rows} x {columns} matrix on {}.\n", device.name());
     println!("The asynchronous instructions in its PTX:");
     let families = ["cp.async", "mbarrier.", "fence.proxy"];
-    for line in kernel.ptx().lines().filter(|line| families.iter().any(|name| line.contains(name))) {
+    for line in kernel.ptx().lines().filter(|line| families.iter().any(|name| line.contains(name)))
+    {
         println!("  {}", line.trim());
     }
     Ok(())

@@ -101,7 +101,8 @@ fn assemble(name: &str, ptx: &str) {
 #[ignore = "needs ptxas"]
 fn ptxas_assembles_every_snapshot() {
     for folder in ["examples/snapshots", "tests/snapshots"] {
-        let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+        let entries =
+            std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
         let paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
         assert!(!paths.is_empty());
         for path in paths {

@@ -34,8 +34,12 @@ pub fn expand(host: &ItemEnum) -> Result<TokenStream> {
     }
     let mut errors = Vec::new();
     let tag: Type = parse_quote!(::ptx_dsl::Val<u32>);
-    let mut fields =
-        vec![Field { member: parse_quote!(tag), written: parse_quote!(u32), staged: tag, comptime: false }];
+    let mut fields = vec![Field {
+        member: parse_quote!(tag),
+        written: parse_quote!(u32),
+        staged: tag,
+        comptime: false,
+    }];
     let mut variants = Vec::new();
     for (tag, variant) in (0..).zip(&host.variants) {
         let mut own = Vec::new();
@@ -43,7 +47,12 @@ pub fn expand(host: &ItemEnum) -> Result<TokenStream> {
             let payload = payload_field(&variant.ident, &member);
             let staged = Types::default().stage(&field.ty, &mut errors);
             own.push((member, payload.clone(), staged.clone()));
-            fields.push(Field { member: payload.into(), written: field.ty.clone(), staged, comptime: false });
+            fields.push(Field {
+                member: payload.into(),
+                written: field.ty.clone(),
+                staged,
+                comptime: false,
+            });
         }
         let is_default = crate::names::has_attribute(&variant.attrs, "default");
         variants.push(Variant { name: &variant.ident, tag, fields: own, is_default });
@@ -116,7 +125,8 @@ fn constructor(twin: &Ident, variant: &Variant<'_>) -> TokenStream {
 fn to_twin(name: &Ident, variants: &[Variant<'_>]) -> TokenStream {
     let twin = twin(name);
     let arms = variants.iter().map(|variant| {
-        let (case, tag, members, payload) = (variant.name, variant.tag, variant.members(), variant.payload());
+        let (case, tag, members, payload) =
+            (variant.name, variant.tag, variant.members(), variant.payload());
         quote! {
             #name::#case { #(#members: ref #payload),* } => #twin {
                 tag: ::ptx_dsl::__private::lit(#tag),

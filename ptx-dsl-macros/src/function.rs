@@ -22,7 +22,10 @@ pub fn stage(
     let mut errors = Vec::new();
     let types = outer.with_generics(&signature.generics);
     if let Some(token) = signature.constness.take() {
-        errors.push(Error::new(token.span, "a device function cannot be `const`: a plain `const fn` can be called through `host!`"));
+        errors.push(Error::new(
+            token.span,
+            "a device function cannot be `const`: a plain `const fn` can be called through `host!`",
+        ));
     }
     if let Some(token) = signature.asyncness.take() {
         errors.push(Error::new(token.span, "`async` is not available in device code"));
@@ -103,7 +106,8 @@ fn stage_parameter(
         let name = match &*typed.pat {
             Pat::Ident(pattern) if pattern.mutability.is_none() => pattern.ident.clone(),
             pattern => {
-                errors.push(Error::new(pattern.span(), "a comptime parameter is one immutable name"));
+                errors
+                    .push(Error::new(pattern.span(), "a comptime parameter is one immutable name"));
                 format_ident!("_comptime")
             }
         };

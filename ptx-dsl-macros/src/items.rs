@@ -55,7 +55,13 @@ fn expand_trait(mut item: ItemTrait) -> Result<TokenStream> {
             TraitItem::Fn(f) => {
                 take_attribute(&mut f.attrs, "device");
                 let (signature, block) = (&mut f.sig, f.default.as_mut());
-                refusals.extend(function::stage(&mut f.attrs, signature, block, &types, Role::Function));
+                refusals.extend(function::stage(
+                    &mut f.attrs,
+                    signature,
+                    block,
+                    &types,
+                    Role::Function,
+                ));
             }
             TraitItem::Type(associated) => {
                 types.visitor(&mut errors).visit_trait_item_type_mut(associated);
@@ -156,7 +162,9 @@ impl VisitMut for NameTwins {
 fn refuse_trait(path: &Path) -> Result<()> {
     let message = match last_two(path).1.to_string().as_str() {
         "Drop" => "device code has no destructors: write a method that takes `self`, and call it",
-        "Iterator" => "device code cannot implement `Iterator`: write `fn next(&mut self)` in a plain `#[device] impl`, and loop with `while let`",
+        "Iterator" => {
+            "device code cannot implement `Iterator`: write `fn next(&mut self)` in a plain `#[device] impl`, and loop with `while let`"
+        }
         _ => return Ok(()),
     };
     Err(Error::new(path.span(), message))

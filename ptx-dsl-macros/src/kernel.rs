@@ -55,7 +55,8 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let (generics, turbofish) = host_generics(&item.sig.generics, &mut to_staged);
     let where_clause = &generics.where_clause;
     let (mut comptime, mut launched, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, (input, staged)) in typed_inputs(&written).zip(typed_inputs(&item.sig)).enumerate() {
+    for (index, (input, staged)) in typed_inputs(&written).zip(typed_inputs(&item.sig)).enumerate()
+    {
         let name = parameter_name(input, index);
         if has_attribute(&input.attrs, "comptime") {
             let mut ty = (*staged.ty).clone();

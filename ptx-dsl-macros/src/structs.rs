@@ -38,9 +38,12 @@ pub fn expand(mut host: ItemStruct) -> Result<TokenStream> {
     let mut errors = Vec::new();
     let types = Types::default().with_generics(&host.generics);
     let mut fields = Vec::new();
-    for (member, field) in host.fields.members().collect::<Vec<_>>().into_iter().zip(&mut host.fields) {
+    for (member, field) in
+        host.fields.members().collect::<Vec<_>>().into_iter().zip(&mut host.fields)
+    {
         let comptime = take_attribute(&mut field.attrs, "comptime");
-        let keeps_host_type = comptime && !bare_name(&field.ty).is_some_and(crate::names::is_scalar);
+        let keeps_host_type =
+            comptime && !bare_name(&field.ty).is_some_and(crate::names::is_scalar);
         let staged =
             if keeps_host_type { field.ty.clone() } else { types.stage(&field.ty, &mut errors) };
         fields.push(Field { member, written: field.ty.clone(), staged, comptime });
@@ -53,11 +56,15 @@ pub fn expand(mut host: ItemStruct) -> Result<TokenStream> {
     combine(errors)?;
 
     let in_place = !host.generics.params.is_empty() || fields.is_empty();
-    let definition =
-        if in_place { define_in_place(&host, &mut staged, &fields) } else { define_twin(&host, &mut staged, &fields) };
+    let definition = if in_place {
+        define_in_place(&host, &mut staged, &fields)
+    } else {
+        define_twin(&host, &mut staged, &fields)
+    };
     let (name, generics) = (&staged.ident, &staged.generics);
     let carry = impl_carry(name, generics, &fields);
-    let equality = derives(&host.attrs, "PartialEq").then(|| impl_equality(name, generics, &fields));
+    let equality =
+        derives(&host.attrs, "PartialEq").then(|| impl_equality(name, generics, &fields));
     let element = impl_element(&host, &staged, &fields)?;
     let (visibility, host_name) = (&host.vis, &host.ident);
     let rewriter = if in_place { quote!(__same_struct) } else { quote!(__twin_struct) };
@@ -70,11 +77,13 @@ pub fn expand(mut host: ItemStruct) -> Result<TokenStream> {
 }
 
 fn define_in_place(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field]) -> TokenStream {
-    let same_tokens = |a: &Type, b: &Type| a.to_token_stream().to_string() == b.to_token_stream().to_string();
+    let same_tokens =
+        |a: &Type, b: &Type| a.to_token_stream().to_string() == b.to_token_stream().to_string();
     if !fields.iter().all(|field| same_tokens(&field.written, &field.staged)) {
         // Run-time values have no `PartialEq` that gives a host `bool`.
-        let kept = (arguments_of(&host.attrs, "derive").into_iter())
-            .filter(|derived| !derived.path().is_ident("PartialEq") && !derived.path().is_ident("Eq"));
+        let kept = (arguments_of(&host.attrs, "derive").into_iter()).filter(|derived| {
+            !derived.path().is_ident("PartialEq") && !derived.path().is_ident("Eq")
+        });
         take_attribute(&mut staged.attrs, "derive");
         staged.attrs.push(parse_quote!(#[derive(#(#kept),*)]));
     }
@@ -92,7 +101,9 @@ fn define_in_place(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field])
     let stage = if stages_arguments {
         generic.type_params_mut().for_each(|p| p.bounds.push(parse_quote!(::ptx_dsl::Stage)));
         let staged_arguments = generic.params.iter().map(|parameter| match parameter {
-            syn::GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(::ptx_dsl::Staged<#ident>),
+            syn::GenericParam::Type(syn::TypeParam { ident, .. }) => {
+                quote!(::ptx_dsl::Staged<#ident>)
+            }
             syn::GenericParam::Const(constant) => constant.ident.to_token_stream(),
             syn::GenericParam::Lifetime(lifetime) => lifetime.lifetime.to_token_stream(),
         });
@@ -199,7 +210,11 @@ pub fn impl_carry(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenS
     let constant = |field: &Field| bare_name(&field.written).is_some_and(crate::names::is_scalar);
     let saves = fields.iter().filter(|field| field.comptime).map(|field| {
         let member = &field.member;
-        if constant(field) { quote!(saved.fixed(self.#member);) } else { quote!(saved.host(&self.#member);) }
+        if constant(field) {
+            quote!(saved.fixed(self.#member);)
+        } else {
+            quote!(saved.host(&self.#member);)
+        }
     });
     let skips = comptime.iter().map(|_| quote!(restore.skip();));
     quote! {
@@ -251,7 +266,8 @@ fn impl_element(host: &ItemStruct, staged: &ItemStruct, fields: &[Field]) -> Res
     if find("C").or(find("transparent")).is_none() {
         return Ok(TokenStream::new());
     }
-    let align = find("align").map_or(Ok(quote!(1)), |meta| meta.require_list().map(|list| list.tokens.clone()))?;
+    let align = find("align")
+        .map_or(Ok(quote!(1)), |meta| meta.require_list().map(|list| list.tokens.clone()))?;
     let bound = quote!(::ptx_dsl::Element);
     let mut generics = bounded(&staged.generics, &fields.iter().collect::<Vec<_>>(), &bound);
     generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Copy));

@@ -64,7 +64,8 @@ impl Types {
         for name in data {
             // Next to the user's own bounds, or clippy finds them split over two places.
             let carry: TypeParamBound = parse_quote!(::ptx_dsl::Carry);
-            let inline = generics.type_params_mut().find(|p| p.ident == name && !p.bounds.is_empty());
+            let inline =
+                generics.type_params_mut().find(|p| p.ident == name && !p.bounds.is_empty());
             match inline {
                 Some(parameter) => parameter.bounds.push(carry),
                 None => generics.make_where_clause().predicates.push(parse_quote!(#name: #carry)),
@@ -94,7 +95,9 @@ fn bounds_of<'a>(
     inline.chain(
         predicates
             .filter_map(move |predicate| match predicate {
-                WherePredicate::Type(p) if bare_name(&p.bounded_ty) == Some(name) => Some(&p.bounds),
+                WherePredicate::Type(p) if bare_name(&p.bounded_ty) == Some(name) => {
+                    Some(&p.bounds)
+                }
                 _ => None,
             })
             .flatten(),

@@ -5,7 +5,7 @@ use crate::lower;
 use crate::stage::builder::{Builder, with};
 use crate::stage::frames::{Frames, Position, Source};
 use crate::{BuildError, Target};
-use std::fmt::{self, Write};
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -22,7 +22,12 @@ pub struct Kernel<P> {
 
 /// Makes the value that a `#[kernel]` function returns.
 #[track_caller]
-pub fn kernel<P>(name: &'static str, source: Source, options: Options, body: impl Fn() + Send + Sync + 'static) -> Kernel<P> {
+pub fn kernel<P>(
+    name: &'static str,
+    source: Source,
+    options: Options,
+    body: impl Fn() + Send + Sync + 'static,
+) -> Kernel<P> {
     let position = std::panic::Location::caller();
     Kernel { name, source, position, options, body: Arc::new(body), parameters: PhantomData }
 }
@@ -62,9 +67,8 @@ impl<P> Kernel<P> {
                 builder.verify_cells();
             });
         })?;
-        let entry = entry_name(self.name);
         let options = lower::Options {
-            entry: entry.clone(),
+            entry: self.name.into(),
             target,
             max_registers: self.options.max_registers.map(|count| count as u32),
             blocks_per_sm: self.options.blocks_per_sm.map(|count| count as u32),
@@ -72,7 +76,14 @@ impl<P> Kernel<P> {
         };
         let output = lower::compile(builder.function, &options);
         Ok(Compiled {
-            entry,
+            entry: output
+                .module
+                .functions
+                .iter()
+                .rfind(|f| f.kind == ptx_ir::FunctionKind::Entry)
+                .expect("a kernel has an entry")
+                .name
+                .clone(),
             ptx: output.module.print(locations),
             version: output.module.version,
             block: self.options.block_shape(),
@@ -83,18 +94,6 @@ impl<P> Kernel<P> {
             failure_traps: output.failure_traps,
         })
     }
-}
-
-/// PTX names are ASCII.
-fn entry_name(name: &str) -> String {
-    name.chars().fold(String::new(), |mut entry, letter| {
-        if letter.is_ascii() {
-            entry.push(letter);
-        } else {
-            write!(entry, "_u{:x}", u32::from(letter)).expect("a string accepts any text");
-        }
-        entry
-    })
 }
 
 impl<P> Clone for Kernel<P> {
@@ -110,7 +109,9 @@ impl<P> fmt::Debug for Kernel<P> {
 }
 
 /// The value of the option `block`.
-#[diagnostic::on_unimplemented(message = "a block's shape is a `usize`, or a tuple of two or three")]
+#[diagnostic::on_unimplemented(
+    message = "a block's shape is a `usize`, or a tuple of two or three"
+)]
 pub trait BlockShape {
     /// The extents along x, y and z.
     fn extents(self) -> [usize; 3];
@@ -180,19 +181,31 @@ impl Options {
 
     fn validate(&self, target: Target) -> Result<(), String> {
         let (limits, block) = (target.limits(), self.block);
-        let within = |value: usize, least: usize, most: u32| (least..=most as usize).contains(&value);
+        let within =
+            |value: usize, least: usize, most: u32| (least..=most as usize).contains(&value);
         if !block.iter().zip(limits.block).all(|(&extent, most)| within(extent, 1, most))
             || !within(block.iter().product(), 1, limits.threads_per_block)
         {
             let (threads, most) = (limits.threads_per_block, limits.block);
-            return Err(format!("a block has 1 to {threads} threads and at most {most:?} along x, y and z, not {block:?}"));
+            return Err(format!(
+                "a block has 1 to {threads} threads and at most {most:?} along x, y and z, not {block:?}"
+            ));
         }
-        if let Some(count) = self.max_registers.filter(|&count| !within(count, 24, limits.registers_per_thread)) {
-            return Err(format!("`max_registers` must be in 24..={}, not {count}", limits.registers_per_thread));
+        if let Some(count) =
+            self.max_registers.filter(|&count| !within(count, 24, limits.registers_per_thread))
+        {
+            return Err(format!(
+                "`max_registers` must be in 24..={}, not {count}",
+                limits.registers_per_thread
+            ));
         }
-        let most = limits.blocks_per_sm.min(limits.threads_per_sm / block.iter().product::<usize>() as u32);
+        let most = limits
+            .blocks_per_sm
+            .min(limits.threads_per_sm / block.iter().product::<usize>() as u32);
         match self.blocks_per_sm.filter(|&count| !within(count, 1, most)) {
-            Some(count) => Err(format!("an SM of {target} holds 1 to {most} of these blocks, not {count}")),
+            Some(count) => {
+                Err(format!("an SM of {target} holds 1 to {most} of these blocks, not {count}"))
+            }
             None => Ok(()),
         }
     }

@@ -23,6 +23,9 @@
 // The macros' expansions name this crate, and parts of it are written in device code.
 extern crate self as ptx_dsl;
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 pub mod abi;
 mod error;
 mod instruction;
@@ -33,9 +36,6 @@ mod lower;
 mod memory;
 mod opt;
 mod parameter;
-#[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
 mod ssa;
 mod stage;
 mod value;
@@ -76,8 +76,8 @@ pub mod staged {
 pub mod prelude {
     pub use crate::instruction::thread::*;
     pub use crate::{
-        Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap, Swizzle,
-        Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
+        Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap,
+        Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
     pub use half::{bf16, f16};

@@ -43,14 +43,23 @@ pub fn declare<P: Parameter>(name: &'static str) -> P {
 impl Builder {
     /// Adds a PTX parameter, and gives its address.
     fn add_parameter(&mut self, name: &str, scalar: Option<Type>, bytes: u64, align: u32) -> Raw {
-        let end = |end: u64, parameter: &ssa::Parameter| end.next_multiple_of(parameter.align.into()) + u64::from(parameter.bytes);
-        let total = self.function.parameters.iter().fold(0, end).next_multiple_of(align.into()) + bytes;
+        let end = |end: u64, parameter: &ssa::Parameter| {
+            end.next_multiple_of(parameter.align.into()) + u64::from(parameter.bytes)
+        };
+        let total =
+            self.function.parameters.iter().fold(0, end).next_multiple_of(align.into()) + bytes;
         let limit = self.target.limits().parameter_bytes;
         if bytes == 0 || total > limit.into() {
             self.refuse(format!("`{name}` takes {bytes} bytes, but a parameter needs at least 1, and all together may have {limit}: pass a slice"));
         }
-        self.function.parameters.push(ssa::Parameter { name: name.into(), scalar, bytes: bytes as u32, align });
-        let address = self.function.parameter_address(ParameterId(self.function.parameters.len() as u32 - 1));
+        self.function.parameters.push(ssa::Parameter {
+            name: name.into(),
+            scalar,
+            bytes: bytes as u32,
+            align,
+        });
+        let address =
+            self.function.parameter_address(ParameterId(self.function.parameters.len() as u32 - 1));
         let ty = if self.function.class(address) == Class::B64 { Type::U64 } else { Type::U32 };
         self.wrap(ty, address)
     }
@@ -61,13 +70,17 @@ impl<T: Element> Parameter for T {
     fn declare(name: &str) -> T {
         let shape = T::shape();
         let place = with(|builder| {
-            let scalar = shape.as_scalar().filter(|ty| ty.is_integer() || matches!(ty, Type::F32 | Type::F64));
+            let scalar = shape
+                .as_scalar()
+                .filter(|ty| ty.is_integer() || matches!(ty, Type::F32 | Type::F64));
             let address = builder.add_parameter(name, scalar, shape.bytes(), shape.align());
             Place::new(Space::Param, address, shape, 1, builder.memory.new_origin(true))
         });
         // SAFETY: it is a fresh cell.
         let value = read(unsafe { &*stand_in::<T>(place) });
-        with(|builder| builder.latest.take().into_iter().for_each(|latest| builder.function.name(latest, name)));
+        with(|builder| {
+            builder.latest.take().into_iter().for_each(|latest| builder.function.name(latest, name))
+        });
         value
     }
 }
@@ -89,8 +102,10 @@ fn length(name: &str) -> Val<usize> {
 fn buffer(name: &str, shape: Shape, align: u32, read_only: bool) -> Place {
     let generic = Val::<u64>::declare(&format!("{name}_address"));
     with(|builder| {
-        let address = builder.op(Op::Cvta { to: true, space: Space::Global }, Type::U64, &[generic.raw()]);
-        let place = Place::new(Space::Global, address, shape, align, builder.memory.new_origin(read_only));
+        let address =
+            builder.op(Op::Cvta { to: true, space: Space::Global }, Type::U64, &[generic.raw()]);
+        let place =
+            Place::new(Space::Global, address, shape, align, builder.memory.new_origin(read_only));
         let address = builder.value(address);
         builder.function.name(address, name);
         builder.function.assume_aligned(address, place.align);
@@ -117,12 +132,20 @@ impl<T: Element> Parameter for &mut Slice<T> {
     }
 }
 
-fn view<'a, T: Element, const RANK: usize>(name: &str, align: usize, read_only: bool) -> (&'a mut Slice<T>, Strided<RANK>) {
+fn view<'a, T: Element, const RANK: usize>(
+    name: &str,
+    align: usize,
+    read_only: bool,
+) -> (&'a mut Slice<T>, Strided<RANK>) {
     if RANK == 0 || !align.is_power_of_two() || align > 256 {
-        refuse(format!("view `{name}` needs at least one dimension, and an alignment that is a power of two up to 256"));
+        refuse(format!(
+            "view `{name}` needs at least one dimension, and an alignment that is a power of two up to 256"
+        ));
     }
     let place = buffer(name, T::shape(), align as u32, read_only);
-    let lengths = |what: &str| Array(std::array::from_fn(|dimension| length(&format!("{name}_{what}{dimension}"))));
+    let lengths = |what: &str| {
+        Array(std::array::from_fn(|dimension| length(&format!("{name}_{what}{dimension}"))))
+    };
     let layout = Strided { shape: lengths("extent"), strides: lengths("stride") };
     (Slice::handle(Some(Region { place, len: lit(usize::MAX).raw() })), layout)
 }
@@ -146,7 +169,8 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for ViewMut<'_
 fn tensor_map<T>(name: &str) -> Map<T> {
     let (address, parameter) = with(|builder| {
         let address = builder.add_parameter(name, None, 128, 64);
-        let generic = builder.op(Op::Cvta { to: false, space: Space::Param }, Type::U64, &[address]);
+        let generic =
+            builder.op(Op::Cvta { to: false, space: Space::Param }, Type::U64, &[address]);
         let value = builder.value(generic);
         builder.function.name(value, name);
         (generic, builder.parameters.len() - 1)

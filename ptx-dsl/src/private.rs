@@ -17,14 +17,18 @@ pub use crate::value::compare::{Matchable, PartialEq, PartialOrd};
 pub use crate::value::format::{Show, assert, assert_comparison, panic};
 pub use crate::value::number::{max, min};
 pub use crate::value::option::Option;
-pub use crate::value::range::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+pub use crate::value::range::{
+    Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
+};
 pub use crate::value::sequence::{HostItems, IntoSequence, Sequence};
 pub use crate::{Array, Carry, Slice, Staged, Val, lit};
 
 /// The traits whose methods device code calls.
 pub mod methods {
     pub use crate::stage::host::{EnterReferent as _, EnterUnchanged as _};
-    pub use crate::stage::mention::{AccessExclusive as _, AccessShared as _, ShowComparable as _, ShowRefused as _};
+    pub use crate::stage::mention::{
+        AccessExclusive as _, AccessShared as _, ShowComparable as _, ShowRefused as _,
+    };
     pub use crate::value::compare::Matchable as _;
     pub use crate::value::sequence::{IntoSequence as _, Sequence as _};
     pub use crate::{Float as _, Int as _, Number as _};

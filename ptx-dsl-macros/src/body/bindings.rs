@@ -242,7 +242,8 @@ impl Bindings {
         };
         let last = self.last_uses.get(used.binding).copied().flatten();
         let written_through = |other: &Use| {
-            other.binding == used.binding && matches!(other.access, Access::WriteInto | Access::Assign)
+            other.binding == used.binding
+                && matches!(other.access, Access::WriteInto | Access::Assign)
         };
         // An immutable binding that is written through is a reference, and using it moves nothing.
         let moved_at = last.filter(|&last| {
@@ -265,7 +266,8 @@ impl Mention {
         let (mut outer, inner) =
             if self.fields.len() <= other.fields.len() { (self, other) } else { (other, self) };
         let same_place = outer.fields.len() == inner.fields.len();
-        outer.form = outer.form.max(if same_place { inner.form } else { inner.form.min(Form::Through) });
+        outer.form =
+            outer.form.max(if same_place { inner.form } else { inner.form.min(Form::Through) });
         outer
     }
 
@@ -290,9 +292,8 @@ impl Mention {
                 quote_spanned!(span=> #access.__access().show(&mut #scope, #label);)
             }
         };
-        let release = (self.form != Form::Shared && next.is_some_and(moved_before)).then(
-            || quote_spanned!(span=> (&#name).__access().release(&mut #scope, #label);),
-        );
+        let release = (self.form != Form::Shared && next.is_some_and(moved_before))
+            .then(|| quote_spanned!(span=> (&#name).__access().release(&mut #scope, #label);));
         quote_spanned!(span=> #shown #release)
     }
 }

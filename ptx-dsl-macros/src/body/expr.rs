@@ -20,9 +20,30 @@ use syn::{
 
 /// Methods that do not change their receiver. If one of the user's does, the build says so.
 const READING_METHODS: [&str; 24] = [
-    "len", "is_empty", "iter", "get", "first", "last", "chunks", "chunks_exact", "windows", "abs",
-    "min", "max", "clamp", "sqrt", "exp", "mul_add", "wrapping_add", "wrapping_sub",
-    "wrapping_mul", "is_some", "is_none", "to_bits", "clone", "contains",
+    "len",
+    "is_empty",
+    "iter",
+    "get",
+    "first",
+    "last",
+    "chunks",
+    "chunks_exact",
+    "windows",
+    "abs",
+    "min",
+    "max",
+    "clamp",
+    "sqrt",
+    "exp",
+    "mul_add",
+    "wrapping_add",
+    "wrapping_sub",
+    "wrapping_mul",
+    "is_some",
+    "is_none",
+    "to_bits",
+    "clone",
+    "contains",
 ];
 
 /// Whether the expression is a number as written, which rustc must see whole to type it.
@@ -67,10 +88,17 @@ impl Stager<'_> {
             return self.read(expr, access);
         }
         match expr {
-            Expr::Path(path) if variable(expr).is_none_or(|name| self.bindings.holds(name).is_none()) => self.item_path(path),
+            Expr::Path(path)
+                if variable(expr).is_none_or(|name| self.bindings.holds(name).is_none()) =>
+            {
+                self.item_path(path)
+            }
             Expr::Path(_) => self.place(expr, access),
             Expr::Lit(literal) if matches!(literal.lit, Lit::Str(_)) => literal.to_token_stream(),
-            Expr::Lit(_) => self.refuse(expr, "device code has numbers, bytes and `bool`: write `b'a'` for a character"),
+            Expr::Lit(_) => self.refuse(
+                expr,
+                "device code has numbers, bytes and `bool`: write `b'a'` for a character",
+            ),
             Expr::Array(array) => {
                 let (span, elements) = (array.bracket_token.span.join(), self.values(&array.elems));
                 quote_spanned!(span=> ::ptx_dsl::__private::Array([#(#elements),*]))
@@ -97,7 +125,9 @@ impl Stager<'_> {
             Expr::Struct(literal) => self.struct_literal(literal),
             Expr::Closure(closure) => self.closure(closure),
             Expr::Macro(call) => self.macro_call(&call.mac),
-            Expr::Const(block) => quote_spanned!(block.const_token.span=> (&::ptx_dsl::__private::Host(&#block)).__enter()),
+            Expr::Const(block) => {
+                quote_spanned!(block.const_token.span=> (&::ptx_dsl::__private::Host(&#block)).__enter())
+            }
             _ => self.control_flow(expr),
         }
     }
@@ -114,9 +144,13 @@ impl Stager<'_> {
             }
             Expr::If(branch) => self.if_expr(branch, !diverges(expr)),
             Expr::Match(choice) => self.match_expr(choice, !diverges(expr)),
-            Expr::Loop(endless) => self.endless_loop(endless.loop_token.span, endless.label.as_ref(), &endless.body),
+            Expr::Loop(endless) => {
+                self.endless_loop(endless.loop_token.span, endless.label.as_ref(), &endless.body)
+            }
             Expr::While(syn::ExprWhile { attrs, label, while_token, cond, body }) => {
-                if let Some(attribute) = attrs.iter().find(|attribute| attribute.path().is_ident("unroll")) {
+                if let Some(attribute) =
+                    attrs.iter().find(|attribute| attribute.path().is_ident("unroll"))
+                {
                     return self.refuse(attribute, "only a `for` loop can be unrolled");
                 }
                 let span = while_token.span;
@@ -128,11 +162,16 @@ impl Stager<'_> {
             Expr::Continue(exit) => self.continue_expr(exit),
             Expr::Return(exit) => self.return_expr(exit),
             Expr::Try(syn::ExprTry { expr, question_token, .. }) => {
-                let (span, name) = (question_token.span, self.temporary("value", question_token.span));
+                let (span, name) =
+                    (question_token.span, self.temporary("value", question_token.span));
                 self.value(&parse_quote_spanned!(span=> match #expr { Some(#name) => #name, None => return None }))
             }
-            Expr::Async(_) | Expr::Await(_) => self.refuse(expr, "`async` is not available in device code"),
-            Expr::RawAddr(_) => self.refuse(expr, "raw pointers are not available in device code: use a reference"),
+            Expr::Async(_) | Expr::Await(_) => {
+                self.refuse(expr, "`async` is not available in device code")
+            }
+            Expr::RawAddr(_) => {
+                self.refuse(expr, "raw pointers are not available in device code: use a reference")
+            }
             _ => self.refuse(expr, "this expression is not available in device code"),
         }
     }
@@ -171,7 +210,8 @@ impl Stager<'_> {
                 return quote!(#left #operator #right);
             }
         };
-        let (comparison, method, right) = (Ident::new(comparison, span), Ident::new(method, span), right(self));
+        let (comparison, method, right) =
+            (Ident::new(comparison, span), Ident::new(method, span), right(self));
         quote_spanned!(span=> #support::#comparison::#method(&#left, &#right))
     }
 
@@ -193,7 +233,8 @@ impl Stager<'_> {
 
     /// The path of a function, with the standard library's replaced by their staged forms.
     fn item_path(&mut self, written: &ExprPath) -> TokenStream {
-        self.errors.extend(written.path.segments.iter().find_map(|segment| refusal(&segment.ident)));
+        self.errors
+            .extend(written.path.segments.iter().find_map(|segment| refusal(&segment.ident)));
         let mut staged = written.clone();
         let mut visitor = self.types.visitor(&mut self.errors);
         visitor.visit_path_mut(&mut staged.path);
@@ -230,10 +271,15 @@ impl Stager<'_> {
                 if let Some(name) = local {
                     self.bindings.record(name, Vec::new(), Access::Read, false);
                     name.to_token_stream()
-                } else if let Some((owner, variant)) = split_variant(&path.path).filter(|(owner, _)| !owner.is_ident("Option")) {
-                    let (owner, constructor) = (self.types.on_host(&owner), variant_constructor(variant, &[]));
+                } else if let Some((owner, variant)) =
+                    split_variant(&path.path).filter(|(owner, _)| !owner.is_ident("Option"))
+                {
+                    let (owner, constructor) =
+                        (self.types.on_host(&owner), variant_constructor(variant, &[]));
                     quote!(#owner::#constructor)
-                } else if starts_uppercase(last_two(&path.path).1) && !["Ok", "Err"].iter().any(|name| path.path.is_ident(name)) {
+                } else if starts_uppercase(last_two(&path.path).1)
+                    && !["Ok", "Err"].iter().any(|name| path.path.is_ident(name))
+                {
                     let (indices, fields) = ((0..).map(syn::Index::from), self.values(&call.args));
                     let indices: Vec<_> = indices.take(fields.len()).collect();
                     return self.of_struct(&path.path, &quote!(#(#indices: #fields),*));
@@ -256,13 +302,18 @@ impl Stager<'_> {
     fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
         let ExprMethodCall { receiver, method, turbofish, args, paren_token, .. } = call;
         if ["collect", "to_vec", "to_string", "to_owned"].iter().any(|name| method == name) {
-            return self.refuse(method, "a kernel has no heap: write into an array or a slice with a `for` loop");
+            return self.refuse(
+                method,
+                "a kernel has no heap: write into an array or a slice with a `for` loop",
+            );
         }
         let reads = READING_METHODS.iter().any(|name| method == name);
         let receiver = self.place(receiver, if reads { Access::Share } else { Access::Method });
         let mut turbofish = turbofish.clone();
         if let Some(arguments) = &mut turbofish {
-            self.types.visitor(&mut self.errors).visit_angle_bracketed_generic_arguments_mut(arguments);
+            self.types
+                .visitor(&mut self.errors)
+                .visit_angle_bracketed_generic_arguments_mut(arguments);
         }
         let arguments = self.values(args);
         quote_spanned!(paren_token.span.join()=> #receiver.#method #turbofish(#(#arguments),*))
@@ -271,7 +322,8 @@ impl Stager<'_> {
     /// A literal or pattern of the struct that `path` names, with the given fields.
     pub(super) fn of_struct(&mut self, path: &Path, fields: &TokenStream) -> TokenStream {
         let span = last_two(path).1.span();
-        if path.is_ident("Self") || path.segments.iter().any(|segment| !segment.arguments.is_none()) {
+        if path.is_ident("Self") || path.segments.iter().any(|segment| !segment.arguments.is_none())
+        {
             let mut path = path.clone();
             self.types.visitor(&mut self.errors).visit_path_mut(&mut path);
             return quote_spanned!(span=> #path { #fields });
@@ -292,12 +344,15 @@ impl Stager<'_> {
             let fields = quote!(#(#fields,)* #(..#rest)*);
             return self.of_struct(&literal.path, &fields);
         };
-        let names: Vec<Ident> = members.iter().map(|member| quote::format_ident!("{}", *member)).collect();
-        let temporaries: Vec<Ident> = names.iter().map(|name| self.temporary("field", name.span())).collect();
+        let names: Vec<Ident> =
+            members.iter().map(|member| quote::format_ident!("{}", *member)).collect();
+        let temporaries: Vec<Ident> =
+            names.iter().map(|name| self.temporary("field", name.span())).collect();
         let mut sorted: Vec<_> = names.iter().zip(&temporaries).collect();
         sorted.sort();
         let (names, arguments): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
-        let (owner, constructor) = (self.types.on_host(&owner), variant_constructor(variant, &names));
+        let (owner, constructor) =
+            (self.types.on_host(&owner), variant_constructor(variant, &names));
         quote!({ #(let #temporaries = #values;)* #owner::#constructor(#(#arguments),*) })
     }
 }

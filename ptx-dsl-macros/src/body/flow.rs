@@ -6,7 +6,9 @@ use crate::function::source;
 use crate::names::{has_attribute, support};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Block, Expr, ExprClosure, ExprForLoop, Ident, Label, Lifetime, Pat, ReturnType, Stmt, Type};
+use syn::{
+    Block, Expr, ExprClosure, ExprForLoop, Ident, Label, Lifetime, Pat, ReturnType, Stmt, Type,
+};
 
 /// Somewhere that `break`, `continue` or `return` can go.
 pub struct Target {
@@ -65,13 +67,15 @@ impl Stager<'_> {
         entered: Option<&TokenStream>,
         body: impl FnOnce(&mut Self) -> TokenStream,
     ) -> TokenStream {
-        let label = Lifetime::new(&format!("'{}", self.temporary("segment", span)), Span::mixed_site());
+        let label =
+            Lifetime::new(&format!("'{}", self.temporary("segment", span)), Span::mixed_site());
         self.segments.push(label.clone());
         let opened = self.bindings.open_block();
         let body = body(self);
         self.bindings.close_block(opened);
         self.segments.pop();
-        let skip = entered.map(|entered| quote!(if !#entered { break #label ::core::option::Option::None; }));
+        let skip = entered
+            .map(|entered| quote!(if !#entered { break #label ::core::option::Option::None; }));
         quote!(#label: { #skip ::core::option::Option::Some({ #body }) })
     }
 
@@ -151,7 +155,8 @@ impl Stager<'_> {
         let rest = self.segment(span, None, rest);
         let end = self.bindings.mark();
         let mentions = self.bindings.mentions_since(start, false);
-        let (before, after) = (show(&mentions, &scope, start, Some(end)), show(&mentions, &scope, end, None));
+        let (before, after) =
+            (show(&mentions, &scope, start, Some(end)), show(&mentions, &scope, end, None));
         let (support, result) = (support(span), self.value_or_abandon(&quote!(#value)));
         quote_spanned! {span=>
             let mut #scope = #support::Rest::begin();
@@ -164,7 +169,11 @@ impl Stager<'_> {
     }
 
     /// Stages `body` as the inside of a target, and says whether anything leaves it early.
-    fn within(&mut self, target: Target, body: impl FnOnce(&mut Self) -> TokenStream) -> (TokenStream, bool) {
+    fn within(
+        &mut self,
+        target: Target,
+        body: impl FnOnce(&mut Self) -> TokenStream,
+    ) -> (TokenStream, bool) {
         let (index, exits, span) = (self.targets.len(), self.exits.len(), target.scope.span());
         self.targets.push(target);
         let body = self.segment(span, None, body);
@@ -175,7 +184,14 @@ impl Stager<'_> {
     }
 
     /// The statements that run a segment and join the exits from it, all but the last call.
-    fn join(&mut self, scope: &Ident, span: Span, start: Mark, segment: &TokenStream, ty: Option<&Type>) -> TokenStream {
+    fn join(
+        &mut self,
+        scope: &Ident,
+        span: Span,
+        start: Mark,
+        segment: &TokenStream,
+        ty: Option<&Type>,
+    ) -> TokenStream {
         let mentions = self.bindings.mentions_since(start, false);
         let after = show(&mentions, scope, self.bindings.mark(), None);
         let (support, value) = (support(span), self.temporary("value", span));
@@ -197,7 +213,8 @@ impl Stager<'_> {
         let (scope, start) = (self.temporary("block", span), self.bindings.mark());
         let target = Target::new(TargetKind::Block, Some(label), &scope);
         let (segment, _) = self.within(target, body);
-        let (join, conclusion) = (self.join(&scope, span, start, &segment, None), self.conclude(&scope, span, true));
+        let (join, conclusion) =
+            (self.join(&scope, span, start, &segment, None), self.conclude(&scope, span, true));
         quote!({ #join #conclusion })
     }
 
@@ -208,7 +225,8 @@ impl Stager<'_> {
         result: Option<&Type>,
         body: impl FnOnce(&mut Self) -> TokenStream,
     ) -> TokenStream {
-        let (scope, start, stops) = (self.temporary("function", span), self.bindings.mark(), self.stops);
+        let (scope, start, stops) =
+            (self.temporary("function", span), self.bindings.mark(), self.stops);
         let target = Target::new(TargetKind::Return(role), None, &scope);
         let (segment, returns) = self.within(target, body);
         let support = support(span);
@@ -259,7 +277,12 @@ impl Stager<'_> {
         }
     }
 
-    pub(super) fn endless_loop(&mut self, span: Span, label: Option<&Label>, body: &Block) -> TokenStream {
+    pub(super) fn endless_loop(
+        &mut self,
+        span: Span,
+        label: Option<&Label>,
+        body: &Block,
+    ) -> TokenStream {
         let support = support(span);
         let sequence = quote_spanned!(span=> #support::Loop::endless());
         self.repeat(span, label, &sequence, true, |stager, _| stager.block(body))
@@ -278,7 +301,13 @@ impl Stager<'_> {
                     Expr::Reference(reference) => reference.mutability.is_some(),
                     _ => false,
                 };
-            let holds = if counts { Holds::Plain } else if lends { Holds::MutableReference } else { Holds::Unknown };
+            let holds = if counts {
+                Holds::Plain
+            } else if lends {
+                Holds::MutableReference
+            } else {
+                Holds::Unknown
+            };
             (self.value(&each.expr), holds)
         };
         let sequence = quote_spanned!(span=> #support::Loop::over(#sequence, #unroll));
@@ -344,7 +373,9 @@ impl Stager<'_> {
         let span = exit.return_token.span;
         let value = exit.expr.as_ref().map_or(quote!(()), |value| self.value(value));
         match self.exit_to(|target| matches!(target.kind, TargetKind::Return(_))) {
-            Some((TargetKind::Return(Role::Function), scope)) => self.leave_with(span, &scope, &value),
+            Some((TargetKind::Return(Role::Function), scope)) => {
+                self.leave_with(span, &scope, &value)
+            }
             _ => {
                 let (support, abandon) = (support(span), self.abandon_segment());
                 quote_spanned!(span=> { let () = #value; #support::end_thread(); #abandon })
@@ -375,7 +406,9 @@ impl Stager<'_> {
             ReturnType::Type(_, ty) => Some(self.ty(ty)),
             ReturnType::Default => None,
         };
-        let body = self.function_body(span, Role::Function, result.as_ref(), |stager| stager.value(&closure.body));
+        let body = self.function_body(span, Role::Function, result.as_ref(), |stager| {
+            stager.value(&closure.body)
+        });
         self.bindings.closures -= 1;
         self.bindings.repeats -= 1;
         self.bindings.close_block(opened);

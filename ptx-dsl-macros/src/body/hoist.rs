@@ -15,7 +15,9 @@ fn may_exit(expr: &Expr) -> bool {
     impl Visit<'_> for Finder {
         fn visit_expr(&mut self, expr: &Expr) {
             match expr {
-                Expr::Try(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => self.0 = true,
+                Expr::Try(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => {
+                    self.0 = true
+                }
                 Expr::Closure(_) => {}
                 _ => visit::visit_expr(self, expr),
             }
@@ -32,8 +34,12 @@ fn operands<'a>(expr: &'a mut Expr, found: &mut Vec<&'a mut Expr>) {
         Expr::Array(array) => found.extend(&mut array.elems),
         Expr::Tuple(tuple) => found.extend(&mut tuple.elems),
         Expr::Call(call) => found.extend(&mut call.args),
-        Expr::Struct(literal) => found.extend(literal.fields.iter_mut().map(|field| &mut field.expr)),
-        Expr::Range(range) => found.extend(range.start.iter_mut().chain(&mut range.end).map(Box::as_mut)),
+        Expr::Struct(literal) => {
+            found.extend(literal.fields.iter_mut().map(|field| &mut field.expr))
+        }
+        Expr::Range(range) => {
+            found.extend(range.start.iter_mut().chain(&mut range.end).map(Box::as_mut))
+        }
         Expr::MethodCall(call) => {
             place_operands(&mut call.receiver, found);
             found.extend(&mut call.args);
@@ -95,14 +101,16 @@ impl Stager<'_> {
         let mut found = Vec::new();
         operands(&mut rest, &mut found);
         let last = found.iter().rposition(|operand| may_exit(operand))?;
-        let words: Vec<_> = found[..=last].iter().map(|operand| identifiers(operand.to_token_stream())).collect();
+        let words: Vec<_> =
+            found[..=last].iter().map(|operand| identifiers(operand.to_token_stream())).collect();
         let mut statements: Vec<Stmt> = Vec::new();
         for (index, operand) in found.into_iter().enumerate().take(last + 1) {
             // Binding a variable anew would move it, so it stays unless a later operand names it.
             let stays = match ungroup(operand) {
                 Expr::Lit(_) | Expr::Closure(_) => true,
-                Expr::Path(_) => root_variable(operand)
-                    .is_none_or(|name| !words[index + 1..].iter().any(|words| words.contains(name))),
+                Expr::Path(_) => root_variable(operand).is_none_or(|name| {
+                    !words[index + 1..].iter().any(|words| words.contains(name))
+                }),
                 _ => self.is_host(operand),
             };
             if !stays {

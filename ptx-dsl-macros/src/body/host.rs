@@ -25,9 +25,17 @@ impl Stager<'_> {
             Expr::Macro(call) => last_two(&call.mac.path).1 == "host",
             // A derived `Default` is the host type's.
             Expr::Call(call) => match ungroup(&call.func) {
-                Expr::Path(path) if path.qself.is_none() && path.path.segments.iter().all(|segment| segment.arguments.is_none()) => {
+                Expr::Path(path)
+                    if path.qself.is_none()
+                        && path.path.segments.iter().all(|segment| segment.arguments.is_none()) =>
+                {
                     let (owner, name) = last_two(&path.path);
-                    let is_concrete = |owner: &Ident| !self.types.is_parameter(owner) && owner != "Self" && owner != "Default" && owner != "Option";
+                    let is_concrete = |owner: &Ident| {
+                        !self.types.is_parameter(owner)
+                            && owner != "Self"
+                            && owner != "Default"
+                            && owner != "Option"
+                    };
                     name == "default" && owner.is_some_and(is_concrete)
                 }
                 _ => false,
@@ -106,14 +114,21 @@ impl Stager<'_> {
     pub(super) fn host_pattern(&mut self, pattern: &Pat) -> TokenStream {
         for (name, mutable) in bound_names(pattern) {
             if mutable {
-                self.refuse(&name, "a comptime variable cannot be `mut`: compute it in one expression");
+                self.refuse(
+                    &name,
+                    "a comptime variable cannot be `mut`: compute it in one expression",
+                );
             }
             self.bindings.declare(&name, false, Holds::Comptime);
         }
         pattern.to_token_stream()
     }
 
-    pub(super) fn comptime_local(&mut self, local: &Local, attributes: &[Attribute]) -> TokenStream {
+    pub(super) fn comptime_local(
+        &mut self,
+        local: &Local,
+        attributes: &[Attribute],
+    ) -> TokenStream {
         let Some(init) = local.init.as_ref().filter(|init| init.diverge.is_none()) else {
             return self.refuse(&local.pat, "write `#[comptime] let name = value;`");
         };

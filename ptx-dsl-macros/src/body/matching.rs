@@ -9,7 +9,10 @@ use crate::types::Types;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Arm, BinOp, Expr, ExprIf, ExprMatch, Ident, Lifetime, Lit, Pat, parse_quote, parse_quote_spanned};
+use syn::{
+    Arm, BinOp, Expr, ExprIf, ExprMatch, Ident, Lifetime, Lit, Pat, parse_quote,
+    parse_quote_spanned,
+};
 
 /// The operands of a chain of `&&`.
 fn conjuncts(condition: &Expr) -> Vec<&Expr> {
@@ -43,7 +46,13 @@ impl Stager<'_> {
             return self.value(&parse_quote_spanned!(span=> #label: { #nested #otherwise }));
         }
         let condition = self.operand(&branch.cond);
-        self.branch(span, &condition, has_value, |stager| stager.block(then), |stager| stager.value(otherwise))
+        self.branch(
+            span,
+            &condition,
+            has_value,
+            |stager| stager.block(then),
+            |stager| stager.value(otherwise),
+        )
     }
 
     /// A place that holds the scrutinee, and if that is a new variable, its name and value.
@@ -57,13 +66,20 @@ impl Stager<'_> {
         (parse_quote!(#name), Some((name, value)))
     }
 
-    pub(super) fn let_else(&mut self, pattern: &Pat, value: &Expr, otherwise: &Expr) -> TokenStream {
-        let (pattern, span) = (if let Pat::Type(typed) = pattern { &typed.pat } else { pattern }, otherwise.span());
+    pub(super) fn let_else(
+        &mut self,
+        pattern: &Pat,
+        value: &Expr,
+        otherwise: &Expr,
+    ) -> TokenStream {
+        let (pattern, span) =
+            (if let Pat::Type(typed) = pattern { &typed.pat } else { pattern }, otherwise.span());
         let (scrutinee, temporary) = self.scrutinee(value);
         let temporary = temporary.map(|(name, value)| quote!(let #name = #value;));
         let place = self.place(&scrutinee, Access::Read);
         let matches = self.test(pattern, &place).unwrap_or(quote!(::ptx_dsl::__private::lit(true)));
-        let exit = self.branch(span, &matches, true, |_| quote!(), |stager| stager.value(otherwise));
+        let exit =
+            self.branch(span, &matches, true, |_| quote!(), |stager| stager.value(otherwise));
         let binding = self.bind_matched(pattern, &scrutinee);
         quote!(#temporary #exit; #binding)
     }
@@ -72,21 +88,37 @@ impl Stager<'_> {
         self.match_arms(choice.match_token.span, &choice.expr, &choice.arms, has_value)
     }
 
-    fn match_arms(&mut self, span: Span, scrutinee: &Expr, arms: &[Arm], has_value: bool) -> TokenStream {
+    fn match_arms(
+        &mut self,
+        span: Span,
+        scrutinee: &Expr,
+        arms: &[Arm],
+        has_value: bool,
+    ) -> TokenStream {
         if self.is_host(scrutinee) && arms.iter().all(|arm| arm.guard.is_none()) {
             return self.host_match(scrutinee, arms);
         }
         let (scrutinee, temporary) = self.scrutinee(scrutinee);
         let place = self.place(&scrutinee, Access::Read);
         let mut tests: Vec<_> = arms.iter().map(|arm| self.test(&arm.pat, &place)).collect();
-        let has_default = arms.iter().zip(&tests).any(|(arm, test)| arm.guard.is_none() && test.is_none());
+        let has_default =
+            arms.iter().zip(&tests).any(|(arm, test)| arm.guard.is_none() && test.is_none());
         let proof = if has_default { None } else { exhaustiveness_proof(arms, self.types, span) };
-        if proof.is_some() && let Some(last) = arms.iter().rposition(|arm| arm.guard.is_none()) {
+        if proof.is_some()
+            && let Some(last) = arms.iter().rposition(|arm| arm.guard.is_none())
+        {
             tests[last] = None;
         }
         // All tests come first, since an arm may move out of the scrutinee.
-        let names: Vec<_> = tests.iter().map(|test| test.as_ref().map(|_| self.temporary("matches", span))).collect();
-        let evaluated = names.iter().flatten().zip(tests.iter().flatten()).map(|(name, test)| quote!(let #name = #test;));
+        let names: Vec<_> = tests
+            .iter()
+            .map(|test| test.as_ref().map(|_| self.temporary("matches", span)))
+            .collect();
+        let evaluated = names
+            .iter()
+            .flatten()
+            .zip(tests.iter().flatten())
+            .map(|(name, test)| quote!(let #name = #test;));
         let evaluated: TokenStream = evaluated.collect();
         let arms: Vec<_> = arms.iter().zip(&names).collect();
         let chain = self.chain(span, &scrutinee, &arms, has_value);
@@ -96,33 +128,51 @@ impl Stager<'_> {
         }
     }
 
-    fn chain(&mut self, span: Span, scrutinee: &Expr, arms: &[(&Arm, &Option<Ident>)], has_value: bool) -> TokenStream {
+    fn chain(
+        &mut self,
+        span: Span,
+        scrutinee: &Expr,
+        arms: &[(&Arm, &Option<Ident>)],
+        has_value: bool,
+    ) -> TokenStream {
         let Some(((arm, test), rest)) = arms.split_first() else {
-            return self.value(&parse_quote_spanned!(span=> panic!("no arm of the `match` matches")));
+            return self
+                .value(&parse_quote_spanned!(span=> panic!("no arm of the `match` matches")));
         };
         let body = |stager: &mut Self| {
             let opened = stager.bindings.open_block();
-            let (binding, value) = (stager.bind_matched(&arm.pat, scrutinee), stager.value(&arm.body));
+            let (binding, value) =
+                (stager.bind_matched(&arm.pat, scrutinee), stager.value(&arm.body));
             stager.bindings.close_block(opened);
-            if arm.guard.is_some() { quote!(({ #[allow(unused_variables)] { #binding #value } })) } else { quote!({ #binding #value }) }
+            if arm.guard.is_some() {
+                quote!(({ #[allow(unused_variables)] { #binding #value } }))
+            } else {
+                quote!({ #binding #value })
+            }
         };
         let mut condition = test.as_ref().map(ToTokens::to_token_stream);
         if let Some((_, guard)) = &arm.guard {
             let exits = self.exits.len();
             let matches = condition.unwrap_or(quote!(::ptx_dsl::__private::lit(true)));
             let guarded = |stager: &mut Self| {
-                let (binding, guard) = (stager.bind_matched(&arm.pat, scrutinee), stager.operand(guard));
+                let (binding, guard) =
+                    (stager.bind_matched(&arm.pat, scrutinee), stager.operand(guard));
                 quote!(#[allow(unused_variables, unused_mut)] { #binding #guard })
             };
-            condition = Some(self.branch(span, &matches, true, guarded, |_| quote!(::ptx_dsl::__private::lit(false))));
+            condition = Some(self.branch(span, &matches, true, guarded, |_| {
+                quote!(::ptx_dsl::__private::lit(false))
+            }));
             if self.exits.len() > exits {
                 self.refuse(guard, "a guard cannot `return`, `break` or use `?` in device code: do that before the `match`");
             }
         }
         match condition {
             Some(condition) => {
-                let has_value = has_value && !arms.iter().all(|(arm, _)| super::flow::diverges(&arm.body));
-                self.branch(arm.fat_arrow_token.spans[0], &condition, has_value, body, |stager| stager.chain(span, scrutinee, rest, has_value))
+                let has_value =
+                    has_value && !arms.iter().all(|(arm, _)| super::flow::diverges(&arm.body));
+                self.branch(arm.fat_arrow_token.spans[0], &condition, has_value, body, |stager| {
+                    stager.chain(span, scrutinee, rest, has_value)
+                })
             }
             None => body(self),
         }
@@ -143,9 +193,11 @@ impl Stager<'_> {
 /// Dead code in which rustc checks the patterns against the host type, if they imply one.
 /// Without that proof, falling past the last arm is a run-time failure.
 fn exhaustiveness_proof(arms: &[Arm], types: &Types, span: Span) -> Option<TokenStream> {
-    let patterns: Vec<&Pat> = arms.iter().filter(|arm| arm.guard.is_none()).map(|arm| &arm.pat).collect();
+    let patterns: Vec<&Pat> =
+        arms.iter().filter(|arm| arm.guard.is_none()).map(|arm| &arm.pat).collect();
     let ty = implied_type(&patterns, types)?;
-    let patterns: Option<Vec<_>> = patterns.iter().map(|pattern| skeleton(pattern, types)).collect();
+    let patterns: Option<Vec<_>> =
+        patterns.iter().map(|pattern| skeleton(pattern, types)).collect();
     let (patterns, value) = (patterns?, Ident::new("value", span.resolved_at(Span::mixed_site())));
     Some(quote_spanned! {span=>
         #[allow(clippy::all, clippy::pedantic)]
@@ -169,11 +221,16 @@ fn is_wildcard(pattern: &Pat) -> bool {
 }
 
 fn implied_type(patterns: &[&Pat], types: &Types) -> Option<TokenStream> {
-    let cases: Vec<&Pat> = patterns.iter().flat_map(|pattern| alternatives(pattern)).filter(|case| !is_wildcard(case)).collect();
+    let cases: Vec<&Pat> = patterns
+        .iter()
+        .flat_map(|pattern| alternatives(pattern))
+        .filter(|case| !is_wildcard(case))
+        .collect();
     let Some(first) = cases.first() else { return Some(quote!(())) };
     let column = |index: usize| {
         let fields = cases.iter().filter_map(|case| match case {
-            Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) => elems.get(index),
+            Pat::Tuple(syn::PatTuple { elems, .. })
+            | Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) => elems.get(index),
             _ => None,
         });
         implied_type(&fields.collect::<Vec<_>>(), types)
@@ -190,7 +247,9 @@ fn implied_type(patterns: &[&Pat], types: &Types) -> Option<TokenStream> {
                 return column(0).map(|payload| quote!(::core::option::Option<#payload>));
             }
             let has_range = cases.iter().any(|case| matches!(case, Pat::Range(_)));
-            split_variant(&path).filter(|_| !has_range).map(|(owner, _)| types.on_host(&owner).to_token_stream())
+            split_variant(&path)
+                .filter(|_| !has_range)
+                .map(|(owner, _)| types.on_host(&owner).to_token_stream())
         }
     }
 }
@@ -206,14 +265,16 @@ fn skeleton(pattern: &Pat, types: &Types) -> Option<TokenStream> {
         }
         if let Some(constructor) = constructor(case) {
             let members = constructor.fields.iter().map(|(member, _)| member);
-            let fields: Option<Vec<_>> = constructor.fields.iter().map(|(_, field)| skeleton(field, types)).collect();
+            let fields: Option<Vec<_>> =
+                constructor.fields.iter().map(|(_, field)| skeleton(field, types)).collect();
             let (path, fields) = (types.on_host(constructor.path), fields?);
             return Some(quote!(#path { #(#members: #fields,)* .. }));
         }
         match case {
             Pat::Lit(_) | Pat::Range(_) => Some(case.to_token_stream()),
             Pat::Tuple(tuple) => {
-                let elements: Option<Vec<_>> = tuple.elems.iter().map(|element| skeleton(element, types)).collect();
+                let elements: Option<Vec<_>> =
+                    tuple.elems.iter().map(|element| skeleton(element, types)).collect();
                 elements.map(|elements| quote!((#(#elements,)*)))
             }
             _ => None,

@@ -175,7 +175,10 @@ impl<'a> Stager<'a> {
 
     fn local(&mut self, local: &Local) -> TokenStream {
         if has_attribute(&local.attrs, "cfg") {
-            return self.refuse(&local.attrs[0], "`#[cfg]` is not available inside device code: use `if cfg!(..)`");
+            return self.refuse(
+                &local.attrs[0],
+                "`#[cfg]` is not available inside device code: use `if cfg!(..)`",
+            );
         }
         let mut attributes = local.attrs.clone();
         if take_attribute(&mut attributes, "comptime") {
@@ -196,10 +199,12 @@ impl<'a> Stager<'a> {
             Some(holds) => holds,
         };
         let value = self.value(&init.expr);
-        let computed = !matches!(ungroup(&init.expr), Expr::Path(_) | Expr::Lit(_) | Expr::Closure(_));
+        let computed =
+            !matches!(ungroup(&init.expr), Expr::Path(_) | Expr::Lit(_) | Expr::Closure(_));
         let naming = match pattern {
             Pat::Ident(binding) if computed => {
-                let (name, support) = (binding.ident.unraw().to_string(), support(Span::call_site()));
+                let (name, support) =
+                    (binding.ident.unraw().to_string(), support(Span::call_site()));
                 Some(quote!(#support::name_latest(#name);))
             }
             _ => None,

@@ -1,9 +1,9 @@
 //! Splits a pattern into a run-time test and an irrefutable pattern that binds its variables.
 
+use super::Stager;
 use super::bindings::Holds;
 use super::host::bound_names;
 use super::place::variable;
-use super::Stager;
 use crate::names::{
     is_option_variant, payload_field, split_variant, starts_uppercase, support, variant_test,
 };
@@ -21,11 +21,14 @@ pub struct Constructor<'a> {
     has_rest: bool,
 }
 
-fn positional<'a>(elements: impl IntoIterator<Item = &'a Pat>) -> (Vec<(Member, &'a Pat)>, bool, bool) {
+fn positional<'a>(
+    elements: impl IntoIterator<Item = &'a Pat>,
+) -> (Vec<(Member, &'a Pat)>, bool, bool) {
     let elements: Vec<&Pat> = elements.into_iter().collect();
     let rest = elements.iter().position(|element| matches!(element, Pat::Rest(_)));
     let known = elements.iter().take(rest.unwrap_or(usize::MAX));
-    let fields = known.enumerate().map(|(index, element)| (Member::from(index), *element)).collect();
+    let fields =
+        known.enumerate().map(|(index, element)| (Member::from(index), *element)).collect();
     (fields, rest.is_some_and(|rest| rest + 1 < elements.len()), rest.is_some())
 }
 
@@ -36,8 +39,14 @@ pub fn constructor(pattern: &Pat) -> Option<Constructor<'_>> {
             Some(Constructor { path: &tuple.path, fields, has_gap, has_rest })
         }
         Pat::Struct(record) => {
-            let fields = record.fields.iter().map(|field| (field.member.clone(), &*field.pat)).collect();
-            Some(Constructor { path: &record.path, fields, has_gap: false, has_rest: record.rest.is_some() })
+            let fields =
+                record.fields.iter().map(|field| (field.member.clone(), &*field.pat)).collect();
+            Some(Constructor {
+                path: &record.path,
+                fields,
+                has_gap: false,
+                has_rest: record.rest.is_some(),
+            })
         }
         _ => None,
     }
@@ -47,7 +56,9 @@ pub fn constructor(pattern: &Pat) -> Option<Constructor<'_>> {
 pub fn constant_path(pattern: &Pat) -> Option<Path> {
     match pattern {
         Pat::Path(path) => Some(path.path.clone()),
-        Pat::Ident(binding) if starts_uppercase(&binding.ident) => Some(binding.ident.clone().into()),
+        Pat::Ident(binding) if starts_uppercase(&binding.ident) => {
+            Some(binding.ident.clone().into())
+        }
         _ => None,
     }
 }
@@ -89,13 +100,18 @@ impl Stager<'_> {
         }
         match pattern {
             Pat::Ident(binding) => self.test(&binding.subpat.as_ref()?.1, place),
-            Pat::Paren(syn::PatParen { pat, .. }) | Pat::Reference(syn::PatReference { pat, .. }) => self.test(pat, place),
+            Pat::Paren(syn::PatParen { pat, .. })
+            | Pat::Reference(syn::PatReference { pat, .. }) => self.test(pat, place),
             Pat::Lit(literal) => {
                 let constant = self.value(&Expr::Lit(literal.clone()));
                 Some(quote_spanned!(span=> #place.__is(&#constant)))
             }
             Pat::Range(range) => {
-                let upper = if matches!(range.limits, RangeLimits::Closed(_)) { quote!(__at_most) } else { quote!(__below) };
+                let upper = if matches!(range.limits, RangeLimits::Closed(_)) {
+                    quote!(__at_most)
+                } else {
+                    quote!(__below)
+                };
                 let bounds = [(quote!(__at_least), &range.start), (upper, &range.end)];
                 let tests: Vec<_> = (bounds.into_iter())
                     .filter_map(|(method, bound)| {
@@ -106,20 +122,31 @@ impl Stager<'_> {
                 all_of(tests)
             }
             Pat::Or(or) => {
-                let tests: Option<Vec<_>> = or.cases.iter().map(|case| self.test(case, place)).collect();
+                let tests: Option<Vec<_>> =
+                    or.cases.iter().map(|case| self.test(case, place)).collect();
                 tests.map(|tests| quote!((#(#tests)|*)))
             }
             Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => {
                 let (fields, ..) = positional(elems);
                 for late in elems.iter().skip(fields.len()) {
                     if self.test(late, place).is_some() {
-                        self.refuse(late, "a pattern after `..` can only bind: write `_` for each element");
+                        self.refuse(
+                            late,
+                            "a pattern after `..` can only bind: write `_` for each element",
+                        );
                     }
                 }
                 let tests: Vec<_> = (fields.iter())
                     .filter_map(|(index, element)| {
                         let is_array = matches!(pattern, Pat::Slice(_));
-                        self.test(element, &if is_array { quote!(#place.0[#index]) } else { quote!(#place.#index) })
+                        self.test(
+                            element,
+                            &if is_array {
+                                quote!(#place.0[#index])
+                            } else {
+                                quote!(#place.#index)
+                            },
+                        )
                     })
                     .collect();
                 all_of(tests)
@@ -140,13 +167,15 @@ impl Stager<'_> {
         }
         let support = support(span);
         match pattern {
-            Pat::Ident(binding) if binding.by_ref.is_some() => {
-                self.refuse(binding, "`ref` is not available in device code: match on `&value` or `&mut value` instead")
-            }
+            Pat::Ident(binding) if binding.by_ref.is_some() => self.refuse(
+                binding,
+                "`ref` is not available in device code: match on `&value` or `&mut value` instead",
+            ),
             Pat::Ident(syn::PatIdent { mutability, ident, subpat, .. }) => match subpat {
-                Some((_, inner)) if matches!(**inner, Pat::Rest(_)) => {
-                    self.refuse(pattern, "`name @ ..` is not available in device code: take a sub-slice")
-                }
+                Some((_, inner)) if matches!(**inner, Pat::Rest(_)) => self.refuse(
+                    pattern,
+                    "`name @ ..` is not available in device code: take a sub-slice",
+                ),
                 Some((_, inner)) if !bound_names(inner).is_empty() => {
                     let inner = self.binder(inner, later);
                     quote!(#mutability #ident @ #inner)
@@ -154,30 +183,40 @@ impl Stager<'_> {
                 _ => quote!(#mutability #ident),
             },
             Pat::Reference(reference) => {
-                let (name, mut inner_later) = (self.temporary("reference", span), TokenStream::new());
+                let (name, mut inner_later) =
+                    (self.temporary("reference", span), TokenStream::new());
                 let inner = self.binder(&reference.pat, &mut inner_later);
-                later.extend(quote_spanned!(span=> let #inner = #support::read(&*#name); #inner_later));
+                later.extend(
+                    quote_spanned!(span=> let #inner = #support::read(&*#name); #inner_later),
+                );
                 name.to_token_stream()
             }
             Pat::Paren(paren) => self.binder(&paren.pat, later),
             Pat::Tuple(tuple) => {
-                let elements: Vec<_> = tuple.elems.iter().map(|element| self.binder(element, later)).collect();
+                let elements: Vec<_> =
+                    tuple.elems.iter().map(|element| self.binder(element, later)).collect();
                 quote_spanned!(span=> (#(#elements,)*))
             }
             Pat::Slice(array) => {
-                let elements: Vec<_> = array.elems.iter().map(|element| self.binder(element, later)).collect();
+                let elements: Vec<_> =
+                    array.elems.iter().map(|element| self.binder(element, later)).collect();
                 quote_spanned!(span=> #support::Array([#(#elements),*]))
             }
-            Pat::Or(_) if !bound_names(pattern).is_empty() => {
-                self.refuse(pattern, "alternatives that bind variables must be at the top of a `match` arm")
-            }
+            Pat::Or(_) if !bound_names(pattern).is_empty() => self.refuse(
+                pattern,
+                "alternatives that bind variables must be at the top of a `match` arm",
+            ),
             Pat::Wild(_) | Pat::Lit(_) | Pat::Range(_) | Pat::Or(_) => quote!(_),
             Pat::Rest(_) => quote!(..),
             _ => self.refuse(pattern, "this pattern is not available in device code"),
         }
     }
 
-    fn constructor_binder(&mut self, constructor: &Constructor<'_>, later: &mut TokenStream) -> TokenStream {
+    fn constructor_binder(
+        &mut self,
+        constructor: &Constructor<'_>,
+        later: &mut TokenStream,
+    ) -> TokenStream {
         let Constructor { path, fields, has_gap, has_rest } = constructor;
         if *has_gap {
             return self.refuse(path, "`..` must come last here: write `_` for each field");
@@ -212,7 +251,13 @@ impl Stager<'_> {
 
     /// Statements that bind the pattern's variables to the parts of `value`, whether or not it
     /// matches. `holds` is about a pattern that is one name.
-    pub(super) fn bind(&mut self, pattern: &Pat, ty: Option<&Type>, value: &TokenStream, holds: Holds) -> TokenStream {
+    pub(super) fn bind(
+        &mut self,
+        pattern: &Pat,
+        ty: Option<&Type>,
+        value: &TokenStream,
+        holds: Holds,
+    ) -> TokenStream {
         let mut later = TokenStream::new();
         let binder = self.binder(pattern, &mut later);
         let holds = if matches!(pattern, Pat::Ident(_)) { holds } else { Holds::Unknown };
@@ -223,9 +268,18 @@ impl Stager<'_> {
         quote!(let #binder #annotation = #value; #later)
     }
 
-    pub(super) fn bind_irrefutable(&mut self, pattern: &Pat, ty: Option<&Type>, value: &TokenStream, holds: Holds) -> TokenStream {
+    pub(super) fn bind_irrefutable(
+        &mut self,
+        pattern: &Pat,
+        ty: Option<&Type>,
+        value: &TokenStream,
+        holds: Holds,
+    ) -> TokenStream {
         if self.test(pattern, value).is_some() {
-            self.refuse(pattern, "this pattern may not match: use `if let`, `let .. else` or `match`");
+            self.refuse(
+                pattern,
+                "this pattern may not match: use `if let`, `let .. else` or `match`",
+            );
         }
         self.bind(pattern, ty, value, holds)
     }
@@ -238,13 +292,20 @@ impl Stager<'_> {
         }
         let Pat::Or(or) = pattern else {
             let whole = matches!(pattern, Pat::Ident(_)) && variable(scrutinee).is_none();
-            let value = if whole { self.value(scrutinee) } else { self.place(scrutinee, super::bindings::Access::Pass) };
+            let value = if whole {
+                self.value(scrutinee)
+            } else {
+                self.place(scrutinee, super::bindings::Access::Pass)
+            };
             return self.bind(pattern, None, &value, Holds::Unknown);
         };
         let (cases, plain) = (or.cases.iter(), names.iter().map(|(name, _)| name));
         let bound = quote!((#(#plain,)*));
-        let declared = names.iter().map(|(name, mutable)| if *mutable { quote!(mut #name) } else { quote!(#name) });
-        let chosen = self.value(&parse_quote!(match #scrutinee { #(#cases => #bound,)* _ => unreachable!() }));
+        let declared = names
+            .iter()
+            .map(|(name, mutable)| if *mutable { quote!(mut #name) } else { quote!(#name) });
+        let chosen = self
+            .value(&parse_quote!(match #scrutinee { #(#cases => #bound,)* _ => unreachable!() }));
         self.bind(&parse_quote!((#(#declared,)*)), None, &chosen, Holds::Unknown)
     }
 }

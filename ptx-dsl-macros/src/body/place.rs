@@ -71,11 +71,18 @@ impl Stager<'_> {
         match ungroup(expr) {
             Expr::Field(field) => {
                 fields.push(field.member.clone());
-                let (base, member) = (self.place_in(&field.base, access, fields, direct, early), &field.member);
+                let (base, member) =
+                    (self.place_in(&field.base, access, fields, direct, early), &field.member);
                 quote_spanned!(field.dot_token.span=> #base.#member)
             }
             Expr::Index(index) => {
-                let base = self.place_in(&index.expr, inward, &mut Vec::new(), false, early.as_deref_mut());
+                let base = self.place_in(
+                    &index.expr,
+                    inward,
+                    &mut Vec::new(),
+                    false,
+                    early.as_deref_mut(),
+                );
                 let span = index.bracket_token.span.join();
                 let mut operand = self.operand(&index.index);
                 if let Some(early) = early {
@@ -107,7 +114,11 @@ impl Stager<'_> {
     /// `y[y.len() - 1]`, indexing borrows `y` before the operand is evaluated.
     fn place_to_write(&mut self, expr: &Expr) -> (TokenStream, TokenStream) {
         fn indices<'a>(expr: &'a Expr, found: &mut Vec<&'a Expr>) {
-            found.extend(if let Expr::Index(index) = ungroup(expr) { Some(&*index.index) } else { None });
+            found.extend(if let Expr::Index(index) = ungroup(expr) {
+                Some(&*index.index)
+            } else {
+                None
+            });
             if let Some(base) = base_of(expr) {
                 indices(base, found);
             }
@@ -118,7 +129,13 @@ impl Stager<'_> {
             operands.iter().any(|operand| identifiers(operand.to_token_stream()).contains(root))
         });
         let mut early = TokenStream::new();
-        let place = self.place_in(expr, Access::Assign, &mut Vec::new(), true, conflicts.then_some(&mut early));
+        let place = self.place_in(
+            expr,
+            Access::Assign,
+            &mut Vec::new(),
+            true,
+            conflicts.then_some(&mut early),
+        );
         (early, place)
     }
 
@@ -146,7 +163,11 @@ impl Stager<'_> {
             return quote_spanned!(span=> &#place);
         }
         let (early, place) = self.place_to_write(&reference.expr);
-        if early.is_empty() { quote_spanned!(span=> &mut #place) } else { quote_spanned!(span=> ({ #early &mut #place })) }
+        if early.is_empty() {
+            quote_spanned!(span=> &mut #place)
+        } else {
+            quote_spanned!(span=> ({ #early &mut #place }))
+        }
     }
 
     pub(super) fn assign(&mut self, assignment: &syn::ExprAssign) -> TokenStream {
@@ -154,12 +175,19 @@ impl Stager<'_> {
         self.assign_to(&assignment.left, &value, assignment.eq_token.span)
     }
 
-    fn assign_to(&mut self, target: &Expr, value: &TokenStream, span: proc_macro2::Span) -> TokenStream {
+    fn assign_to(
+        &mut self,
+        target: &Expr,
+        value: &TokenStream,
+        span: proc_macro2::Span,
+    ) -> TokenStream {
         let support = support(span);
         match ungroup(target) {
             Expr::Infer(_) => quote!({ let _ = #value; }),
-            Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
-                let parts: Vec<Ident> = elems.iter().map(|_| self.temporary("part", span)).collect();
+            Expr::Tuple(syn::ExprTuple { elems, .. })
+            | Expr::Array(syn::ExprArray { elems, .. }) => {
+                let parts: Vec<Ident> =
+                    elems.iter().map(|_| self.temporary("part", span)).collect();
                 let assignments: Vec<_> = (elems.iter().zip(&parts))
                     .map(|(target, part)| self.assign_to(target, &quote!(#part), span))
                     .collect();
@@ -174,10 +202,14 @@ impl Stager<'_> {
                 quote_spanned!(span=> #place = #value)
             }
             _ if base_of(target).is_some() => {
-                let (name, (early, place)) = (self.temporary("value", span), self.place_to_write(target));
+                let (name, (early, place)) =
+                    (self.temporary("value", span), self.place_to_write(target));
                 quote_spanned!(span=> { let #name = #value; #early #support::assign(&mut #place, #name); })
             }
-            _ => self.refuse(target, "assign to a variable, field, element, `*reference`, tuple or array"),
+            _ => self.refuse(
+                target,
+                "assign to a variable, field, element, `*reference`, tuple or array",
+            ),
         }
     }
 
@@ -191,8 +223,12 @@ impl Stager<'_> {
         let (early, place) = self.place_to_write(&binary.left);
         let root = root_variable(&binary.left);
         let mut written_left = self.bindings.written_since(middle).into_iter();
-        if let Some(name) = written_left.find(|name| Some(name) != root && written_right.contains(name)) {
-            let message = format!("both sides may change `{name}`, and their order depends on the type: put the right side in a `let` first");
+        if let Some(name) =
+            written_left.find(|name| Some(name) != root && written_right.contains(name))
+        {
+            let message = format!(
+                "both sides may change `{name}`, and their order depends on the type: put the right side in a `let` first"
+            );
             return self.refuse(binary, &message);
         }
         let name = self.temporary("value", span);
@@ -204,7 +240,15 @@ pub fn is_compound_assignment(operator: BinOp) -> bool {
     use BinOp::*;
     matches!(
         operator,
-        AddAssign(_) | SubAssign(_) | MulAssign(_) | DivAssign(_) | RemAssign(_) | BitXorAssign(_)
-            | BitAndAssign(_) | BitOrAssign(_) | ShlAssign(_) | ShrAssign(_)
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | BitXorAssign(_)
+            | BitAndAssign(_)
+            | BitOrAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
     )
 }

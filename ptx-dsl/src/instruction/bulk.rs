@@ -20,7 +20,9 @@ fn operands<T: Element>(destination: (Space, &Slice<T>), source: (Space, &Slice<
     // One side is in shared memory, so the size fits.
     let shared = if destination.0 == Space::Shared { destination.1 } else { source.1 };
     let bytes: Val<u32> = shared.size_in_bytes().cast();
-    (bytes & lit(15)).eq(&lit(0)).ensure("a bulk copy moves a multiple of 16 bytes, not {}", &[bytes.raw()]);
+    (bytes & lit(15))
+        .eq(&lit(0))
+        .ensure("a bulk copy moves a multiple of 16 bytes, not {}", &[bytes.raw()]);
     with(|builder| {
         builder.check_alignment(&mut to.place, 16, None, "the destination of a bulk copy");
         builder.check_alignment(&mut from.place, 16, None, "the source of a bulk copy");

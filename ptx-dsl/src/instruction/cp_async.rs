@@ -53,21 +53,27 @@ pub fn copy_or_zero<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, s
 fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero_fill: bool) {
     let (bytes, element) = (size.bytes(), T::shape().bytes() as usize);
     if !bytes.is_multiple_of(element) {
-        refuse(format!("a copy of {bytes} bytes is not a whole number of elements of {element} bytes"));
+        refuse(format!(
+            "a copy of {bytes} bytes is not a whole number of elements of {element} bytes"
+        ));
     }
     let count = lit(bytes / element);
     let check_length = |slice: &Slice<T>, role: &str| {
-        let template = format!("the {role} of `cp.async` needs {} elements, but has {{}}", bytes / element);
+        let template =
+            format!("the {role} of `cp.async` needs {} elements, but has {{}}", bytes / element);
         slice.len().ge(&count).ensure(&template, &[slice.len().raw()]);
     };
-    let Region { place: mut to, .. } = region_in(Space::Shared, destination, "the destination of `cp.async`");
-    let Region { place: mut from, .. } = region_in(Space::Global, source, "the source of `cp.async`");
+    let Region { place: mut to, .. } =
+        region_in(Space::Shared, destination, "the destination of `cp.async`");
+    let Region { place: mut from, .. } =
+        region_in(Space::Global, source, "the source of `cp.async`");
     crate::stage::frames::note_position();
     check_length(destination, "destination");
     if !zero_fill {
         check_length(source, "source");
     }
-    let read = zero_fill.then(|| source.len().min(count).cast::<Val<u32>>().wrapping_mul(lit(element as u32)));
+    let read = zero_fill
+        .then(|| source.len().min(count).cast::<Val<u32>>().wrapping_mul(lit(element as u32)));
     let reads_nothing = read.map(|read| read.eq(&lit(0)).raw());
     let (to, from) = with(|builder| {
         builder.check_alignment(&mut to, bytes as u32, None, "the destination of `cp.async`");
@@ -76,7 +82,8 @@ fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero
     });
     // The hardware wants an aligned address even when it reads nothing there.
     let from = if zero_fill { from & lit(!(bytes as u64 - 1)) } else { from };
-    let args: Vec<Raw> = [to, from.raw(), Raw::u32(bytes as u32)].into_iter().chain(read.map(Val::raw)).collect();
+    let args: Vec<Raw> =
+        [to, from.raw(), Raw::u32(bytes as u32)].into_iter().chain(read.map(Val::raw)).collect();
     let cache = if size == Size::Cg16 { Cache::Cg } else { Cache::Ca };
     with(|builder| builder.effect(Op::CpAsync { cache, hint: false, prefetch: None }, &args));
 }
@@ -106,12 +113,22 @@ pub fn wait_all() {
 /// PTX: `cp.async.mbarrier.arrive`.
 #[track_caller]
 pub fn arrive(barrier: Mbarrier) {
-    with(|builder| builder.effect(Op::CpAsyncMbarrierArrive { noinc: false, space: Space::Shared }, &[barrier.address()]));
+    with(|builder| {
+        builder.effect(
+            Op::CpAsyncMbarrierArrive { noinc: false, space: Space::Shared },
+            &[barrier.address()],
+        )
+    });
 }
 
 /// Arrives when this thread's earlier copies have landed, as one of the arrivals that `init`
 /// counts. It does not release the thread's ordinary stores. PTX: `cp.async.mbarrier.arrive.noinc`.
 #[track_caller]
 pub fn arrive_noinc(barrier: Mbarrier) {
-    with(|builder| builder.effect(Op::CpAsyncMbarrierArrive { noinc: true, space: Space::Shared }, &[barrier.address()]));
+    with(|builder| {
+        builder.effect(
+            Op::CpAsyncMbarrierArrive { noinc: true, space: Space::Shared },
+            &[barrier.address()],
+        )
+    });
 }

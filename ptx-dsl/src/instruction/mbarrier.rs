@@ -123,13 +123,17 @@ impl Mbarrier {
     #[track_caller]
     pub fn init(self, arrivals: Val<usize>) {
         let arrivals = checked_count(arrivals, 1, "an mbarrier's count of arrivals");
-        with(|builder| builder.effect(Op::MbarrierInit { space: Space::Shared }, &[self.address(), arrivals]));
+        with(|builder| {
+            builder.effect(Op::MbarrierInit { space: Space::Shared }, &[self.address(), arrivals])
+        });
     }
 
     /// Ends it, which must come before another `init`. PTX: `mbarrier.inval`.
     #[track_caller]
     pub fn invalidate(self) {
-        with(|builder| builder.effect(Op::MbarrierInval { space: Space::Shared }, &[self.address()]));
+        with(|builder| {
+            builder.effect(Op::MbarrierInval { space: Space::Shared }, &[self.address()])
+        });
     }
 
     #[track_caller]
@@ -147,14 +151,29 @@ impl Mbarrier {
     /// Arrives `count` times (sm_90). PTX: `mbarrier.arrive` with a count.
     #[track_caller]
     pub fn arrive_many(self, count: Val<usize>) -> Token {
-        with(|builder| builder.require(&"`mbarrier.arrive` with a count", Target::Sm90, "call `arrive` once for each"));
-        self.arrival(Op::mbarrier_arrive(false), Some(checked_count(count, 1, "a count of arrivals")))
+        with(|builder| {
+            builder.require(
+                &"`mbarrier.arrive` with a count",
+                Target::Sm90,
+                "call `arrive` once for each",
+            )
+        });
+        self.arrival(
+            Op::mbarrier_arrive(false),
+            Some(checked_count(count, 1, "a count of arrivals")),
+        )
     }
 
     /// Arrives, and is no longer waited for in later phases. PTX: `mbarrier.arrive_drop`.
     #[track_caller]
     pub fn arrive_and_drop(self) -> Token {
-        let op = Op::MbarrierArriveDrop { expect_tx: false, no_complete: false, semantics: None, scope: None, space: Space::Shared };
+        let op = Op::MbarrierArriveDrop {
+            expect_tx: false,
+            no_complete: false,
+            semantics: None,
+            scope: None,
+            space: Space::Shared,
+        };
         self.arrival(op, None)
     }
 
@@ -162,7 +181,10 @@ impl Mbarrier {
     /// PTX: `mbarrier.arrive.expect_tx`.
     #[track_caller]
     pub fn arrive_expect_tx(self, bytes: Val<usize>) -> Token {
-        self.arrival(Op::mbarrier_arrive(true), Some(checked_count(bytes, 0, "the bytes that an mbarrier expects")))
+        self.arrival(
+            Op::mbarrier_arrive(true),
+            Some(checked_count(bytes, 0, "the bytes that an mbarrier expects")),
+        )
     }
 
     /// Like [`arrive_expect_tx`](Self::arrive_expect_tx), but does not arrive (sm_90).
@@ -241,7 +263,8 @@ fn spin_until(done: impl Fn() -> bool) {
          missing, which the simulator can name; or raise the kernel's `watchdog_ms`"
     );
     if !done() {
-        let deadline = nanoseconds().wrapping_add(host!(milliseconds.saturating_mul(1_000_000).min(u64::MAX / 2)));
+        let deadline = nanoseconds()
+            .wrapping_add(host!(milliseconds.saturating_mul(1_000_000).min(u64::MAX / 2)));
         while !done() {
             if nanoseconds() > deadline {
                 panic!("{}", message);

@@ -52,7 +52,9 @@ positions! {
 /// This thread's index in its block, counting through all three dimensions, x fastest.
 #[track_caller]
 pub fn thread_rank() -> Val<usize> {
-    let inner = |rank: Val<u32>, axis| rank.wrapping_mul(special(Special::Ntid(axis))).wrapping_add(special(Special::Tid(axis)));
+    let inner = |rank: Val<u32>, axis| {
+        rank.wrapping_mul(special(Special::Ntid(axis))).wrapping_add(special(Special::Tid(axis)))
+    };
     [Axis::Y, Axis::X].into_iter().fold(special(Special::Tid(Axis::Z)), inner).cast()
 }
 
@@ -96,5 +98,7 @@ pub fn elect_one() -> Val<bool> {
     if !target().includes(Target::Sm90) {
         return lane_index().eq(&lit(0));
     }
-    Val::from_raw(with(|builder| builder.emit(Op::Elect, &[ALL_LANES], &[Type::U32, Type::Pred], None)[1]))
+    Val::from_raw(with(|builder| {
+        builder.emit(Op::Elect, &[ALL_LANES], &[Type::U32, Type::Pred], None)[1]
+    }))
 }

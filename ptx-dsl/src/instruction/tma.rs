@@ -35,14 +35,21 @@ pub struct Map<T> {
 impl<T: Element> Map<T> {
     /// The map's address and the coordinates, innermost first. Notes which tile the map must be for.
     #[track_caller]
-    fn operand<I: Int, const RANK: usize>(&self, tile: &Tile<T, RANK>, coordinates: Array<I, RANK>, least: i32) -> Vec<Raw> {
+    fn operand<I: Int, const RANK: usize>(
+        &self,
+        tile: &Tile<T, RANK>,
+        coordinates: Array<I, RANK>,
+        least: i32,
+    ) -> Vec<Raw> {
         let (parameter, info) = (self.parameter.constant(), tile.info());
-        with(|builder| match builder.parameters[parameter].tile.replace(info.clone()) {
+        with(|builder| {
+            match builder.parameters[parameter].tile.replace(info.clone()) {
             Some(other) if other != info => builder.refuse(format!(
                 "a tensor map is for one layout of tile, but `{}` is used with {other:?} and with {info:?}",
                 builder.parameters[parameter].name
             )),
             _ => {}
+        }
         });
         let mut operand = vec![self.address.raw()];
         for &coordinate in coordinates.0.iter().rev() {
@@ -59,7 +66,9 @@ impl<T: Element> Map<T> {
             operand.push(coordinate.cast::<Val<i32>>().raw());
         }
         let (inner, per_chunk) = (coordinates.0[RANK - 1], 16 / T::shape().bytes() as u32);
-        let rule = format!("the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of {per_chunk}");
+        let rule = format!(
+            "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of {per_chunk}"
+        );
         require((inner.cast::<Val<u32>>() & lit(per_chunk - 1)).eq(&lit(0)), &rule, inner);
         operand
     }
@@ -85,9 +94,24 @@ fn rank<const RANK: usize>() -> Rank {
 ///
 /// PTX: `cp.async.bulk.tensor.Nd.shared::cluster.global.mbarrier::complete_tx::bytes`.
 #[track_caller]
-pub fn load<T: Element, const RANK: usize>(tile: &mut Tile<T, RANK>, map: &LoadMap<T, RANK>, coordinates: Array<impl Int, RANK>, barrier: Mbarrier) {
-    let args = [&[tile.place().base], &map.0.operand(tile, coordinates, i32::MIN)[..], &[barrier.address()]].concat();
-    let op = Op::TensorLoad { rank: rank::<RANK>(), space: Space::SharedCluster, multicast: false, hint: false };
+pub fn load<T: Element, const RANK: usize>(
+    tile: &mut Tile<T, RANK>,
+    map: &LoadMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+    barrier: Mbarrier,
+) {
+    let args = [
+        &[tile.place().base],
+        &map.0.operand(tile, coordinates, i32::MIN)[..],
+        &[barrier.address()],
+    ]
+    .concat();
+    let op = Op::TensorLoad {
+        rank: rank::<RANK>(),
+        space: Space::SharedCluster,
+        multicast: false,
+        hint: false,
+    };
     with(|builder| builder.effect(op, &args));
 }
 
@@ -97,7 +121,11 @@ pub fn load<T: Element, const RANK: usize>(tile: &mut Tile<T, RANK>, map: &LoadM
 ///
 /// PTX: `cp.async.bulk.tensor.Nd.global.shared::cta.bulk_group`.
 #[track_caller]
-pub fn store<T: Element, const RANK: usize>(map: &StoreMap<T, RANK>, coordinates: Array<impl Int, RANK>, tile: &Tile<T, RANK>) {
+pub fn store<T: Element, const RANK: usize>(
+    map: &StoreMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+    tile: &Tile<T, RANK>,
+) {
     let args = [&map.0.operand(tile, coordinates, 0)[..], &[tile.place().base]].concat();
     with(|builder| builder.effect(Op::TensorStore { rank: rank::<RANK>(), hint: false }, &args));
 }

@@ -19,7 +19,9 @@ impl Run {
             (Type::F16 | Type::Bf16, 1) => (Type::B16, 1),
             (Type::B8, 1) => (Type::U8, 1),
             (Type::F16x2 | Type::Bf16x2, count) => (Type::B32, count),
-            (ty, count) if count > 1 && ty.bytes() < 4 => (Type::U32, count * ty.bytes() as usize / 4),
+            (ty, count) if count > 1 && ty.bytes() < 4 => {
+                (Type::U32, count * ty.bytes() as usize / 4)
+            }
             other => other,
         }
     }
@@ -43,11 +45,15 @@ fn runs(place: &Place, leaves: Range<usize>) -> Vec<Run> {
     while let Some(&(offset, ty)) = rest.first() {
         let size = ty.bytes() as usize;
         let follows = |(index, &(at, other)): (usize, &(u64, Type))| {
-            at == offset + (index * size) as u64 && other.bytes() == ty.bytes() && class_of(other) == class_of(ty)
+            at == offset + (index * size) as u64
+                && other.bytes() == ty.bytes()
+                && class_of(other) == class_of(ty)
         };
         let fits = |&bytes: &usize| {
             bytes <= common_alignment(place.align, offset) as usize
-                && rest.get(..bytes / size).is_some_and(|run| run.len() > 1 && run.iter().enumerate().all(follows))
+                && rest
+                    .get(..bytes / size)
+                    .is_some_and(|run| run.len() > 1 && run.iter().enumerate().all(follows))
         };
         let count = [16, 8, 4].into_iter().find(fits).map_or(1, |bytes| bytes / size);
         runs.push(Run { offset, types: rest[..count].iter().map(|&(_, ty)| ty).collect() });
@@ -68,7 +74,9 @@ impl Builder {
             let address = self.address(place, run.offset);
             if run.is_packed() {
                 let words = self.emit(op, &[address], &vec![ty; count], None);
-                for (word, types) in words.into_iter().zip(run.types.chunks(run.types.len() / count)) {
+                for (word, types) in
+                    words.into_iter().zip(run.types.chunks(run.types.len() / count))
+                {
                     loaded.extend(self.unpack(word, types));
                 }
             } else {
@@ -122,7 +130,11 @@ impl Builder {
         }
         let bits = parts[0].ty.bits();
         (1..).zip(&parts[1..]).fold(parts[0], |word, (index, &part)| {
-            self.op(Op::Bfi { ty: Type::B32 }, Type::U32, &[part, word, Raw::u32(index * bits), Raw::u32(bits)])
+            self.op(
+                Op::Bfi { ty: Type::B32 },
+                Type::U32,
+                &[part, word, Raw::u32(index * bits), Raw::u32(bits)],
+            )
         })
     }
 }

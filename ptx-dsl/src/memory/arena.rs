@@ -30,8 +30,12 @@ impl Arena {
         if self.chunks.last().is_none_or(|chunk| chunk.0.len() - self.taken < needed) {
             let size = needed.next_power_of_two().max(CHUNK);
             let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-            let reused = spare.iter().position(|chunk| chunk.0.len() == size).map(|at| spare.swap_remove(at));
-            self.chunks.push(reused.unwrap_or_else(|| Chunk(vec![Raw::u32(0); size].leak().into())));
+            let reused = spare
+                .iter()
+                .position(|chunk| chunk.0.len() == size)
+                .map(|at| spare.swap_remove(at));
+            self.chunks
+                .push(reused.unwrap_or_else(|| Chunk(vec![Raw::u32(0); size].leak().into())));
             self.taken = 0;
         }
         let chunk = self.chunks[self.chunks.len() - 1].0.cast::<Raw>();

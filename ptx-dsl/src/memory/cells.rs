@@ -52,7 +52,8 @@ pub(crate) struct Part {
 
 impl Cells {
     pub fn find<T: ?Sized>(&self, value: &T) -> Option<Part> {
-        let (address, count) = (ptr::from_ref(value).cast::<()>().addr(), size_of_val(value) / size_of::<Raw>());
+        let (address, count) =
+            (ptr::from_ref(value).cast::<()>().addr(), size_of_val(value) / size_of::<Raw>());
         let (start, &cell) = self.by_address.range(..=address).next_back()?;
         let first = (address - start) / size_of::<Raw>();
         let within = count > 0 && first < self.all[cell as usize].scalars.len();
@@ -73,7 +74,11 @@ impl Builder {
         let cells = &mut self.memory.cells;
         let start = cells.arena.allocate(scalars);
         cells.by_address.insert(start.addr().get(), cells.all.len() as u32);
-        cells.all.push(Cell { scalars: NonNull::slice_from_raw_parts(start, scalars.len()), meaning, location });
+        cells.all.push(Cell {
+            scalars: NonNull::slice_from_raw_parts(start, scalars.len()),
+            meaning,
+            location,
+        });
         start
     }
 
@@ -133,7 +138,12 @@ fn holds_marks(part: &Part, scalars: &[Raw]) -> bool {
 /// The value consists of nothing but `Raw`s, as any part of a cell and any other value of its type.
 pub(crate) unsafe fn scalars_of<T: ?Sized>(value: &T) -> &[Raw] {
     // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(ptr::from_ref(value).cast(), size_of_val(value) / size_of::<Raw>()) }
+    unsafe {
+        std::slice::from_raw_parts(
+            ptr::from_ref(value).cast(),
+            size_of_val(value) / size_of::<Raw>(),
+        )
+    }
 }
 
 /// # Safety
@@ -155,11 +165,16 @@ pub(crate) fn is_plain<T: Carry>(value: &T) -> bool {
 
 /// A new cell for the place, whose shape is that of `T`.
 pub(crate) fn stand_in<T>(place: Place) -> *mut T {
-    assert_eq!(place.shape.leaves() * size_of::<Raw>(), size_of::<T>(), "the shape is not the type's");
+    assert_eq!(
+        place.shape.leaves() * size_of::<Raw>(),
+        size_of::<T>(),
+        "the shape is not the type's"
+    );
     with(|builder| {
         let (cell, stamp) = (builder.memory.cells.all.len() as u32, builder.memory.clock);
         let mark = |(leaf, (_, ty))| builder.raw(ty, Source::Unread { cell, leaf, stamp });
-        let marks: Vec<Raw> = (0..).zip(place.shape.scalars(0..place.shape.leaves())).map(mark).collect();
+        let marks: Vec<Raw> =
+            (0..).zip(place.shape.scalars(0..place.shape.leaves())).map(mark).collect();
         builder.add_cell(&marks, Meaning::Memory(place)).as_ptr().cast()
     })
 }
@@ -183,7 +198,9 @@ pub(crate) fn nowhere<T: Carry>() -> *mut T {
         refuse("an `Option` can only refer to a value that holds no references or comptime data");
     }
     // SAFETY: the value is plain.
-    with(|builder| builder.add_cell(unsafe { scalars_of(&value) }, Meaning::Nowhere)).as_ptr().cast()
+    with(|builder| builder.add_cell(unsafe { scalars_of(&value) }, Meaning::Nowhere))
+        .as_ptr()
+        .cast()
 }
 
 pub(crate) fn is_memory<T: ?Sized>(value: &T) -> bool {
@@ -196,7 +213,9 @@ pub(crate) fn locate<T>(value: &T) -> Option<Leaf> {
         let part = builder.memory.cells.find(value)?;
         match &builder.memory.cells.all[part.cell as usize].meaning {
             Meaning::Memory(place) => {
-                let (offset, shape) = place.shape.find(part.leaves.start, &|shape| shape.leaves() == part.leaves.len())?;
+                let (offset, shape) = place
+                    .shape
+                    .find(part.leaves.start, &|shape| shape.leaves() == part.leaves.len())?;
                 Some(Leaf::Memory(Region::single(place.part(offset, shape))))
             }
             Meaning::Nowhere => Some(Leaf::Nowhere),
@@ -255,7 +274,9 @@ impl<T> Loaded<T> {
 pub fn assign<T>(place: &mut T, value: T) {
     match with(|builder| builder.memory.cells.find_memory(place)) {
         // SAFETY: a `T` was found in a cell.
-        Some((part, target)) => with(|builder| builder.store(&target, part.leaves.start, unsafe { scalars_of(&value) })),
+        Some((part, target)) => {
+            with(|builder| builder.store(&target, part.leaves.start, unsafe { scalars_of(&value) }))
+        }
         None => *place = value,
     }
     after_write(place);

@@ -43,30 +43,57 @@ impl Choice {
 
 /// A cell that holds `elements[index]`. With `array`, which points at the elements, writes to the
 /// cell reach them.
-pub(crate) fn choose<T: Carry>(elements: &[T], index: Val<usize>, array: Option<NonNull<T>>) -> *mut T {
-    let fixed = |element: &T| Saved::of(element).into_iter().filter(|leaf| matches!(leaf, Leaf::Fixed(_))).collect::<Vec<_>>();
+pub(crate) fn choose<T: Carry>(
+    elements: &[T],
+    index: Val<usize>,
+    array: Option<NonNull<T>>,
+) -> *mut T {
+    let fixed = |element: &T| {
+        Saved::of(element)
+            .into_iter()
+            .filter(|leaf| matches!(leaf, Leaf::Fixed(_)))
+            .collect::<Vec<_>>()
+    };
     let expected = fixed(&elements[0]);
-    if !is_plain(&elements[0]) || !(expected.is_empty() || elements.iter().all(|element| fixed(element) == expected)) {
-        refuse("these elements hold references or differing comptime data, so the index must be a comptime value: `#[unroll]` the loop");
+    if !is_plain(&elements[0])
+        || !(expected.is_empty() || elements.iter().all(|element| fixed(element) == expected))
+    {
+        refuse(
+            "these elements hold references or differing comptime data, so the index must be a comptime value: `#[unroll]` the loop",
+        );
     }
     // SAFETY: the elements are plain.
     let scalars = unsafe { scalars_of(elements) };
     let width = scalars.len() / elements.len();
     with(|builder| {
         let original: Vec<Raw> = scalars.to_vec();
-        let equals = |k| builder.op(Op::setp(Compare::Eq, Type::U64), Type::Pred, &[index.raw(), Raw::constant(Type::U64, k)]);
-        let is_chosen: Vec<Raw> = if array.is_some() { (0..elements.len() as u64).map(equals).collect() } else { Vec::new() };
+        let equals = |k| {
+            builder.op(
+                Op::setp(Compare::Eq, Type::U64),
+                Type::Pred,
+                &[index.raw(), Raw::constant(Type::U64, k)],
+            )
+        };
+        let is_chosen: Vec<Raw> = if array.is_some() {
+            (0..elements.len() as u64).map(equals).collect()
+        } else {
+            Vec::new()
+        };
         let column = |leaf| {
             let candidates: Vec<Raw> = original.iter().skip(leaf).step_by(width).copied().collect();
             builder.pick(&candidates, index.raw())
         };
         let first: Vec<Raw> = (0..width).map(column).collect();
         let context = builder.flow.context();
-        let version = |(leaf, &value): (usize, &Raw)| {
-            Version { leaf, value, column: original.iter().skip(leaf).step_by(width).copied().collect(), context }
+        let version = |(leaf, &value): (usize, &Raw)| Version {
+            leaf,
+            value,
+            column: original.iter().skip(leaf).step_by(width).copied().collect(),
+            context,
         };
         let versions = first.iter().enumerate().map(version).collect();
-        let choice = Choice { array: array.map(NonNull::cast), is_chosen, written: first.clone(), versions };
+        let choice =
+            Choice { array: array.map(NonNull::cast), is_chosen, written: first.clone(), versions };
         builder.add_cell(&first, Meaning::Choice(choice)).as_ptr().cast()
     })
 }
@@ -75,13 +102,16 @@ impl Builder {
     /// `candidates[index]`, for an index that was checked.
     pub fn pick(&mut self, candidates: &[Raw], index: Raw) -> Raw {
         let ty = candidates[0].ty;
-        let constants: Option<Vec<u64>> = candidates.iter().map(|&raw| self.as_constant(raw)).collect();
+        let constants: Option<Vec<u64>> =
+            candidates.iter().map(|&raw| self.as_constant(raw)).collect();
         if let Some(constants) = constants
             && constants.len() > MAX_SELECTED_CONSTANTS
             && ty != Type::Pred
             && constants.iter().any(|&bits| bits != constants[0])
         {
-            let bytes = constants.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.bytes() as usize));
+            let bytes = constants
+                .iter()
+                .flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.bytes() as usize));
             let address = self.function.constant_data(bytes.collect(), ty.bytes());
             let (address, origin) = (self.wrap(Type::U64, address), self.memory.new_origin(true));
             let table = Place::new(Space::Global, address, Shape::scalar(ty), 1, origin);
@@ -89,7 +119,11 @@ impl Builder {
             return self.load(&entry, 0..1)[0];
         }
         (1..).zip(&candidates[1..]).fold(candidates[0], |picked, (k, &candidate)| {
-            let is_chosen = self.op(Op::setp(Compare::Eq, index.ty), Type::Pred, &[index, Raw::constant(index.ty, k)]);
+            let is_chosen = self.op(
+                Op::setp(Compare::Eq, index.ty),
+                Type::Pred,
+                &[index, Raw::constant(index.ty, k)],
+            );
             self.select(is_chosen, candidate, picked)
         })
     }
@@ -98,21 +132,42 @@ impl Builder {
     /// from what it was at first, so the last write, after all branches have joined, settles it.
     pub fn write_back(&mut self, part: &Part, scalars: &[Raw]) {
         for (leaf, &scalar) in part.leaves.clone().zip(scalars) {
-            let Meaning::Choice(choice) = &mut self.memory.cells.all[part.cell as usize].meaning else { return };
+            let Meaning::Choice(choice) = &mut self.memory.cells.all[part.cell as usize].meaning
+            else {
+                return;
+            };
             let Some(array) = choice.array else { return };
             if matches!(scalar.source, Source::Split(_)) {
                 continue;
             }
             choice.written[leaf] = scalar;
             let width = choice.written.len();
-            let reusable = |version: &&Version| (version.leaf, version.value) == (leaf, scalar) && self.flow.is_open(version.context);
+            let reusable = |version: &&Version| {
+                (version.leaf, version.value) == (leaf, scalar)
+                    && self.flow.is_open(version.context)
+            };
             let column = if let Some(version) = choice.versions.iter().find(reusable) {
                 version.column.clone()
             } else {
-                let original: Vec<_> = choice.is_chosen.iter().copied().zip(choice.versions[leaf].column.clone()).collect();
-                let column: Vec<Raw> = original.into_iter().map(|(is_chosen, original)| self.select(is_chosen, scalar, original)).collect();
-                if let Meaning::Choice(choice) = &mut self.memory.cells.all[part.cell as usize].meaning {
-                    choice.versions.push(Version { leaf, value: scalar, column: column.clone(), context: self.flow.context() });
+                let original: Vec<_> = choice
+                    .is_chosen
+                    .iter()
+                    .copied()
+                    .zip(choice.versions[leaf].column.clone())
+                    .collect();
+                let column: Vec<Raw> = original
+                    .into_iter()
+                    .map(|(is_chosen, original)| self.select(is_chosen, scalar, original))
+                    .collect();
+                if let Meaning::Choice(choice) =
+                    &mut self.memory.cells.all[part.cell as usize].meaning
+                {
+                    choice.versions.push(Version {
+                        leaf,
+                        value: scalar,
+                        column: column.clone(),
+                        context: self.flow.context(),
+                    });
                 }
                 column
             };

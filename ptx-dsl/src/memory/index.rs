@@ -34,7 +34,10 @@ impl Bounds for Val<usize> {
 
     #[track_caller]
     fn check(self, len: Self) {
-        self.is_within(len).ensure("index out of bounds: the len is {} but the index is {}", &[len.raw(), self.raw()]);
+        self.is_within(len).ensure(
+            "index out of bounds: the len is {} but the index is {}",
+            &[len.raw(), self.raw()],
+        );
     }
 }
 

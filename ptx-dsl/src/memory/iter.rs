@@ -98,7 +98,9 @@ impl<T: Carry, R> Pieces<'_, T, R> {
         let count = match cut {
             Cut::Chunks => len.div_ceil(size),
             Cut::ExactChunks => len / size,
-            Cut::Windows => size.le(&len).select(len.wrapping_sub(size).wrapping_add(lit(1)), lit(0)),
+            Cut::Windows => {
+                size.le(&len).select(len.wrapping_sub(size).wrapping_add(lit(1)), lit(0))
+            }
         };
         Self { whole, size, count, cut, piece: PhantomData }
     }
@@ -106,7 +108,11 @@ impl<T: Carry, R> Pieces<'_, T, R> {
     fn piece(&self, index: Val<usize>) -> *mut Slice<T> {
         let start = if self.cut == Cut::Windows { index } else { index.wrapping_mul(self.size) };
         let rest = || self.whole.length().wrapping_sub(start);
-        Slice::part(self.whole.slice, start, if self.cut == Cut::Chunks { self.size.min(rest()) } else { self.size })
+        Slice::part(
+            self.whole.slice,
+            start,
+            if self.cut == Cut::Chunks { self.size.min(rest()) } else { self.size },
+        )
     }
 }
 

@@ -82,7 +82,8 @@ impl Memory {
 
     pub fn note_store(&mut self, origin: Origin) {
         self.clock += 1;
-        *origin.id.map_or(&mut self.disturbed_at, |id| &mut self.stored_at[id as usize]) = self.clock;
+        *origin.id.map_or(&mut self.disturbed_at, |id| &mut self.stored_at[id as usize]) =
+            self.clock;
     }
 
     fn is_unchanged_since(&self, origin: Origin, stamp: u32) -> bool {
@@ -103,7 +104,8 @@ impl Place {
 
     /// The place `bytes` further on, which holds a `shape`.
     pub fn part(&self, bytes: u64, shape: &Shape) -> Self {
-        let (offset, align) = (self.offset.wrapping_add(bytes), common_alignment(self.align, bytes));
+        let (offset, align) =
+            (self.offset.wrapping_add(bytes), common_alignment(self.align, bytes));
         Self { offset, align, shape: shape.clone(), ..*self }
     }
 }
@@ -122,7 +124,9 @@ impl Builder {
     pub fn element(&mut self, place: &Place, index: Raw) -> Place {
         let (ty, size) = (place.base.ty, place.shape.bytes());
         let (base, stride) = match self.as_constant(index) {
-            Some(index) => (self.address(place, index.wrapping_mul(size)), index.wrapping_mul(size)),
+            Some(index) => {
+                (self.address(place, index.wrapping_mul(size)), index.wrapping_mul(size))
+            }
             None => {
                 let (start, index) = (self.address(place, 0), self.cast(index, ty));
                 let bytes = self.op(Op::mul_lo(ty), ty, &[index, Raw::constant(ty, size)]);
@@ -133,16 +137,24 @@ impl Builder {
     }
 
     /// Fails the launch unless the place is aligned, or `excused` holds.
-    pub fn check_alignment(&mut self, place: &mut Place, align: u32, excused: Option<Raw>, what: &str) {
+    pub fn check_alignment(
+        &mut self,
+        place: &mut Place,
+        align: u32,
+        excused: Option<Raw>,
+        what: &str,
+    ) {
         if place.align < align {
             let address = self.address(place, 0);
             let low = self.cast(address, Type::U32);
             let past = self.op(Op::And { ty: Type::B32 }, Type::U32, &[low, Raw::u32(align - 1)]);
-            let mut ok = self.op(Op::setp(Compare::Eq, Type::U32), Type::Pred, &[past, Raw::u32(0)]);
+            let mut ok =
+                self.op(Op::setp(Compare::Eq, Type::U32), Type::Pred, &[past, Raw::u32(0)]);
             if let Some(excused) = excused {
                 ok = self.op(Op::Or { ty: Type::Pred }, Type::Pred, &[ok, excused]);
             }
-            let template = format!("{what} must be aligned to {align} bytes, but is {{}} bytes past that");
+            let template =
+                format!("{what} must be aligned to {align} bytes, but is {{}} bytes past that");
             self.check(ok, || Message::new(&template, &[past]));
             place.align = align;
         }
@@ -162,7 +174,10 @@ impl Region {
             let id = a.origin.id.filter(|_| a.origin.id == b.origin.id);
             let origin = Origin { id, read_only: a.origin.read_only && b.origin.read_only };
             let (base, align) = (choose(a.base, b.base), a.align.min(b.align));
-            Self { place: Place { base, align, origin, ..a.clone() }, len: choose(self.len, other.len) }
+            Self {
+                place: Place { base, align, origin, ..a.clone() },
+                len: choose(self.len, other.len),
+            }
         })
     }
 

@@ -55,12 +55,22 @@ enum Kind {
 
 impl Shape {
     pub(crate) fn scalar(ty: Type) -> Self {
-        Self(Rc::new(Node { bytes: ty.bytes().into(), align: ty.bytes(), leaves: 1, kind: Kind::Scalar(ty) }))
+        Self(Rc::new(Node {
+            bytes: ty.bytes().into(),
+            align: ty.bytes(),
+            leaves: 1,
+            kind: Kind::Scalar(ty),
+        }))
     }
 
     pub(crate) fn array(element: Self, len: usize) -> Self {
         let Node { bytes, align, leaves, .. } = *element.0;
-        Self(Rc::new(Node { bytes: bytes * len as u64, align, leaves: leaves * len, kind: Kind::Array(element) }))
+        Self(Rc::new(Node {
+            bytes: bytes * len as u64,
+            align,
+            leaves: leaves * len,
+            kind: Kind::Array(element),
+        }))
     }
 
     /// Lays out fields as C does.
@@ -73,7 +83,12 @@ impl Shape {
         }
         let align = fields.iter().map(Self::align).fold(least_align, u32::max);
         let leaves = fields.iter().map(Self::leaves).sum();
-        Self(Rc::new(Node { bytes: end.next_multiple_of(align.into()), align, leaves, kind: Kind::Record(placed) }))
+        Self(Rc::new(Node {
+            bytes: end.next_multiple_of(align.into()),
+            align,
+            leaves,
+            kind: Kind::Record(placed),
+        }))
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -115,7 +130,11 @@ impl Shape {
     }
 
     /// The outermost part that starts at `leaf` and is `wanted`, with its offset.
-    pub(crate) fn find(&self, leaf: usize, wanted: &impl Fn(&Self) -> bool) -> Option<(u64, &Self)> {
+    pub(crate) fn find(
+        &self,
+        leaf: usize,
+        wanted: &impl Fn(&Self) -> bool,
+    ) -> Option<(u64, &Self)> {
         if leaf == 0 && wanted(self) {
             return Some((0, self));
         }

@@ -13,7 +13,8 @@ const MAX_LOCAL_BYTES: u64 = 512 * 1024;
 impl Builder {
     /// Room in shared memory for `count` values, of which the place is the first.
     pub fn allocate_shared(&mut self, shape: Shape, count: usize, least_align: u32) -> Place {
-        let (bytes, limit) = (shape.bytes().saturating_mul(count as u64), self.target.limits().shared_per_block);
+        let (bytes, limit) =
+            (shape.bytes().saturating_mul(count as u64), self.target.limits().shared_per_block);
         let refuse = |builder: &Self, total: u64| -> ! {
             let target = builder.target;
             builder.refuse(format!(
@@ -35,7 +36,8 @@ impl Builder {
         while let Some(element) = scalar.element() {
             scalar = element;
         }
-        let (id, address) = self.function.allocate_shared(bytes as u32, align, scalar.bytes() as u32);
+        let (id, address) =
+            self.function.allocate_shared(bytes as u32, align, scalar.bytes() as u32);
         if self.function.shared_bytes() > limit {
             refuse(self, self.function.shared_bytes().into());
         }
@@ -72,11 +74,18 @@ pub fn local<'a, T: Element>() -> &'a mut T {
     let place = with(|builder| {
         let shape = T::shape();
         if shape.bytes() > MAX_LOCAL_BYTES {
-            builder.refuse(format!("a thread has at most {MAX_LOCAL_BYTES} bytes of local memory, not {}", shape.bytes()));
+            builder.refuse(format!(
+                "a thread has at most {MAX_LOCAL_BYTES} bytes of local memory, not {}",
+                shape.bytes()
+            ));
         }
         let align = shape.align().max(16);
         let address = builder.function.allocate_local(shape.bytes() as u32, align);
-        let ty = if builder.function.class(address) == crate::ssa::Class::B64 { Type::U64 } else { Type::U32 };
+        let ty = if builder.function.class(address) == crate::ssa::Class::B64 {
+            Type::U64
+        } else {
+            Type::U32
+        };
         let (address, origin) = (builder.wrap(ty, address), builder.memory.new_origin(false));
         Place::new(Space::Local, address, shape, align, origin)
     });

@@ -1,8 +1,8 @@
 //! Slices, of GPU memory or of an array in registers.
 
+use super::Region;
 use super::cells::{self, stand_in};
 use super::choice::choose;
-use super::Region;
 use super::index::{Bounds, SliceIndex};
 use super::iter::{Cut, Iter, IterMut, Pieces};
 use crate::stage::builder::{refuse, with};
@@ -49,7 +49,8 @@ impl<T> Slice<T> {
     }
 
     fn leaf(&self, exclusive: bool) -> Leaf {
-        let in_registers = Leaf::Address { start: self.0.as_ptr().cast(), len: self.0.len(), exclusive };
+        let in_registers =
+            Leaf::Address { start: self.0.as_ptr().cast(), len: self.0.len(), exclusive };
         with(|builder| {
             if let Some(handle) = self.0.as_ptr().addr().checked_sub(FIRST_HANDLE) {
                 return match builder.memory.regions.get(handle / HANDLE_STEP) {
@@ -57,14 +58,23 @@ impl<T> Slice<T> {
                     None => builder.refuse("this slice was made while another kernel was built"),
                 };
             }
-            let Some((part, place)) = builder.memory.cells.find_memory(&self.0) else { return in_registers };
+            let Some((part, place)) = builder.memory.cells.find_memory(&self.0) else {
+                return in_registers;
+            };
             let per_element = part.leaves.len() / self.0.len();
             let is_this = |shape: &super::Shape| {
-                shape.leaves() == part.leaves.len() && shape.element().is_some_and(|element| element.leaves() == per_element)
+                shape.leaves() == part.leaves.len()
+                    && shape.element().is_some_and(|element| element.leaves() == per_element)
             };
-            let (offset, array) = place.shape.find(part.leaves.start, &is_this).expect("a slice of a cell is one of its arrays");
+            let (offset, array) = place
+                .shape
+                .find(part.leaves.start, &is_this)
+                .expect("a slice of a cell is one of its arrays");
             let first = place.part(offset, array.element().expect("it is an array"));
-            Leaf::Memory(Region { place: first, len: Raw::constant(Type::U64, self.0.len() as u64) })
+            Leaf::Memory(Region {
+                place: first,
+                len: Raw::constant(Type::U64, self.0.len() as u64),
+            })
         })
     }
 
@@ -102,7 +112,9 @@ impl<T: Carry> Slice<T> {
         match index.as_constant() {
             _ if self.0.is_empty() => cells::nowhere(),
             // Past the end, a check has already failed.
-            Some(index) => elements.map_or(self.0.as_ptr().cast_mut(), NonNull::as_ptr).wrapping_add(index.min(self.0.len() - 1)),
+            Some(index) => elements
+                .map_or(self.0.as_ptr().cast_mut(), NonNull::as_ptr)
+                .wrapping_add(index.min(self.0.len() - 1)),
             None => choose(&self.0, index, elements),
         }
     }
@@ -122,24 +134,35 @@ impl<T: Carry> Slice<T> {
             return Self::handle(Some(Region { place, len: len.raw() }));
         }
         let (Some(start), Some(len)) = (start.as_constant(), len.as_constant()) else {
-            refuse("a sub-slice of an array in registers needs comptime bounds: use `.iter().skip(..).take(..)`, or `#[unroll]` the loop");
+            refuse(
+                "a sub-slice of an array in registers needs comptime bounds: use `.iter().skip(..).take(..)`, or `#[unroll]` the loop",
+            );
         };
         let start = start.min(whole.0.len());
-        ptr::slice_from_raw_parts_mut(slice.cast::<T>().as_ptr().wrapping_add(start), len.min(whole.0.len() - start)) as *mut Self
+        ptr::slice_from_raw_parts_mut(
+            slice.cast::<T>().as_ptr().wrapping_add(start),
+            len.min(whole.0.len() - start),
+        ) as *mut Self
     }
 
     /// The element or sub-slice, if the index is within the slice.
     #[track_caller]
     pub fn get<I: SliceIndex<T>>(&self, index: I) -> Maybe<&I::Output> {
         // SAFETY: a read-only reference into `self`, which is looked at only if it is within.
-        Maybe { is_some: index.is_within(self.len()), value: unsafe { &*index.locate(self.into(), false) } }
+        Maybe {
+            is_some: index.is_within(self.len()),
+            value: unsafe { &*index.locate(self.into(), false) },
+        }
     }
 
     /// The element or sub-slice, if the index is within the slice.
     #[track_caller]
     pub fn get_mut<I: SliceIndex<T>>(&mut self, index: I) -> Maybe<&mut I::Output> {
         // SAFETY: as in `get`, and `self` is borrowed exclusively.
-        Maybe { is_some: index.is_within(self.len()), value: unsafe { &mut *index.locate(self.into(), true) } }
+        Maybe {
+            is_some: index.is_within(self.len()),
+            value: unsafe { &mut *index.locate(self.into(), true) },
+        }
     }
 
     /// The element or sub-slice, with no check.
@@ -185,7 +208,10 @@ impl<T: Carry> Slice<T> {
     pub fn split_at_mut(&mut self, middle: Val<usize>) -> (&mut Self, &mut Self) {
         let (len, whole) = (self.len(), NonNull::from(self));
         RangeTo { end: middle }.check(len);
-        let (first, second) = (Self::part(whole, lit(0), middle), Self::part(whole, middle, len.wrapping_sub(middle)));
+        let (first, second) = (
+            Self::part(whole, lit(0), middle),
+            Self::part(whole, middle, len.wrapping_sub(middle)),
+        );
         // SAFETY: the parts do not overlap, and `self` is borrowed exclusively.
         unsafe { (&mut *first, &mut *second) }
     }
@@ -250,7 +276,12 @@ impl<T: Copy> [T] {
 
     /// Copies every element, from this thread alone. Fails the launch if the lengths differ.
     pub fn copy_from_slice(&mut self, source: &[T]) {
-        assert!(self.len() == source.len(), "cannot copy {} elements into a slice of {}", source.len(), self.len());
+        assert!(
+            self.len() == source.len(),
+            "cannot copy {} elements into a slice of {}",
+            source.len(),
+            self.len()
+        );
         for (element, value) in self.iter_mut().zip(source) {
             *element = *value;
         }
@@ -279,7 +310,9 @@ impl<T: Carry> Referent for Slice<T> {
 
     fn point_at(location: &Location) -> *mut Self {
         match &location.0 {
-            Leaf::Address { start, len, .. } => ptr::slice_from_raw_parts_mut(start.cast_mut().cast::<T>(), *len) as *mut Self,
+            Leaf::Address { start, len, .. } => {
+                ptr::slice_from_raw_parts_mut(start.cast_mut().cast::<T>(), *len) as *mut Self
+            }
             Leaf::Memory(region) => Self::handle(Some(region.clone())),
             _ => Self::handle(None),
         }

@@ -55,11 +55,18 @@ impl<T: Element, const RANK: usize> Tiles<T, RANK> {
         let elements = (stride / shape.bytes() as usize).saturating_mul(count);
         let (address, descriptor) = with(|builder| {
             let place = builder.allocate_shared(shape, elements, align as u32);
-            let (address, layout) = (place.base, crate::abi::TileInfo { shape: layout.shape.to_vec(), swizzle: layout.swizzle });
+            let (address, layout) = (
+                place.base,
+                crate::abi::TileInfo { shape: layout.shape.to_vec(), swizzle: layout.swizzle },
+            );
             builder.memory.tiles.push(Descriptor { place, layout });
             (address, builder.memory.tiles.len() - 1)
         });
-        let first = Tile { address: Val::from_raw(address), descriptor: lit(descriptor), element: PhantomData };
+        let first = Tile {
+            address: Val::from_raw(address),
+            descriptor: lit(descriptor),
+            element: PhantomData,
+        };
         Self { first, count: lit(count), stride: lit(stride as u32) }
     }
 
@@ -71,7 +78,8 @@ impl<T: Element, const RANK: usize> Tiles<T, RANK> {
     #[track_caller]
     fn locate<'a>(&self, index: Val<usize>) -> &'a mut Tile<T, RANK> {
         super::index::Bounds::check(index, self.count);
-        let address = self.first.address.wrapping_add(index.cast::<Val<u32>>().wrapping_mul(self.stride));
+        let address =
+            self.first.address.wrapping_add(index.cast::<Val<u32>>().wrapping_mul(self.stride));
         &mut keep(vec![Tile { address, ..self.first }])[0]
     }
 }
@@ -128,7 +136,10 @@ impl<T: Element, const RANK: usize> Tile<T, RANK> {
 
     fn storage<'a>(&self) -> &'a mut Slice<T> {
         let Descriptor { place, layout } = self.descriptor();
-        Slice::handle(Some(Region { place, len: lit(layout.shape.iter().product::<usize>()).raw() }))
+        Slice::handle(Some(Region {
+            place,
+            len: lit(layout.shape.iter().product::<usize>()).raw(),
+        }))
     }
 
     /// The elements in the order of memory, which for a swizzled tile is not row-major.
@@ -146,7 +157,9 @@ impl<T: Element, const RANK: usize> Tile<T, RANK> {
         let Descriptor { mut place, layout } = self.descriptor();
         let mut index = lit(0u32);
         for (dimension, (own, &extent)) in indices.0.iter().zip(&layout.shape).enumerate() {
-            let template = format!("index out of bounds: dimension {dimension} of the tile has extent {extent} but the index is {{}}");
+            let template = format!(
+                "index out of bounds: dimension {dimension} of the tile has extent {extent} but the index is {{}}"
+            );
             own.lt(&lit(extent)).ensure(&template, &[own.raw()]);
             index = index.wrapping_mul(lit(extent as u32)).wrapping_add(own.cast());
         }
@@ -155,7 +168,8 @@ impl<T: Element, const RANK: usize> Tile<T, RANK> {
             // The tile starts where the pattern does, so its offsets permute as addresses do.
             offset = offset ^ ((offset >> lit(3u32)) & lit(row as u32 - 16));
         }
-        (place.base, place.align) = (self.address.wrapping_add(offset).raw(), place.shape.bytes() as u32);
+        (place.base, place.align) =
+            (self.address.wrapping_add(offset).raw(), place.shape.bytes() as u32);
         stand_in(place)
     }
 }

@@ -39,26 +39,39 @@ impl<const RANK: usize> Strided<RANK> {
     #[track_caller]
     fn contains(&self, indices: &[Val<usize>]) -> Val<bool> {
         crate::stage::frames::note_position();
-        indices.iter().zip(&self.shape.0).fold(lit(true), |all, (index, extent)| all & index.lt(extent))
+        indices
+            .iter()
+            .zip(&self.shape.0)
+            .fold(lit(true), |all, (index, extent)| all & index.lt(extent))
     }
 
     #[track_caller]
     fn check(&self, indices: &[Val<usize>]) {
         for (dimension, (index, extent)) in indices.iter().zip(&self.shape.0).enumerate() {
-            let template = format!("index out of bounds: dimension {dimension} has extent {{}} but the index is {{}}");
+            let template = format!(
+                "index out of bounds: dimension {dimension} has extent {{}} but the index is {{}}"
+            );
             index.lt(extent).ensure(&template, &[extent.raw(), index.raw()]);
         }
     }
 
     fn offset(&self, indices: &[Val<usize>], contiguous: bool) -> Val<usize> {
         let term = |(dimension, &index): (usize, &Val<usize>)| {
-            if contiguous && dimension == RANK - 1 { index } else { index.wrapping_mul(self.strides.0[dimension]) }
+            if contiguous && dimension == RANK - 1 {
+                index
+            } else {
+                index.wrapping_mul(self.strides.0[dimension])
+            }
         };
         indices.iter().enumerate().map(term).fold(lit(0), Int::wrapping_add)
     }
 
     #[track_caller]
-    fn row<'a, T, const ALIGN: usize>(&self, data: &Slice<T>, outer: &[Val<usize>]) -> &'a mut Slice<T> {
+    fn row<'a, T, const ALIGN: usize>(
+        &self,
+        data: &Slice<T>,
+        outer: &[Val<usize>],
+    ) -> &'a mut Slice<T> {
         self.check(outer);
         let offset = self.offset(outer, true);
         let whole = data.region().expect("a view is in memory");
@@ -109,7 +122,10 @@ reading!(View ViewMut);
 
 const fn assert_rows(outer: usize, rank: usize, align: usize) {
     assert!(outer + 1 == rank, "`row` takes an index for every dimension but the last");
-    assert!(align > 1, "`row` needs contiguous rows: declare an alignment, as in `View<f32, 2, 4>`");
+    assert!(
+        align > 1,
+        "`row` needs contiguous rows: declare an alignment, as in `View<f32, 2, 4>`"
+    );
 }
 
 impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALIGN> {
@@ -121,7 +137,9 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
     }
 }
 
-impl<T: Element, const RANK: usize, const ALIGN: usize> IndexMut<Indices<RANK>> for ViewMut<'_, T, RANK, ALIGN> {
+impl<T: Element, const RANK: usize, const ALIGN: usize> IndexMut<Indices<RANK>>
+    for ViewMut<'_, T, RANK, ALIGN>
+{
     #[track_caller]
     fn index_mut(&mut self, indices: Indices<RANK>) -> &mut T {
         self.layout.check(&indices.0);

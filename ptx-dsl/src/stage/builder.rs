@@ -192,12 +192,22 @@ impl Builder {
     }
 
     /// Appends an instruction, which the target must have.
-    pub fn emit(&mut self, op: Op, args: &[Raw], results: &[Type], must_fit: Option<Type>) -> SmallVec<[Raw; 4]> {
+    pub fn emit(
+        &mut self,
+        op: Op,
+        args: &[Raw],
+        results: &[Type],
+        must_fit: Option<Type>,
+    ) -> SmallVec<[Raw; 4]> {
         let form = op.form();
         if let Some(reason) = form.illegal {
             self.refuse(format!("there is no `{op}`: {reason}"));
         }
-        self.require(&format_args!("`{op}`"), form.requirement.target, form.requirement.alternative);
+        self.require(
+            &format_args!("`{op}`"),
+            form.requirement.target,
+            form.requirement.alternative,
+        );
         let args: Values = args.iter().map(|&arg| self.value(arg)).collect();
         if form.effects.synchronises || form.effects.asynchronous {
             self.memory.disturb();
@@ -212,7 +222,9 @@ impl Builder {
     pub fn require(&self, what: &dyn std::fmt::Display, needed: Target, alternative: &str) {
         if !self.target.includes(needed) {
             let target = self.target;
-            self.refuse(format!("{what} needs {needed}, but the target is {target}; instead, {alternative}"));
+            self.refuse(format!(
+                "{what} needs {needed}, but the target is {target}; instead, {alternative}"
+            ));
         }
     }
 
@@ -245,7 +257,9 @@ impl Builder {
                 let otherwise = self.op(Op::And { ty }, ty, &[inverse, otherwise]);
                 self.op(Op::Or { ty }, ty, &[then, otherwise])
             }
-            (None, Type::F32 | Type::F64) => self.op(Op::Selp { ty }, ty, &[then, otherwise, condition]),
+            (None, Type::F32 | Type::F64) => {
+                self.op(Op::Selp { ty }, ty, &[then, otherwise, condition])
+            }
             _ => self.op(Op::Selp { ty: bits_type(ty) }, ty, &[then, otherwise, condition]),
         }
     }
@@ -266,7 +280,9 @@ impl Builder {
                 self.refuse(format!("a message can show at most {} run-time values", values.len()));
             }
             let (part, recorded) = match operation_type(raw.ty) {
-                Type::S32 | Type::S64 => (MessagePart::Signed(values.len()), self.cast(raw, Type::S64)),
+                Type::S32 | Type::S64 => {
+                    (MessagePart::Signed(values.len()), self.cast(raw, Type::S64))
+                }
                 Type::U32 | Type::U64 => (MessagePart::Unsigned(values.len()), raw),
                 Type::Pred => (MessagePart::Bool(values.len()), self.cast(raw, Type::U32)),
                 Type::F64 => (MessagePart::F64(values.len()), self.reinterpret(raw, Type::U64)),

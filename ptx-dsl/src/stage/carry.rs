@@ -42,7 +42,11 @@ pub(crate) enum Leaf {
     /// Host state, which must not depend on a run-time condition.
     Host(Rc<dyn Fact>),
     /// A reference to a variable.
-    Address { start: *const (), len: usize, exclusive: bool },
+    Address {
+        start: *const (),
+        len: usize,
+        exclusive: bool,
+    },
     /// A reference to GPU memory.
     Memory(Region),
     /// A reference that is never followed.

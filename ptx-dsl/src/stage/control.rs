@@ -134,7 +134,13 @@ impl Join {
     pub fn new(builder: &mut Builder, kind: JoinKind, edges: Vec<Edge>, to: Block) -> Self {
         builder.flow.pending -= edges.len() as u32;
         let edges = edges.into_iter().map(|edge| (edge, Vec::new())).collect();
-        Self { kind, to, edges, since: builder.flow.now(), others_pending: builder.flow.has_pending_edges() }
+        Self {
+            kind,
+            to,
+            edges,
+            since: builder.flow.now(),
+            others_pending: builder.flow.has_pending_edges(),
+        }
     }
 
     /// Joins the edges in a new block, and goes on there.
@@ -164,7 +170,9 @@ impl Join {
 
     fn pass_value(&mut self, builder: &mut Builder, name: &str, raw: Raw) -> Raw {
         let on_edge = |builder: &Builder, edge: &Edge| builder.flow.on_edge(raw, edge.number);
-        let Some(first) = self.edges.first().map(|(edge, _)| on_edge(builder, edge)) else { return raw };
+        let Some(first) = self.edges.first().map(|(edge, _)| on_edge(builder, edge)) else {
+            return raw;
+        };
         let differs = self.edges.iter().any(|(edge, _)| on_edge(builder, edge) != first);
         let mut joined = first;
         if differs || self.kind != JoinKind::Forward {
@@ -290,7 +298,14 @@ impl<T: Carry> Branch<T> {
         });
         let mut variables = Variables::default();
         variables.boundary(condition.is_err().then_some(Step::Remember));
-        Self { variables, condition, on_second_side: false, second_side_since: 0, exits: Exits::new(), chosen: None }
+        Self {
+            variables,
+            condition,
+            on_second_side: false,
+            second_side_since: 0,
+            exits: Exits::new(),
+            chosen: None,
+        }
     }
 
     /// Starts the next side, and says whether it can run at all.
@@ -425,7 +440,8 @@ impl Captures {
         let position = std::panic::Location::caller();
         frames::enter(source);
         let moved = with(|builder| {
-            let mut definitions = builder.flow.closures.iter().filter(|(at, ..)| *at == position).peekable();
+            let mut definitions =
+                builder.flow.closures.iter().filter(|(at, ..)| *at == position).peekable();
             definitions.peek().is_none()
                 || definitions.any(|(_, context)| *context != builder.flow.context())
         });

@@ -112,7 +112,8 @@ impl<T: ToStaged<S>, S, const N: usize> ToStaged<Array<S, N>> for [T; N] {
 
 impl<T: ToStaged<S>, S: Carry> ToStaged<option::Option<S>> for Option<T> {
     fn to_staged(&self) -> option::Option<S> {
-        self.as_ref().map_or_else(option::Option::none, |value| option::Option::some(value.to_staged()))
+        self.as_ref()
+            .map_or_else(option::Option::none, |value| option::Option::some(value.to_staged()))
     }
 }
 

@@ -23,7 +23,11 @@ pub(crate) enum Source {
     /// Differs between the exits that are still pending and the code that goes on.
     Split(u32),
     /// In a stand-in for memory, which was known not to have changed at time `stamp`.
-    Unread { cell: u32, leaf: u32, stamp: u32 },
+    Unread {
+        cell: u32,
+        leaf: u32,
+        stamp: u32,
+    },
 }
 
 impl Raw {

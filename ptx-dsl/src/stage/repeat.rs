@@ -54,7 +54,9 @@ impl<S: Sequence> Loop<S, ()> {
         let sequence = items.into_iter();
         let rounds = (unroll || sequence.prefers_unrolling()).then(|| sequence.length().range());
         let mode = match rounds {
-            Some((least, most)) if most <= MAX_UNROLLED => Mode::Unrolled { rounds_left: most, exact: least == most },
+            Some((least, most)) if most <= MAX_UNROLLED => {
+                Mode::Unrolled { rounds_left: most, exact: least == most }
+            }
             _ if unroll => refuse(format!(
                 "unrolling needs a loop of at most {MAX_UNROLLED} rounds, by comptime values: bound \
                  it with `.min(..)` or `.take(..)`, or leave it rolled"
@@ -72,7 +74,19 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
         let done = more.as_constant() == Some(false);
         let (variables, continues, breaks) = (Variables::default(), Exits::new(), Exits::new());
         let only = exhausted.filter(|_| done).map(|value| value());
-        let mut repeat = Self { variables, sequence, cursor, more, mode, done, round_since: None, continues, breaks, exhausted, only };
+        let mut repeat = Self {
+            variables,
+            sequence,
+            cursor,
+            more,
+            mode,
+            done,
+            round_since: None,
+            continues,
+            breaks,
+            exhausted,
+            only,
+        };
         if let Mode::Unrolled { rounds_left: 0, .. } = repeat.mode {
             (repeat.done, repeat.only) = (true, exhausted.map(|value| value()));
         }
@@ -81,7 +95,10 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
 
     /// Leaves the loop where `more` is false, and goes on where it is true.
     fn leave_unless_more(&mut self) {
-        let Some(exhausted) = self.exhausted.filter(|_| self.more.as_constant() != Some(true)) else { return };
+        let Some(exhausted) = self.exhausted.filter(|_| self.more.as_constant() != Some(true))
+        else {
+            return;
+        };
         let (more, finished) = with(|builder| builder.fork(self.more.raw()));
         with(|builder| builder.block = finished);
         self.breaks.add(exhausted());

@@ -80,7 +80,8 @@ impl Variables {
     #[track_caller]
     pub(crate) fn watch(&mut self, name: &str, leaves: impl FnOnce() -> Vec<Leaf>) {
         let remembers = self.steps.iter().any(|step| matches!(step, Step::Remember));
-        if !remembers && !self.steps.iter().any(|step| matches!(step, Step::Swap | Step::Since(_))) {
+        if !remembers && !self.steps.iter().any(|step| matches!(step, Step::Swap | Step::Since(_)))
+        {
             self.position += 1;
             return;
         }
@@ -103,8 +104,16 @@ impl Variables {
 }
 
 /// A value that is `before` on the exits older than `edge`, and `after` from there on.
-pub(crate) fn since(builder: &mut Builder, name: &str, edge: u32, before: &[Leaf], after: &[Leaf]) -> Vec<Leaf> {
-    combine(builder, name, before, after, |builder, before, after| builder.split(edge, before, after))
+pub(crate) fn since(
+    builder: &mut Builder,
+    name: &str,
+    edge: u32,
+    before: &[Leaf],
+    after: &[Leaf],
+) -> Vec<Leaf> {
+    combine(builder, name, before, after, |builder, before, after| {
+        builder.split(edge, before, after)
+    })
 }
 
 /// Pairs up the leaves of two states of a value.
@@ -123,8 +132,12 @@ fn combine(
         (Leaf::Memory(a), Leaf::Memory(b)) => {
             a.merged(b, |a, b| values(builder, a, b)).map(Leaf::Memory).ok_or(REFERENCE)
         }
-        (Leaf::Memory(a), Leaf::Nowhere) => Ok(Leaf::Memory(a.map(|a| values(builder, a, Raw::undefined(a.ty))))),
-        (Leaf::Nowhere, Leaf::Memory(b)) => Ok(Leaf::Memory(b.map(|b| values(builder, Raw::undefined(b.ty), b)))),
+        (Leaf::Memory(a), Leaf::Nowhere) => {
+            Ok(Leaf::Memory(a.map(|a| values(builder, a, Raw::undefined(a.ty)))))
+        }
+        (Leaf::Nowhere, Leaf::Memory(b)) => {
+            Ok(Leaf::Memory(b.map(|b| values(builder, Raw::undefined(b.ty), b))))
+        }
         (shared @ Leaf::Address { exclusive: false, .. }, Leaf::Nowhere)
         | (Leaf::Nowhere, shared @ Leaf::Address { exclusive: false, .. }) => Ok(shared.clone()),
         (Leaf::Fixed(_) | Leaf::Host(_), _) => Err(HOST),
@@ -135,7 +148,9 @@ fn combine(
     } else {
         Err(REFERENCE)
     };
-    combined.unwrap_or_else(|reason| builder.refuse(format!("depending on a run-time condition, {} {reason}", describe(name))))
+    combined.unwrap_or_else(|reason| {
+        builder.refuse(format!("depending on a run-time condition, {} {reason}", describe(name)))
+    })
 }
 
 pub(crate) fn describe(name: &str) -> String {

@@ -37,7 +37,9 @@ impl Builder {
     /// Extends the low bits of a 32-bit register as its narrow type requires.
     pub fn wrap_to(&mut self, raw: Raw, ty: Type) -> Raw {
         match ty {
-            Type::U8 | Type::U16 | Type::B8 => self.op(Op::And { ty: Type::B32 }, ty, &[raw, Raw::u32(ty.mask() as u32)]),
+            Type::U8 | Type::U16 | Type::B8 => {
+                self.op(Op::And { ty: Type::B32 }, ty, &[raw, Raw::u32(ty.mask() as u32)])
+            }
             Type::S8 | Type::S16 => self.op(Op::cvt(Type::S32, ty), ty, &[raw]),
             _ => raw.retyped(ty),
         }
@@ -49,7 +51,11 @@ impl Builder {
     }
 
     /// Computes in `f32` and rounds back, which is how the `half` crate defines its operations.
-    pub fn through_f32(&mut self, args: &[Raw], compute: impl FnOnce(&mut Self, &[Raw]) -> Raw) -> Raw {
+    pub fn through_f32(
+        &mut self,
+        args: &[Raw],
+        compute: impl FnOnce(&mut Self, &[Raw]) -> Raw,
+    ) -> Raw {
         let wide: Vec<Raw> = args.iter().map(|&arg| self.cast(arg, Type::F32)).collect();
         let result = compute(self, &wide);
         self.cast(result, args[0].ty)
@@ -58,7 +64,9 @@ impl Builder {
     pub fn arithmetic(&mut self, kind: Arithmetic, overflow: Overflow, a: Raw, b: Raw) -> Raw {
         let (ty, wide) = (a.ty, operation_type(a.ty));
         if self.lacks_arithmetic(ty) {
-            return self.through_f32(&[a, b], |builder, wide| builder.arithmetic(kind, overflow, wide[0], wide[1]));
+            return self.through_f32(&[a, b], |builder, wide| {
+                builder.arithmetic(kind, overflow, wide[0], wide[1])
+            });
         }
         let mut op = match kind {
             Arithmetic::Add => Op::add(wide),
@@ -66,21 +74,27 @@ impl Builder {
             Arithmetic::Mul => Op::mul(wide),
         };
         if ty.is_float() {
-            if let Op::Add { round, .. } | Op::Sub { round, .. } | Op::MulFloat { round, .. } = &mut op {
+            if let Op::Add { round, .. } | Op::Sub { round, .. } | Op::MulFloat { round, .. } =
+                &mut op
+            {
                 *round = round.filter(|_| !self.options.contracts());
             }
             return self.op(op, ty, &[a, b]);
         }
         let must_fit = (overflow == Overflow::IsAFault).then_some(ty);
         if let (Some(_), Some(a), Some(b)) = (must_fit, self.as_constant(a), self.as_constant(b)) {
-            let (a, b, (min, max)) = (integer_value(ty, a), integer_value(ty, b), integer_limits(ty));
+            let (a, b, (min, max)) =
+                (integer_value(ty, a), integer_value(ty, b), integer_limits(ty));
             let (exact, sign) = match kind {
                 Arithmetic::Add => (a.checked_add(b), '+'),
                 Arithmetic::Sub => (a.checked_sub(b), '-'),
                 Arithmetic::Mul => (a.checked_mul(b), '*'),
             };
             if exact.is_none_or(|exact| exact < min || exact > max) {
-                self.refuse(format!("{a} {sign} {b} overflows {}: use a wider type, or a `wrapping_` method", rust_name(ty)));
+                self.refuse(format!(
+                    "{a} {sign} {b} overflows {}: use a wider type, or a `wrapping_` method",
+                    rust_name(ty)
+                ));
             }
         }
         let result = self.emit(op, &[a, b], &[wide], must_fit)[0];
@@ -91,16 +105,21 @@ impl Builder {
     pub fn divide(&mut self, remainder: bool, a: Raw, b: Raw) -> Raw {
         let (ty, wide) = (a.ty, operation_type(a.ty));
         if matches!(ty, Type::F16 | Type::Bf16) {
-            return self.through_f32(&[a, b], |builder, wide| builder.divide(remainder, wide[0], wide[1]));
+            return self
+                .through_f32(&[a, b], |builder, wide| builder.divide(remainder, wide[0], wide[1]));
         }
         if ty.is_integer() {
             let what = if remainder { "calculate the remainder" } else { "divide" };
             let nonzero = self.compare(Compare::Ne, b, Raw::constant(ty, 0));
-            self.check(nonzero, || Message::new(&format!("attempt to {what} with a divisor of zero"), &[]));
+            self.check(nonzero, || {
+                Message::new(&format!("attempt to {what} with a divisor of zero"), &[])
+            });
             if ty.is_signed() {
-                let not_least = self.compare(Compare::Ne, a, Raw::constant(ty, integer_limits(ty).0 as u64));
+                let not_least =
+                    self.compare(Compare::Ne, a, Raw::constant(ty, integer_limits(ty).0 as u64));
                 let not_minus_one = self.compare(Compare::Ne, b, Raw::constant(ty, u64::MAX));
-                let fits = self.op(Op::Or { ty: Type::Pred }, Type::Pred, &[not_least, not_minus_one]);
+                let fits =
+                    self.op(Op::Or { ty: Type::Pred }, Type::Pred, &[not_least, not_minus_one]);
                 self.check(fits, || Message::new(&format!("attempt to {what} with overflow"), &[]));
             }
         }
@@ -111,11 +130,14 @@ impl Builder {
     pub fn shift(&mut self, left: bool, overflow: Overflow, a: Raw, amount: Raw) -> Raw {
         let ty = a.ty;
         let constant = self.as_constant(amount).map(|bits| integer_value(amount.ty, bits));
-        if let Some(amount) = constant.filter(|amount| overflow == Overflow::IsAFault && !(0..ty.bits().into()).contains(amount)) {
+        if let Some(amount) = constant.filter(|amount| {
+            overflow == Overflow::IsAFault && !(0..ty.bits().into()).contains(amount)
+        }) {
             self.refuse(format!("a shift by {amount} overflows {}", rust_name(ty)));
         }
         let amount = self.cast(amount, Type::U32);
-        let amount = self.op(Op::And { ty: Type::B32 }, Type::U32, &[amount, Raw::u32(ty.bits() - 1)]);
+        let amount =
+            self.op(Op::And { ty: Type::B32 }, Type::U32, &[amount, Raw::u32(ty.bits() - 1)]);
         if left {
             let shifted = self.op(Op::Shl { ty: bits_type(ty) }, operation_type(ty), &[a, amount]);
             self.wrap_to(shifted, ty)

@@ -15,14 +15,17 @@ impl Builder {
         match (from, to) {
             _ if from == to => raw,
             (_, Type::Pred) => self.refuse("`as` cannot make a `bool`: compare with zero"),
-            (Type::Pred, _) if to.is_integer() => self.select(raw, Raw::constant(to, 1), Raw::constant(to, 0)),
+            (Type::Pred, _) if to.is_integer() => {
+                self.select(raw, Raw::constant(to, 1), Raw::constant(to, 0))
+            }
             (Type::Pred, _) => {
                 let integer = self.cast(raw, Type::U32);
                 self.cast(integer, to)
             }
             _ if from.is_integer() && to.is_integer() => self.resize(raw, to),
             _ if (is_half(from) || is_half(to)) && from != Type::F32 && to != Type::F32 => {
-                let single = if is_half(from) { self.cast(raw, Type::F32) } else { self.round_to_odd(raw) };
+                let single =
+                    if is_half(from) { self.cast(raw, Type::F32) } else { self.round_to_odd(raw) };
                 self.cast(single, to)
             }
             _ if to.is_integer() => self.saturate_float(raw, to),
@@ -50,10 +53,12 @@ impl Builder {
     /// An `f32` that rounds to 16 bits as `raw` itself would: truncated, and odd if that lost bits.
     fn round_to_odd(&mut self, raw: Raw) -> Raw {
         let from = operation_type(raw.ty);
-        let truncated = self.op(Op::cvt_rounding(Some(Round::Rz), Type::F32, from), Type::F32, &[raw]);
+        let truncated =
+            self.op(Op::cvt_rounding(Some(Round::Rz), Type::F32, from), Type::F32, &[raw]);
         let back = self.op(Op::cvt(from, Type::F32), from, &[truncated]);
         let inexact = self.op(Op::setp(Compare::Ne, from), Type::Pred, &[back, raw]);
-        let (bits, sticky) = (self.reinterpret(truncated, Type::U32), self.cast(inexact, Type::U32));
+        let (bits, sticky) =
+            (self.reinterpret(truncated, Type::U32), self.cast(inexact, Type::U32));
         let odd = self.op(Op::Or { ty: Type::B32 }, Type::U32, &[bits, sticky]);
         self.reinterpret(odd, Type::F32)
     }
@@ -90,7 +95,10 @@ impl Builder {
 }
 
 /// What `as` applies to.
-#[diagnostic::on_unimplemented(message = "`{Self}` cannot be cast with `as`", note = "a reference needs a `*` first")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cast with `as`",
+    note = "a reference needs a `*` first"
+)]
 pub trait Cast {
     /// The converted value.
     fn cast_to<T: Scalar>(self) -> Val<T>;
@@ -104,7 +112,10 @@ impl<S: Scalar> Cast for Val<S> {
 }
 
 /// What `as` can give.
-#[diagnostic::on_unimplemented(message = "`as` cannot give `{Self}`", note = "in generic code, write `value.cast::<T>()`")]
+#[diagnostic::on_unimplemented(
+    message = "`as` cannot give `{Self}`",
+    note = "in generic code, write `value.cast::<T>()`"
+)]
 pub trait CastTarget {
     /// The converted value.
     fn cast_from(value: impl Cast) -> Self;

@@ -10,14 +10,17 @@ use ptx_ir::{Compare, Op, Type};
 impl Builder {
     pub fn compare(&mut self, compare: Compare, a: Raw, b: Raw) -> Raw {
         let through = match a.ty {
-            Type::Pred if compare == Compare::Ne => return self.op(Op::Xor { ty: Type::Pred }, Type::Pred, &[a, b]),
+            Type::Pred if compare == Compare::Ne => {
+                return self.op(Op::Xor { ty: Type::Pred }, Type::Pred, &[a, b]);
+            }
             Type::Pred => Type::U32,
             ty if self.lacks_arithmetic(ty) => Type::F32,
             ty => ty,
         };
         let (a, b) = (self.cast(a, through), self.cast(b, through));
         // Rust's `!=` holds for NaN.
-        let compare = if through.is_float() && compare == Compare::Ne { Compare::Neu } else { compare };
+        let compare =
+            if through.is_float() && compare == Compare::Ne { Compare::Neu } else { compare };
         self.op(Op::setp(compare, operation_type(through)), Type::Pred, &[a, b])
     }
 }
@@ -122,10 +125,12 @@ pub trait Matchable: Carry + Sized {
         self.save(&mut own);
         let mut all = lit(true);
         for pair in own.0.into_iter().zip(Saved::of(constant)) {
-            if let (Leaf::Value(own) | Leaf::Fixed(own), Leaf::Value(wanted) | Leaf::Fixed(wanted)) = pair
+            if let (Leaf::Value(own) | Leaf::Fixed(own), Leaf::Value(wanted) | Leaf::Fixed(wanted)) =
+                pair
                 && wanted.source != Source::Undefined
             {
-                all = all & Val::from_raw(with(|builder| builder.compare(Compare::Eq, own, wanted)));
+                all =
+                    all & Val::from_raw(with(|builder| builder.compare(Compare::Eq, own, wanted)));
             }
         }
         all

@@ -53,7 +53,9 @@ pub trait Float: Number<Host: Floating> + Neg<Output = Self> {
         let raw = self.into_val().raw();
         Self::from_val(Val::from_raw(with(|builder| match raw.ty {
             Type::F32 | Type::F64 => builder.op(Op::sqrt(raw.ty), raw.ty, &[raw]),
-            _ => builder.through_f32(&[raw], |builder, wide| builder.op(Op::sqrt(Type::F32), Type::F32, wide)),
+            _ => builder.through_f32(&[raw], |builder, wide| {
+                builder.op(Op::sqrt(Type::F32), Type::F32, wide)
+            }),
         })))
     }
 }

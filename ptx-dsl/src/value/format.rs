@@ -21,7 +21,9 @@ impl<T: Scalar> Show for Val<T> {
     #[track_caller]
     fn piece(&self, specification: &str) -> Piece {
         if !matches!(specification, "" | "?") {
-            refuse(format!("a failed check cannot format its values with `:{specification}`: use `{{}}`"));
+            refuse(format!(
+                "a failed check cannot format its values with `:{specification}`: use `{{}}`"
+            ));
         }
         Piece::Value(read(self).raw())
     }

@@ -70,7 +70,8 @@ pub trait Number:
     #[track_caller]
     fn clamp(self, min: Self, max: Self) -> Self {
         let (value, low, high) = (self.into_val(), min.into_val(), max.into_val());
-        low.le(&high).ensure("`clamp` needs min <= max, but they are {} and {}", &[low.raw(), high.raw()]);
+        low.le(&high)
+            .ensure("`clamp` needs min <= max, but they are {} and {}", &[low.raw(), high.raw()]);
         if Val::<Self::Host>::TYPE.is_integer() {
             return self.max(min).min(max);
         }

@@ -50,7 +50,9 @@ impl<T> Option<T> {
     /// The value. Fails the launch, with this message, if there is none.
     #[track_caller]
     pub fn expect(self, message: &str) -> T {
-        with(|builder| builder.check(self.is_some.raw(), || Message(vec![Piece::Text(message.into())])));
+        with(|builder| {
+            builder.check(self.is_some.raw(), || Message(vec![Piece::Text(message.into())]))
+        });
         self.value
     }
 

@@ -91,7 +91,9 @@ fn natural_range<T: Integer>(value: Val<T>) -> Option<(u64, u64)> {
 /// Tells the optimiser that a loop's counter lies between two values, less `short` at the top.
 fn assume_between<T: Integer>(cursor: Cursor, start: Val<T>, end: Val<T>, short: u64) {
     if let Some((least, _)) = natural_range(start) {
-        let most = natural_range(end).map_or(lit(T::MAX).range().1, |(_, most)| most).saturating_sub(short);
+        let most = natural_range(end)
+            .map_or(lit(T::MAX).range().1, |(_, most)| most)
+            .saturating_sub(short);
         with(|builder| builder.assume_range(cursor.0, least.min(most), most));
     }
 }
@@ -106,7 +108,17 @@ impl<T: Integer> Sequence for Range<Val<T>> {
         }
         let length = distance(self.start, self.end);
         match length.as_constant() {
-            Some(_) if self.start.as_constant().is_none() && self.start.range().1.checked_add(length.range().1).is_some_and(|end| end <= lit(T::MAX).range().1) => length,
+            Some(_)
+                if self.start.as_constant().is_none()
+                    && self
+                        .start
+                        .range()
+                        .1
+                        .checked_add(length.range().1)
+                        .is_some_and(|end| end <= lit(T::MAX).range().1) =>
+            {
+                length
+            }
             _ => self.start.lt(&self.end).select(length, lit(0)),
         }
     }
@@ -124,7 +136,8 @@ impl<T: Integer> Sequence for Range<Val<T>> {
         let next = forward(current, by);
         let room = natural_range(self.end).map_or(0, |(_, end)| lit(T::MAX).range().1 - end);
         let cannot_overflow = by.range().1.saturating_sub(1) <= room;
-        let more = if cannot_overflow { next.lt(&self.end) } else { distance(current, self.end).gt(&by) };
+        let more =
+            if cannot_overflow { next.lt(&self.end) } else { distance(current, self.end).gt(&by) };
         (Cursor(next.raw()), more)
     }
 
@@ -143,7 +156,8 @@ impl<T: Integer> Sequence for RangeInclusive<Val<T>> {
     fn length(&self) -> Val<usize> {
         let steps = distance(self.start, self.end);
         let any = self.start.le(&self.end);
-        (!any | steps.ne(&lit(usize::MAX))).ensure("the range has more items than `usize` can count", &[]);
+        (!any | steps.ne(&lit(usize::MAX)))
+            .ensure("the range has more items than `usize` can count", &[]);
         any.select(steps.wrapping_add(lit(1)), lit(0))
     }
 
@@ -157,7 +171,11 @@ impl<T: Integer> Sequence for RangeInclusive<Val<T>> {
 
     fn advance(&self, cursor: Cursor, by: Val<usize>) -> (Cursor, Val<bool>) {
         let current = Val::<T>::from_raw(cursor.0);
-        let more = if by.as_constant() == Some(1) { current.lt(&self.end) } else { distance(current, self.end).ge(&by) };
+        let more = if by.as_constant() == Some(1) {
+            current.lt(&self.end)
+        } else {
+            distance(current, self.end).ge(&by)
+        };
         (Cursor(forward(current, by).raw()), more)
     }
 

@@ -134,7 +134,8 @@ floats! {
     f64 F64 u64, 0.0, 1.0;
 }
 
-const _: () = assert!(size_of::<usize>() == 8, "a kernel's `usize` has 64 bits, and so must the host's");
+const _: () =
+    assert!(size_of::<usize>() == 8, "a kernel's `usize` has 64 bits, and so must the host's");
 
 /// A scalar of device code: a constant, or a value that each thread computes.
 ///

@@ -173,7 +173,11 @@ pub trait Sequence: Sized {
     {
         // As in the standard library, floats start from -0.0, which changes no sum.
         let ty = Val::<T::Host>::TYPE;
-        let zero = if ty.is_float() { T::from_val(Val::from_raw(Raw::constant(ty, 1 << (ty.bits() - 1)))) } else { T::ZERO };
+        let zero = if ty.is_float() {
+            T::from_val(Val::from_raw(Raw::constant(ty, 1 << (ty.bits() - 1))))
+        } else {
+            T::ZERO
+        };
         fold(self, zero, |sum, item| sum + item.summand())
     }
 
@@ -464,7 +468,9 @@ impl<T> HostItems<T> {
         let limit = crate::stage::repeat::MAX_UNROLLED as usize;
         let items: Vec<_> = items.into_iter().take(limit + 1).map(Some).collect();
         if items.len() > limit {
-            refuse(format!("a loop over a host iterator is unrolled, and may have at most {limit} rounds"));
+            refuse(format!(
+                "a loop over a host iterator is unrolled, and may have at most {limit} rounds"
+            ));
         }
         Self(items)
     }
