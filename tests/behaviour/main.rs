@@ -1,0 +1,5 @@
+//! Tests of what programs do. They run on the device that `PTX_DEVICE` chooses, and are one binary
+//! so that they link once and travel to a GPU machine as one file.
+
+mod runtime;
+mod support;

@@ -1,0 +1,38 @@
+//! What all behaviour tests share.
+
+use ptx_runtime::Device;
+use std::process::Command;
+use std::sync::OnceLock;
+
+/// A device of the test's own, so that no test hears of another's failed check.
+pub fn device() -> Device {
+    // A GPU's context lives while any device does, and takes long to make again.
+    static FIRST: OnceLock<Device> = OnceLock::new();
+    let open = || Device::cuda_or_simulator().expect("the device should open");
+    FIRST.get_or_init(open);
+    open()
+}
+
+/// Runs the calling test again, alone in a new process, and runs `test` only there.
+///
+/// A trap takes the GPU context from the whole process, and so from every other test in it.
+pub fn in_child_process(test: impl FnOnce()) {
+    const IS_CHILD: &str = "PTX_TEST_CHILD";
+    if std::env::var_os(IS_CHILD).is_some() {
+        return test();
+    }
+    let thread = std::thread::current();
+    let name = thread.name().expect("the harness names each thread after its test");
+    let output = Command::new(std::env::current_exe().expect("the test binary should have a path"))
+        .args([name, "--exact", "--include-ignored"])
+        .env(IS_CHILD, "1")
+        .output()
+        .expect("the test binary should start");
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && stdout.contains(" 1 passed;"),
+        "the child process failed ({}):\n{stdout}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
