@@ -40,14 +40,14 @@ fn copy_through_shared(input: &[f32], output: &mut [f32]) {
 }
 
 fn main() -> Result<(), Error> {
-    let mut device = Device::cuda_or_simulator()?;
-    device = device.with_target(Target::Sm80)?;
+    let device = Device::cuda_or_simulator()?;
     let values: Vec<f32> = (0..FLOATS).map(|index| index as f32 + 0.5).collect();
     let input = device.upload(&values)?;
     let mut output = device.zeros::<f32>(FLOATS)?;
-    device.load(copy_through_shared())?.launch(Grid::blocks(1), (&input, &mut output))?;
+    let kernel = device.load_for(Target::Sm80, copy_through_shared())?;
+    kernel.launch(Grid::blocks(1), (&input, &mut output))?;
     assert_eq!(output.to_vec()?, values);
-    println!("Copied {FLOATS} floats with {} code on {}.", device.target(), device.name());
+    println!("Copied {FLOATS} floats with sm_80 code on {}.", device.name());
     Ok(())
 }
 

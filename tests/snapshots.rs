@@ -53,7 +53,7 @@ fn bulk_round_trip(input: &[f16], output: &mut [f16]) {
     if elect_one() {
         full.init(1);
         let token = full.arrive_expect_tx(staging.size_in_bytes());
-        bulk::load(staging, &input[..staging.len()], full);
+        bulk::load(staging, &input[..40_000], full);
         full.wait(token);
         bulk::store(&mut output[..staging.len()], staging);
         bulk::commit_group();

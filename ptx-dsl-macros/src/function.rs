@@ -115,7 +115,7 @@ fn stage_parameter(
         let passed_as_is = role == Role::Kernel
             || matches!(ungroup(&ty), Type::ImplTrait(_) | Type::Reference(_))
             || bare_name(&ty).is_some_and(|name| types.is_parameter(name));
-        let convert_to = (!passed_as_is).then(|| ty.clone());
+        let convert_to = (!passed_as_is).then(|| Box::new(ty.clone()));
         *typed.ty = if passed_as_is { ty } else { parse_quote!(impl ::ptx_dsl::Comptime<#ty>) };
         return Parameter::Comptime { name, convert_to };
     }

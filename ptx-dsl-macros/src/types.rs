@@ -217,7 +217,9 @@ impl VisitMut for StageTypes<'_> {
         match ty {
             Type::Array(syn::TypeArray { elem, len, bracket_token, .. }) => {
                 let span = bracket_token.span.join();
-                *ty = parse_quote_spanned!(span=> ::ptx_dsl::__private::Array<#elem, { #len }>);
+                // The macro's own braces, which no lint calls needless.
+                let len = quote::quote!({ #len });
+                *ty = parse_quote_spanned!(span=> ::ptx_dsl::__private::Array<#elem, #len>);
             }
             Type::Slice(syn::TypeSlice { elem, bracket_token }) => {
                 let span = bracket_token.span.join();

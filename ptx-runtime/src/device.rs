@@ -138,7 +138,16 @@ impl Device {
 
     /// Compiles a kernel for this device's target and loads it. Keep the result: each call compiles.
     pub fn load<P>(&self, kernel: Kernel<P>) -> Result<LoadedKernel<P>> {
-        let compiled = kernel.compile(self.target())?;
+        self.load_for(self.target(), kernel)
+    }
+
+    /// [`load`](Self::load) for an older target, such as to try sm_80 code on a newer card.
+    ///
+    /// # Errors
+    /// Also if this device cannot run that target's code.
+    pub fn load_for<P>(&self, target: Target, kernel: Kernel<P>) -> Result<LoadedKernel<P>> {
+        require!(self.target().includes(target), "{} cannot run code for {target}", self.name());
+        let compiled = kernel.compile(target)?;
         module::check_fit(&compiled, self.properties())?;
         self.unload_unused_modules();
         let program = self.attempt(|| self.backend().load(&compiled))?;

@@ -1,5 +1,7 @@
 //! Tests of what programs do. They run on the device that `PTX_DEVICE` chooses, and are one binary
 //! so that they link once and travel to a GPU machine as one file.
 
+mod asynchronous;
+mod language;
 mod runtime;
 mod support;

@@ -35,7 +35,7 @@ pub enum Role {
 
 pub enum Parameter {
     Named { name: Ident, mutable: bool, holds: Holds },
-    Comptime { name: Ident, convert_to: Option<Type> },
+    Comptime { name: Ident, convert_to: Option<Box<Type>> },
     Destructured { name: Ident, pattern: Box<Pat> },
 }
 

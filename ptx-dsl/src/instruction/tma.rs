@@ -56,10 +56,10 @@ impl<T: Element> Map<T> {
             let (min, max) = integer_limits(Val::<I::Host>::TYPE);
             let mut fits = lit(true);
             if min < least.into() {
-                fits = fits & coordinate.ge(&lit(least).cast());
+                fits &= coordinate.ge(&lit(least).cast());
             }
             if max > i32::MAX.into() {
-                fits = fits & coordinate.le(&lit(i32::MAX).cast());
+                fits &= coordinate.le(&lit(i32::MAX).cast());
             }
             let rule = format!("a coordinate of this TMA copy must be in {least}..={}", i32::MAX);
             require(fits, &rule, coordinate);

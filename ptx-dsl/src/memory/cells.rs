@@ -273,9 +273,10 @@ impl<T> Loaded<T> {
 #[track_caller]
 pub fn assign<T>(place: &mut T, value: T) {
     match with(|builder| builder.memory.cells.find_memory(place)) {
-        // SAFETY: a `T` was found in a cell.
         Some((part, target)) => {
-            with(|builder| builder.store(&target, part.leaves.start, unsafe { scalars_of(&value) }))
+            // SAFETY: a `T` was found in a cell.
+            let scalars = unsafe { scalars_of(&value) };
+            with(|builder| builder.store(&target, part.leaves.start, scalars));
         }
         None => *place = value,
     }

@@ -148,21 +148,19 @@ impl<T: Carry> Slice<T> {
     /// The element or sub-slice, if the index is within the slice.
     #[track_caller]
     pub fn get<I: SliceIndex<T>>(&self, index: I) -> Maybe<&I::Output> {
+        let is_some = index.is_within(self.len());
         // SAFETY: a read-only reference into `self`, which is looked at only if it is within.
-        Maybe {
-            is_some: index.is_within(self.len()),
-            value: unsafe { &*index.locate(self.into(), false) },
-        }
+        let value = unsafe { &*index.locate(self.into(), false) };
+        Maybe { is_some, value }
     }
 
     /// The element or sub-slice, if the index is within the slice.
     #[track_caller]
     pub fn get_mut<I: SliceIndex<T>>(&mut self, index: I) -> Maybe<&mut I::Output> {
+        let is_some = index.is_within(self.len());
         // SAFETY: as in `get`, and `self` is borrowed exclusively.
-        Maybe {
-            is_some: index.is_within(self.len()),
-            value: unsafe { &mut *index.locate(self.into(), true) },
-        }
+        let value = unsafe { &mut *index.locate(self.into(), true) };
+        Maybe { is_some, value }
     }
 
     /// The element or sub-slice, with no check.

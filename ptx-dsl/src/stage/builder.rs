@@ -66,7 +66,9 @@ pub(crate) fn refuse(message: impl Into<String>) -> ! {
 
 fn raise(error: BuildError) -> ! {
     // Unwinding without the panic hook prints nothing, which would leave an abort unexplained.
-    assert!(cfg!(panic = "unwind"), "{error}");
+    if cfg!(panic = "abort") {
+        panic!("{error}");
+    }
     panic::resume_unwind(Box::new(error))
 }
 

@@ -129,8 +129,7 @@ pub trait Matchable: Carry + Sized {
                 pair
                 && wanted.source != Source::Undefined
             {
-                all =
-                    all & Val::from_raw(with(|builder| builder.compare(Compare::Eq, own, wanted)));
+                all &= Val::from_raw(with(|builder| builder.compare(Compare::Eq, own, wanted)));
             }
         }
         all

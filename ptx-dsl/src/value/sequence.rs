@@ -51,6 +51,7 @@ impl Carry for Cursor {
     message = "device code cannot loop over `{Self}`",
     note = "it can loop over ranges, arrays, slices and their adapters, and over a host iterator in `host!(..)`"
 )]
+#[allow(clippy::len_without_is_empty, reason = "as `ExactSizeIterator`")]
 pub trait Sequence: Sized {
     /// What it gives.
     type Item;

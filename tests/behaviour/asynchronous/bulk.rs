@@ -43,7 +43,8 @@ fn increment(#[comptime] kind: Fence, input: &[u32], output: &mut [u32]) {
 
 fn incremented(kind: Fence, len: u32) -> Result<Vec<u32>, Error> {
     let device = hopper();
-    let (input, mut output) = (device.upload(&Vec::from_iter(0..len))?, device.zeros(len as usize)?);
+    let (input, mut output) =
+        (device.upload(&Vec::from_iter(0..len))?, device.zeros(len as usize)?);
     device.load(increment(kind))?.launch(Grid::blocks(1), (&input, &mut output))?;
     output.to_vec()
 }
@@ -58,7 +59,10 @@ fn loads_and_stores_with_each_fence_for_shared_memory() {
 #[test]
 fn a_size_that_is_no_multiple_of_16_fails_the_launch() {
     in_child_process(|| {
-        assert_check_failed(incremented(Fence::Shared, 70), "a bulk copy moves a multiple of 16 bytes, not 24");
+        assert_check_failed(
+            incremented(Fence::Shared, 70),
+            "a bulk copy moves a multiple of 16 bytes, not 24",
+        );
     });
 }
 

@@ -24,13 +24,15 @@ fn exchange(#[comptime] size: Size, #[comptime] zero_fill: bool, input: &[u8], o
 
 #[test]
 fn every_size_copies_and_fills_with_zeros() {
-    for (device, size) in both_generations().iter().flat_map(|device| SIZES.map(|size| (device, size))) {
+    for ((device, target), size) in
+        both_generations().iter().flat_map(|device| SIZES.map(|size| (device, size)))
+    {
         let len = 64 * size.bytes();
         for (zero_fill, present) in [(false, len), (true, len), (true, len / 2 + 3), (true, 0)] {
             let mut expected: Vec<u8> = (0..present).map(|i| (i % 251 + 1) as u8).collect();
             let input = device.upload(&expected).unwrap();
             let mut output = device.upload(&vec![0xFF; len]).unwrap();
-            let kernel = device.load(exchange(size, zero_fill)).unwrap();
+            let kernel = device.load_for(*target, exchange(size, zero_fill)).unwrap();
             kernel.launch(Grid::blocks(1), (&input, &mut output)).unwrap();
             expected.resize(len, 0);
             assert_eq!(output.to_vec().unwrap(), expected, "{size:?} of {present} bytes");
@@ -57,11 +59,11 @@ fn groups_complete_in_order() {
         }
         output[t] = sum;
     }
-    for device in both_generations() {
+    for (device, target) in both_generations() {
         let values: Vec<u32> = (0..7 * 32).collect();
         let mut output = device.zeros(32).unwrap();
         let arguments = (&device.upload(&values).unwrap(), &mut output);
-        device.load(running_sum()).unwrap().launch(Grid::blocks(1), arguments).unwrap();
+        device.load_for(target, running_sum()).unwrap().launch(Grid::blocks(1), arguments).unwrap();
         let expected = (0..32).map(|t| (0..7).fold(0, |sum, round| sum * 3 + round * 32 + t));
         assert_eq!(output.to_vec().unwrap(), expected.collect::<Vec<u32>>());
     }
@@ -86,10 +88,16 @@ fn an_mbarrier_tracks_copies_with_and_without_noinc() {
         landed.wait_parity(0);
         output[t] = staging[63 - t];
     }
-    for (device, noinc) in both_generations().iter().flat_map(|device| [(device, false), (device, true)]) {
+    for ((device, target), noinc) in
+        both_generations().iter().flat_map(|device| [(device, false), (device, true)])
+    {
         let input = device.upload(&Vec::from_iter(0..64)).unwrap();
         let mut output = device.zeros(64).unwrap();
-        device.load(reverse(noinc)).unwrap().launch(Grid::blocks(1), (&input, &mut output)).unwrap();
+        device
+            .load_for(*target, reverse(noinc))
+            .unwrap()
+            .launch(Grid::blocks(1), (&input, &mut output))
+            .unwrap();
         assert_eq!(output.to_vec().unwrap(), Vec::from_iter((0..64).rev()));
     }
 }
@@ -97,7 +105,9 @@ fn an_mbarrier_tracks_copies_with_and_without_noinc() {
 fn exchange_part_of_a_buffer(range: std::ops::Range<usize>) -> Result<Vec<u8>, ptx_runtime::Error> {
     let device = device();
     let (input, mut output) = (device.zeros::<u8>(2048)?, device.zeros(1024)?);
-    device.load(exchange(Size::Cg16, false))?.launch(Grid::blocks(1), (&input.slice(range)?, &mut output))?;
+    device
+        .load(exchange(Size::Cg16, false))?
+        .launch(Grid::blocks(1), (&input.slice(range)?, &mut output))?;
     output.to_vec()
 }
 
@@ -112,7 +122,8 @@ fn a_short_source_fails_the_launch() {
 #[test]
 fn a_misaligned_source_fails_the_launch() {
     in_child_process(|| {
-        let message = "the source of `cp.async` must be aligned to 16 bytes, but is 4 bytes past that";
+        let message =
+            "the source of `cp.async` must be aligned to 16 bytes, but is 4 bytes past that";
         assert_check_failed(exchange_part_of_a_buffer(4..2048), message);
     });
 }

@@ -25,9 +25,15 @@ fn phases_hand_values_round_by_token_and_by_parity() {
         }
         output[t] = value;
     }
-    for (device, by_token) in both_generations().iter().flat_map(|device| [(device, false), (device, true)]) {
+    for ((device, target), by_token) in
+        both_generations().iter().flat_map(|device| [(device, false), (device, true)])
+    {
         let mut output = device.zeros(64).unwrap();
-        device.load(rotate(by_token)).unwrap().launch(Grid::blocks(1), (5, &mut output)).unwrap();
+        device
+            .load_for(*target, rotate(by_token))
+            .unwrap()
+            .launch(Grid::blocks(1), (5, &mut output))
+            .unwrap();
         assert_eq!(output.to_vec().unwrap(), Vec::from_iter((0..64).map(|t| (t + 45) % 64)));
     }
 }
@@ -48,11 +54,13 @@ fn tests_see_each_step_of_a_barriers_life() {
         barrier.invalidate();
         barrier.init(1);
         let again = barrier.test_parity(0);
-        seen.copy_from_slice(&[fresh[0], fresh[1], half, whole, alone, again].map(|done| done as u8));
+        seen.copy_from_slice(
+            &[fresh[0], fresh[1], half, whole, alone, again].map(|done| done as u8),
+        );
     }
-    for device in both_generations() {
+    for (device, target) in both_generations() {
         let mut seen = device.zeros(6).unwrap();
-        device.load(life()).unwrap().launch(Grid::blocks(1), (&mut seen,)).unwrap();
+        device.load_for(target, life()).unwrap().launch(Grid::blocks(1), (&mut seen,)).unwrap();
         assert_eq!(seen.to_vec().unwrap(), [0, 1, 0, 1, 1, 0]);
     }
 }
@@ -73,7 +81,8 @@ fn a_phase_needs_its_arrivals_and_its_bytes() {
         seen[1..].copy_from_slice(staging);
     }
     let device = hopper();
-    let (input, mut seen) = (device.upload(&[1, 2, 3, 4, 5, 6, 7, 8]).unwrap(), device.upload(&[9; 9]).unwrap());
+    let (input, mut seen) =
+        (device.upload(&[1, 2, 3, 4, 5, 6, 7, 8]).unwrap(), device.upload(&[9; 9]).unwrap());
     device.load(counts()).unwrap().launch(Grid::blocks(1), (&input, &mut seen)).unwrap();
     assert_eq!(seen.to_vec().unwrap(), [0, 5, 6, 7, 8, 1, 2, 3, 4]);
 }

@@ -14,9 +14,10 @@ fn hopper() -> Device {
     if device.target().has_tma() { device } else { Device::simulator(Target::Sm90a) }
 }
 
-/// The test's device for its own target, and for sm_80.
-fn both_generations() -> [Device; 2] {
-    [crate::support::device(), crate::support::device().with_target(Target::Sm80).unwrap()]
+/// The test's device with its own target, and with sm_80.
+fn both_generations() -> [(Device, Target); 2] {
+    let device = crate::support::device();
+    [(device.clone(), device.target()), (device, Target::Sm80)]
 }
 
 #[track_caller]
@@ -29,18 +30,26 @@ fn assert_check_failed<T: std::fmt::Debug>(result: Result<T, Error>, message: &s
 fn an_instruction_that_the_target_lacks_is_refused_with_its_alternative() {
     #[kernel(block = 32)]
     fn uses(#[comptime] case: u32, data: &mut [u32], map: &LoadMap<u32, 1>) {
-        let (mut tile, barrier) = (Tile::<u32, 1>::new(host!(TileLayout::new([4]))), Mbarrier::new());
+        let (mut tile, barrier) =
+            (Tile::<u32, 1>::new(host!(TileLayout::new([4]))), Mbarrier::new());
         match case {
-            0 => bulk::load(tile.as_mut_slice(), &data[..4], barrier),
-            1 => bulk::store(&mut data[..4], tile.as_slice()),
-            2 => tma::load(&mut tile, map, [0], barrier),
+            0 => ptx_dsl::bulk::load(tile.as_mut_slice(), &data[..4], barrier),
+            1 => ptx_dsl::bulk::store(&mut data[..4], tile.as_slice()),
+            2 => ptx_dsl::tma::load(&mut tile, map, [0], barrier),
             3 => fence::proxy_async_shared(),
             4 => barrier.expect_tx(16),
             _ => _ = barrier.arrive_many(2),
         }
     }
     let first_line = line!() - 8;
-    let alternatives = ["load with `cp.async`", "ordinary stores", "load with `cp.async`", "leave it out", "cp.async.mbarrier.arrive", "once for each"];
+    let alternatives = [
+        "load with `cp.async`",
+        "ordinary stores",
+        "load with `cp.async`",
+        "leave it out",
+        "cp.async.mbarrier.arrive",
+        "once for each",
+    ];
     for (case, alternative) in (0..).zip(alternatives) {
         let error = uses(case).ptx(Target::Sm86).unwrap_err();
         assert_eq!(error.location.user_frame().line, first_line + case, "{error}");

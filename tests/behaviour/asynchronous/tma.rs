@@ -50,22 +50,43 @@ fn move_tile<const RANK: usize>(
 }
 
 /// Where each element of a tile at `corner` is in the tensor, if it is inside.
-fn offsets<const RANK: usize>(tensor: [usize; RANK], tile: [usize; RANK], corner: [i32; RANK]) -> Vec<Option<usize>> {
+fn offsets<const RANK: usize>(
+    tensor: [usize; RANK],
+    tile: [usize; RANK],
+    corner: [i32; RANK],
+) -> Vec<Option<usize>> {
     (0..RANK).fold(vec![Some(0)], |outer, d| {
-        let inside = move |k: usize| usize::try_from(corner[d] + k as i32).ok().filter(|&index| index < tensor[d]);
-        outer.into_iter().flat_map(|offset| (0..tile[d]).map(move |k| Some(offset? * tensor[d] + inside(k)?))).collect()
+        let inside = move |k: usize| {
+            usize::try_from(corner[d] + k as i32).ok().filter(|&index| index < tensor[d])
+        };
+        outer
+            .into_iter()
+            .flat_map(|offset| (0..tile[d]).map(move |k| Some(offset? * tensor[d] + inside(k)?)))
+            .collect()
     })
 }
 
-fn check_move<const RANK: usize>(tensor: [usize; RANK], layout: TileLayout<RANK>, from: [i32; RANK], to: [i32; RANK]) -> Result<(), Error> {
+fn check_move<const RANK: usize>(
+    tensor: [usize; RANK],
+    layout: TileLayout<RANK>,
+    from: [i32; RANK],
+    to: [i32; RANK],
+) -> Result<(), Error> {
     let device = hopper();
     let values: Vec<u16> = (1..).take(tensor.iter().product()).collect();
     let input = device.upload(&values)?;
-    let (mut seen, mut output) = (device.upload(&vec![7; layout.elements()])?, device.zeros::<u16>(values.len())?);
-    let (input_map, output_map) = (input.view(tensor)?.load_map(layout)?, output.view_mut(tensor)?.store_map(layout)?);
-    device.load(move_tile(layout))?.launch(Grid::blocks(1), (&input_map, from, &mut seen, &output_map, to))?;
+    let (mut seen, mut output) =
+        (device.upload(&vec![7; layout.elements()])?, device.zeros::<u16>(values.len())?);
+    let (input_map, output_map) =
+        (input.view(tensor)?.load_map(layout)?, output.view_mut(tensor)?.store_map(layout)?);
+    device
+        .load(move_tile(layout))?
+        .launch(Grid::blocks(1), (&input_map, from, &mut seen, &output_map, to))?;
 
-    let loaded: Vec<u16> = offsets(tensor, layout.shape, from).iter().map(|offset| offset.map_or(0, |at| values[at])).collect();
+    let loaded: Vec<u16> = offsets(tensor, layout.shape, from)
+        .iter()
+        .map(|offset| offset.map_or(0, |at| values[at]))
+        .collect();
     assert_eq!(seen.to_vec()?, loaded);
     let mut stored = vec![0; values.len()];
     for (offset, value) in offsets(tensor, layout.shape, to).into_iter().zip(loaded) {
@@ -81,14 +102,24 @@ fn every_rank_clips_at_the_edges() -> Result<(), Error> {
     check_move([10, 40], TileLayout::new([4, 16]), [-1, 32], [7, 8])?;
     check_move([3, 5, 24], TileLayout::new([2, 3, 8]), [2, -2, 16], [0, 3, 0])?;
     check_move([3, 2, 5, 16], TileLayout::new([2, 2, 3, 16]), [1, 1, 0, 8], [2, 0, 1, 0])?;
-    check_move([2, 3, 2, 4, 16], TileLayout::new([2, 2, 1, 3, 8]), [-1, 1, 1, 2, 8], [0, 2, 0, 0, 8])
+    check_move(
+        [2, 3, 2, 4, 16],
+        TileLayout::new([2, 2, 1, 3, 8]),
+        [-1, 1, 1, 2, 8],
+        [0, 2, 0, 0, 8],
+    )
 }
 
 #[test]
 fn indexing_undoes_each_swizzle() -> Result<(), Error> {
     for (swizzle, columns) in [(Swizzle::B32, 16), (Swizzle::B64, 32), (Swizzle::B128, 64)] {
         check_move([30, 136], TileLayout::new([19, columns]).swizzled(swizzle), [3, 8], [20, 96])?;
-        check_move([4, 6, 72], TileLayout::new([3, 5, columns]).swizzled(swizzle), [1, 2, 16], [0, 0, 0])?;
+        check_move(
+            [4, 6, 72],
+            TileLayout::new([3, 5, columns]).swizzled(swizzle),
+            [1, 2, 16],
+            [0, 0, 0],
+        )?;
     }
     Ok(())
 }
@@ -97,7 +128,10 @@ fn indexing_undoes_each_swizzle() -> Result<(), Error> {
 fn an_inner_coordinate_off_16_bytes_fails_the_launch() {
     in_child_process(|| {
         let message = "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of 8, but it is 12";
-        assert_check_failed(check_move([8, 256], TileLayout::new([8, 64]), [0, 12], [0, 0]), message);
+        assert_check_failed(
+            check_move([8, 256], TileLayout::new([8, 64]), [0, 12], [0, 0]),
+            message,
+        );
     });
 }
 
@@ -105,7 +139,10 @@ fn an_inner_coordinate_off_16_bytes_fails_the_launch() {
 fn a_negative_coordinate_of_a_store_fails_the_launch() {
     in_child_process(|| {
         let message = "a coordinate of this TMA copy must be in 0..=2147483647, but it is -1";
-        assert_check_failed(check_move([8, 64], TileLayout::new([8, 64]), [0, 0], [-1, 0]), message);
+        assert_check_failed(
+            check_move([8, 64], TileLayout::new([8, 64]), [0, 0], [-1, 0]),
+            message,
+        );
     });
 }
 
@@ -126,6 +163,7 @@ fn a_map_for_another_tile_is_refused_at_launch() {
     let swizzled = tensor.view([8, 64]).unwrap().load_map(layout.swizzled(Swizzle::B128)).unwrap();
     let plain = tensor.view_mut([8, 64]).unwrap().store_map(layout).unwrap();
     let kernel = device.load(move_tile(layout)).unwrap();
-    let error = kernel.launch(Grid::blocks(1), (&swizzled, [0, 0], &mut seen, &plain, [0, 0])).unwrap_err();
+    let error =
+        kernel.launch(Grid::blocks(1), (&swizzled, [0, 0], &mut seen, &plain, [0, 0])).unwrap_err();
     assert!(error.to_string().contains("`input`") && error.to_string().contains("B128"), "{error}");
 }

@@ -36,7 +36,8 @@ fn an_index_out_of_bounds_names_the_line_and_its_caller() {
     let (failure, output) = failure(permute(), &[1, 0, 77, 1]);
     assert_eq!(failure.message, "index out of bounds: the len is 4 but the index is 77");
     assert_eq!(failure.thread, [2, 0, 0]);
-    let frames: Vec<_> = failure.location.frames.iter().map(|frame| (&*frame.file, frame.line)).collect();
+    let frames: Vec<_> =
+        failure.location.frames.iter().map(|frame| (&*frame.file, frame.line)).collect();
     let file = "tests/behaviour/language/checks.rs";
     assert_eq!(frames, [(file, line - 6), (file, line - 2)]);
     assert_eq!(output, [1, 2, 0, 1], "only the failing thread stops, and before its store");

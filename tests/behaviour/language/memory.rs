@@ -18,7 +18,11 @@ fn zip_stops_at_the_shorter_slice() {
     let device = device();
     let x: Vec<f32> = (0..200).map(|i| i as f32 - 50.0).collect();
     let mut y = device.upload(&[1.0f32; 203]).unwrap();
-    device.load(add()).unwrap().launch(Grid::blocks(2), (&device.upload(&x).unwrap(), &mut y)).unwrap();
+    device
+        .load(add())
+        .unwrap()
+        .launch(Grid::blocks(2), (&device.upload(&x).unwrap(), &mut y))
+        .unwrap();
     let expected: Vec<f32> = x.iter().map(|a| (1.0 + a * 2.0).max(0.0)).chain([1.0; 3]).collect();
     assert_eq!(y.to_vec().unwrap(), expected);
 }
@@ -72,11 +76,20 @@ fn structs_have_the_hosts_layout() {
         blocks[i] = Block { weights: old.weights, ..replacement };
         blocks[i].weights[i] = -1;
     }
-    let block = |scale, zero| Block { scale: f16::from_f32(scale), zero, offset: 0.5, weights: [1, -2, 3, -4, 5, -6, 7, 8] };
+    let block = |scale, zero| Block {
+        scale: f16::from_f32(scale),
+        zero,
+        offset: 0.5,
+        weights: [1, -2, 3, -4, 5, -6, 7, 8],
+    };
     let device = device();
     let mut blocks = device.upload(&[block(2.0, 0), block(0.5, -1)]).unwrap();
     let mut sums = device.zeros(2).unwrap();
-    device.load(update()).unwrap().launch(Grid::blocks(1), (block(9.0, -300), &mut blocks, &mut sums)).unwrap();
+    device
+        .load(update())
+        .unwrap()
+        .launch(Grid::blocks(1), (block(9.0, -300), &mut blocks, &mut sums))
+        .unwrap();
     assert_eq!(sums.to_vec().unwrap(), [28.0, 14.0]);
     let mut expected = [block(9.0, -300); 2];
     (expected[0].weights[0], expected[1].weights[1]) = (-1, -1);
@@ -110,7 +123,8 @@ fn shared_memory_is_reread_after_a_barrier() {
         output[global_index()] = sum - *first;
     }
     let input: Vec<u32> = (5..133).collect();
-    let expected: Vec<u32> = input.chunks(64).flat_map(|block| [block[1..].iter().sum(); 64]).collect();
+    let expected: Vec<u32> =
+        input.chunks(64).flat_map(|block| [block[1..].iter().sum(); 64]).collect();
     assert_eq!(run(subtract_first(), &input), expected);
 }
 
@@ -140,8 +154,10 @@ fn indices_in_three_dimensions() {
     fn positions(mut output: ViewMut<u32, 3>) {
         let [depth, height, width] = output.shape();
         assert_eq!([global_size_z(), global_size_y(), global_size()], [depth, height, width]);
-        let block = (block_index_z() * block_count_y() + block_index_y()) * block_count() + block_index();
-        output[[global_index_z(), global_index_y(), global_index()]] = (block * 100 + thread_rank()) as u32;
+        let block =
+            (block_index_z() * block_count_y() + block_index_y()) * block_count() + block_index();
+        output[[global_index_z(), global_index_y(), global_index()]] =
+            (block * 100 + thread_rank()) as u32;
     }
     let device = device();
     let mut output = device.zeros::<u32>(4 * 9 * 8).unwrap();
@@ -173,7 +189,12 @@ fn comptime_values_specialise_the_kernel() {
         if exponent == 0 { 1 } else { x * power(x, exponent - 1) }
     }
     #[kernel(block = config.threads)]
-    fn polynomial(#[comptime] config: Config, #[comptime] last: impl Fn(u32) -> u32, input: &[u32], output: &mut [u32]) {
+    fn polynomial(
+        #[comptime] config: Config,
+        #[comptime] last: impl Fn(u32) -> u32,
+        input: &[u32],
+        output: &mut [u32],
+    ) {
         let x = input[global_index()];
         let mut sum = SQUARES[x as usize];
         for (exponent, coefficient) in config.coefficients.iter().enumerate() {
@@ -189,7 +210,10 @@ fn comptime_values_specialise_the_kernel() {
     let scaled = device_closure!(move |sum: u32| sum * host!(factor));
     assert_eq!(run(polynomial(config.clone(), scaled), &[0, 1, 2, 11]), [10, 40, 130, 3640]);
     let config = Config { finish: Finish::Add(5), ..config };
-    assert_eq!(run(polynomial(config, device_closure!(|sum: u32| sum)), &[0, 1, 2, 11]), [6, 9, 18, 369]);
+    assert_eq!(
+        run(polynomial(config, device_closure!(|sum: u32| sum)), &[0, 1, 2, 11]),
+        [6, 9, 18, 369]
+    );
 }
 
 #[test]
@@ -204,7 +228,11 @@ fn a_kernel_can_be_generic() {
     let device = device();
     let mut integers = device.zeros::<i16>(2).unwrap();
     let input = device.upload(&std::array::from_fn::<i16, 16, _>(|i| 3 - i as i16)).unwrap();
-    device.load(sums::<i16, 8>()).unwrap().launch(Grid::blocks(1), (&input, &mut integers)).unwrap();
+    device
+        .load(sums::<i16, 8>())
+        .unwrap()
+        .launch(Grid::blocks(1), (&input, &mut integers))
+        .unwrap();
     assert_eq!(integers.to_vec().unwrap(), [-4, -68]);
     let mut halves = device.zeros::<bf16>(2).unwrap();
     let input = device.upload(&[1.0, 2.0, 0.5, -4.0].map(bf16::from_f32)).unwrap();
@@ -229,5 +257,8 @@ fn slices_can_be_chosen_and_exchanged_at_run_time() {
         }
         output[t] = from[t];
     }
-    assert_eq!(run(prefix_sums(), &[1, 2, 3, 4, 10, 20, 30, 40]), [10, 30, 60, 100, 101, 103, 106, 110]);
+    assert_eq!(
+        run(prefix_sums(), &[1, 2, 3, 4, 10, 20, 30, 40]),
+        [10, 30, 60, 100, 101, 103, 106, 110]
+    );
 }
