@@ -1,6 +1,6 @@
 //! Rewrites types and bounds to their staged forms: `f32` to `Val<f32>`, `[T]` to `Slice<T>`.
 
-use crate::names::{identifiers, is_all_uppercase, is_primitive, last_two, support};
+use crate::names::{identifiers, is_all_uppercase, is_scalar, last_two, support};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
@@ -178,8 +178,8 @@ impl StageTypes<'_> {
         if let Some(error) = refusal(name) {
             self.errors.push(error);
             Some(parse_quote!(()))
-        } else if is_primitive(name) {
-            Some(parse_quote_spanned!(span=> #support::Val<#name>))
+        } else if is_scalar(name) {
+            Some(parse_quote_spanned!(span=> #support::Val<#ty>))
         } else if name == "Option" || name == "Range" || name == "RangeInclusive" {
             Some(parse_quote_spanned!(span=> #support::#name #arguments))
         } else if arguments.is_none() && name != "str" {

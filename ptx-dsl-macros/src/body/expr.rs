@@ -341,7 +341,8 @@ impl Stager<'_> {
                 let shorthand = field.colon_token.is_none() && !self.is_host(&field.expr);
                 if shorthand { quote!(#member) } else { quote!(#member: #value) }
             });
-            let fields = quote!(#(#fields,)* #(..#rest)*);
+            // Without the braces, rustc crashes on a closure that captures a twin field by field.
+            let fields = quote!(#(#fields,)* #(..{ #rest })*);
             return self.of_struct(&literal.path, &fields);
         };
         let names: Vec<Ident> =

@@ -133,7 +133,7 @@ fn host_state_cannot_change_under_a_branch() {
         }
         output[0] = host!(events.len()) as u32;
     }
-    assert_refused(log(), line!() - 5, "`events` changes under run-time control flow");
+    assert_refused(log(), line!() - 4, "`events` changes under run-time control flow");
 }
 
 #[test]

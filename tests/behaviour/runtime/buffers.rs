@@ -29,7 +29,7 @@ fn empty_buffers_are_ordinary() -> Result<(), Error> {
     let device = device();
     let mut empty = device.upload::<f32>(&[])?;
     empty.copy_from(&device.zeros(3)?.slice(3..)?)?;
-    assert_eq!(empty.to_vec()?, []);
+    assert!(empty.to_vec()?.is_empty());
     assert_eq!(empty.view_mut([4, 0])?.shape(), [4, 0]);
     assert_eq!(device.zeros::<()>(3)?.to_vec()?, [(); 3]);
     Ok(())
