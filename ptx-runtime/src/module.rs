@@ -139,3 +139,46 @@ impl Drop for Module {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Device;
+    use ptx_dsl::prelude::*;
+    use ptx_ir::Version;
+
+    #[kernel(block = 32)]
+    fn fill(out: &mut [u32]) {
+        out[thread_index()] = 1;
+    }
+
+    fn device_with_driver(newest: Version) -> Properties {
+        let simulator = Device::simulator(Target::Sm90a);
+        Properties { newest_ptx: Some(newest), ..simulator.properties().clone() }
+    }
+
+    #[test]
+    fn ptx_that_is_newer_than_the_driver_is_refused() {
+        let [ampere, hopper] = [Target::Sm80, Target::Sm90a].map(|t| fill().compile(t).unwrap());
+        let [old, new] = [Version::new(7, 8), Version::new(8, 4)].map(device_with_driver);
+        for (compiled, device) in [(&ampere, &new), (&hopper, &new), (&ampere, &old)] {
+            check_fit(compiled, device).unwrap();
+        }
+        assert_eq!(
+            check_fit(&hopper, &old).unwrap_err().to_string(),
+            "cannot load kernel `fill`: it needs PTX 8.0, but the driver accepts only up to 7.8; \
+             install a newer driver (525 or later)"
+        );
+    }
+
+    #[test]
+    fn static_and_dynamic_shared_memory_count_together() {
+        let device = device_with_driver(Version::new(9, 0));
+        let mut compiled = fill().compile(device.target).unwrap();
+        (compiled.static_shared_bytes, compiled.dynamic_shared_bytes) = (1024, 231_424);
+        check_fit(&compiled, &device).unwrap();
+        compiled.dynamic_shared_bytes += 1;
+        let message = check_fit(&compiled, &device).unwrap_err().to_string();
+        assert!(["1024", "231425", "232448"].iter().all(|n| message.contains(n)), "{message}");
+    }
+}

@@ -1,6 +1,11 @@
 //! The runtime: buffers, arguments, tensor maps, streams and errors.
 
+mod arguments;
 mod buffers;
+mod failures;
+mod loading;
+mod overhead;
+mod streams;
 mod tensor_maps;
 
 use ptx_runtime::Error;

@@ -1,8 +1,7 @@
 use super::assert_refused;
 use crate::support::device;
-use half::f16;
-use ptx_dsl::{Swizzle, TileLayout};
-use ptx_runtime::{Device, Error, Target};
+use ptx_dsl::prelude::*;
+use ptx_runtime::{Device, Error, Grid};
 
 /// The device under test, or a simulator if that has no TMA.
 fn tma_device() -> Device {
@@ -67,5 +66,36 @@ fn unusual_tensor_maps_are_accepted() -> Result<(), Error> {
     buffer.view([4096])?.load_map(TileLayout::new([256]))?;
     buffer.view_strided([8, 8, 16], [16, 128, 1])?.load_map(TileLayout::new([2, 2, 16]))?;
     buffer.view([4, 4, 4, 4, 16])?.load_map(TileLayout::new([1, 2, 3, 4, 4]))?;
+    Ok(())
+}
+
+const TILE: TileLayout<2> = TileLayout::new([2, 4]);
+
+#[kernel(block = 1)]
+fn move_tile(source: &LoadMap<u32, 2>, target: &StoreMap<u32, 2>) {
+    let (mut tile, full) = (Tile::<u32, 2>::new(TILE), Mbarrier::new());
+    full.init(1);
+    let token = full.arrive_expect_tx(tile.size_in_bytes());
+    tma::load(&mut tile, source, [0, 4], full);
+    full.wait(token);
+    tma::store(target, [0, 0], &tile);
+    bulk::commit_group();
+    bulk::wait_writes_visible(0);
+}
+
+#[test]
+fn a_map_keeps_its_buffer_alive_and_orders_its_stores() -> Result<(), Error> {
+    let device = tma_device();
+    let numbers: Vec<u32> = (0..16).collect();
+    let source = device.upload(&numbers)?.view([2, 8])?.load_map(TILE)?;
+    let mut out = device.upload(&[99; 16])?;
+    let target = out.slice_mut(8..)?.view_mut([2, 4])?.store_map(TILE)?;
+    device.load(move_tile())?.launch_on(
+        &device.new_stream()?,
+        Grid::blocks(1),
+        (&source, &target),
+    )?;
+    drop((source, target));
+    assert_eq!(out.to_vec()?[7..], [99, 4, 5, 6, 7, 12, 13, 14, 15]);
     Ok(())
 }

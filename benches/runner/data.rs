@@ -1,0 +1,35 @@
+//! Inputs, and the check that comes before any timing.
+
+use crate::Result;
+use ptx_runtime::{Buffer, Device};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+
+/// Normal random numbers. Zeros would draw less power and flatter every contender.
+pub fn normal(len: usize, seed: u64) -> Vec<f32> {
+    SmallRng::seed_from_u64(seed).sample_iter(StandardNormal).take(len).collect()
+}
+
+/// An output full of NaN, in which an element that is never written fails the check.
+pub fn poisoned(device: &Device, len: usize) -> Result<Buffer<f32>> {
+    Ok(device.upload(&vec![f32::NAN; len])?)
+}
+
+/// The largest error, relative where the reference is above 1, if it is within `tolerance`.
+pub fn check(
+    output: &Buffer<f32>,
+    reference: impl Fn(usize) -> f64,
+    tolerance: f64,
+) -> Result<f64> {
+    let mut largest = 0.0f64;
+    for (index, value) in output.to_vec()?.into_iter().enumerate() {
+        let expected = reference(index);
+        let error = (f64::from(value) - expected).abs() / expected.abs().max(1.0);
+        if error.is_nan() || error > tolerance {
+            return Err(format!("wrong result: element {index} is {value}, not {expected}").into());
+        }
+        largest = largest.max(error);
+    }
+    Ok(largest)
+}

@@ -1,0 +1,100 @@
+//! Times our kernels beside their peers, and prints one JSON line for each row.
+//!
+//! ```text
+//! cargo bench --bench runner -- [ID or PREFIX]...   the rows named, or all listed rows
+//! cargo bench --bench runner -- --list              the listed rows' ids
+//! cargo bench --bench runner -- --report FILE       docs/performance.md, from one run's lines
+//! ```
+
+mod copy;
+mod data;
+mod launch;
+mod python;
+mod report;
+mod row;
+mod timing;
+
+use row::Row;
+use std::process::ExitCode;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The rows whose ids begin with one name.
+struct Family {
+    name: &'static str,
+    /// What the rows measure, for the report.
+    description: &'static str,
+    /// What follows `name/` in the ids that run by default.
+    listed: fn() -> Vec<String>,
+    /// Measures the row whose id goes on with these segments, listed or not.
+    measure: fn(&[&str]) -> Result<row::Measurement>,
+}
+
+const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY];
+
+fn main() -> ExitCode {
+    // `cargo bench` adds this flag.
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|a| a != "--bench").collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let result = match arguments[..] {
+        ["--list"] => {
+            println!("{}", listed_ids().join("\n"));
+            Ok(())
+        }
+        ["--report", path] => report::print(path),
+        _ if arguments.iter().any(|argument| argument.starts_with('-')) => {
+            Err("usage: bench [ID or PREFIX]... | --list | --report FILE".into())
+        }
+        _ => run(&select(&arguments)),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn listed_ids() -> Vec<String> {
+    let ids = |family: &'static Family| {
+        (family.listed)().into_iter().map(move |rest| format!("{}/{rest}", family.name))
+    };
+    FAMILIES.iter().flat_map(ids).collect()
+}
+
+/// A pattern stands for the listed ids that it is a prefix of, by whole segments, or else for itself.
+fn select(patterns: &[&str]) -> Vec<String> {
+    let listed = listed_ids();
+    if patterns.is_empty() {
+        return listed;
+    }
+    let expand = |pattern: &&str| {
+        let prefix = format!("{}/", pattern.trim_end_matches('/'));
+        let ids: Vec<_> = listed.iter().filter(|id| id.starts_with(&prefix)).cloned().collect();
+        if ids.is_empty() { vec![pattern.to_string()] } else { ids }
+    };
+    patterns.iter().flat_map(expand).collect()
+}
+
+/// A row that fails does not stop the others, since time on a GPU is dear.
+fn run(ids: &[String]) -> Result<()> {
+    let mut failed = 0;
+    for id in ids {
+        match measure(id) {
+            Ok(row) => println!("{}", serde_json::to_string(&row)?),
+            Err(error) => {
+                eprintln!("{id}: {error}");
+                failed += 1;
+            }
+        }
+    }
+    if failed == 0 { Ok(()) } else { Err(format!("{failed} of {} rows failed", ids.len()).into()) }
+}
+
+fn measure(id: &str) -> Result<Row> {
+    let segments: Vec<&str> = id.split('/').collect();
+    let family = FAMILIES.iter().find(|family| family.name == segments[0]);
+    let family = family.ok_or("there is no such family of rows; see --list")?;
+    Ok(Row::new(id, (family.measure)(&segments[1..])?))
+}

@@ -1,0 +1,103 @@
+//! How every contender is timed.
+
+use crate::Result;
+use cudarc::driver::result::event;
+use cudarc::driver::sys::{CUevent, CUevent_flags};
+use ptx_runtime::{Buffer, Device};
+use std::cell::RefCell;
+
+const ROUNDS: usize = 15;
+const SAMPLES_PER_ROUND: usize = 5;
+
+/// Several times any card's L2 cache.
+const FLUSH_BYTES: usize = 256 << 20;
+
+/// Runs one short round, and returns its samples in microseconds.
+pub type Round<'a> = Box<dyn FnMut() -> Result<Vec<f64>> + 'a>;
+
+/// In microseconds.
+pub struct Medians {
+    pub ours: f64,
+    pub peers: Vec<(&'static str, f64)>,
+}
+
+/// Lets the contenders take turns, so that a card which heats up and throttles slows all alike.
+pub fn alternate<'a>(ours: Round<'a>, peers: Vec<(&'static str, Round<'a>)>) -> Result<Medians> {
+    let (names, peers): (Vec<_>, Vec<_>) = peers.into_iter().unzip();
+    let mut rounds: Vec<_> = std::iter::once(ours).chain(peers).collect();
+    for warm_up in &mut rounds {
+        warm_up()?;
+    }
+    let count = rounds.len();
+    let mut samples = vec![Vec::new(); count];
+    for first in 0..ROUNDS {
+        for turn in (first..first + count).map(|turn| turn % count) {
+            samples[turn].extend(rounds[turn]()?);
+        }
+    }
+    let medians: Vec<f64> = samples.into_iter().map(median).collect();
+    Ok(Medians { ours: medians[0], peers: names.into_iter().zip(medians[1..].to_vec()).collect() })
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
+}
+
+/// Times work on a GPU's default stream with events, from a cold L2 cache.
+pub struct GpuTimer {
+    events: Vec<[Event; 2]>,
+    flush: RefCell<Buffer<u8>>,
+    device: Device,
+}
+
+impl GpuTimer {
+    pub fn new(device: &Device) -> Result<Self> {
+        // This also makes the device's context current, which the events need.
+        let flush = RefCell::new(device.zeros(FLUSH_BYTES)?);
+        let events = (0..SAMPLES_PER_ROUND).map(|_| Ok([Event::new()?, Event::new()?]));
+        Ok(Self { events: events.collect::<Result<_>>()?, flush, device: device.clone() })
+    }
+
+    pub fn round<'a, E: Into<Box<dyn std::error::Error>>>(
+        &'a self,
+        mut work: impl FnMut() -> std::result::Result<(), E> + 'a,
+    ) -> Round<'a> {
+        Box::new(move || {
+            for [start, end] in &self.events {
+                // The host gets ahead during the flush, so its cost of launching is not timed.
+                self.flush.borrow_mut().zero()?;
+                start.record(&self.device)?;
+                work().map_err(Into::into)?;
+                end.record(&self.device)?;
+            }
+            self.device.synchronize()?;
+            self.events.iter().map(|[start, end]| end.microseconds_since(start)).collect()
+        })
+    }
+}
+
+struct Event(CUevent);
+
+impl Event {
+    fn new() -> Result<Self> {
+        Ok(Self(event::create(CUevent_flags::CU_EVENT_DEFAULT)?))
+    }
+
+    fn record(&self, device: &Device) -> Result<()> {
+        // SAFETY: the event and the stream are alive.
+        Ok(unsafe { event::record(self.0, device.default_stream().as_raw().cast()) }?)
+    }
+
+    fn microseconds_since(&self, start: &Self) -> Result<f64> {
+        // SAFETY: both events are alive.
+        Ok(f64::from(unsafe { event::elapsed(start.0, self.0) }?) * 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the event.
+        let _ = unsafe { event::destroy(self.0) };
+    }
+}

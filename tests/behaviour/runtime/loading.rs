@@ -1,0 +1,28 @@
+use crate::support::device;
+use ptx_dsl::prelude::*;
+use ptx_runtime::{Error, Grid};
+
+/// Passes values between two threads through both ends of a small and a large shared array.
+#[kernel(block = 2)]
+fn both_ends(#[comptime] large_bytes: usize, out: &mut [u8]) {
+    let (small, large) = (shared::<[u8; 1024]>(), shared_slice::<u8>(large_bytes));
+    let (own, other) = (thread_index(), 1 - thread_index());
+    small[own * 1023] = 1 + own as u8;
+    large[own * (large_bytes - 1)] = 10 + 10 * own as u8;
+    sync_threads();
+    out[own] = small[other * 1023] + large[other * (large_bytes - 1)];
+}
+
+#[test]
+fn shared_memory_works_up_to_the_limit_and_is_refused_past_it() -> Result<(), Error> {
+    let device = device();
+    let most = device.target().limits().shared_per_block as usize - 1024;
+    for bytes in [48_128, 48_129, 49_152, 49_153, most] {
+        let mut out = device.zeros(2)?;
+        device.load(both_ends(bytes))?.launch(Grid::blocks(1), (&mut out,))?;
+        assert_eq!(out.to_vec()?, [22, 11], "with {bytes} bytes");
+    }
+    let message = device.load(both_ends(most + 1)).unwrap_err().to_string();
+    assert!(message.contains(&(most + 1024).to_string()), "{message}");
+    Ok(())
+}

@@ -1,0 +1,46 @@
+use ptx_dsl::prelude::*;
+use ptx_runtime::{Device, Error, Grid};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[kernel(block = 1)]
+fn add_corner(step: u32, matrix: View<u32, 2>, sum: &mut [u32]) {
+    sum[0] += step + matrix[[0, 0]];
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn launches_on_a_gpu_allocate_nothing() -> Result<(), Error> {
+    let device = Device::cuda(0)?;
+    let kernel = device.load(add_corner())?;
+    let (matrix, mut sum) = (device.upload(&[1; 4])?, device.zeros(1)?);
+    let mut launch = || kernel.launch(Grid::blocks(1), (2, matrix.view([2, 2])?, &mut sum));
+    // The first launch in a process looks up the driver's function.
+    launch()?;
+    let before = ALLOCATIONS.get();
+    (1..1000).try_for_each(|_| launch())?;
+    assert_eq!(ALLOCATIONS.get() - before, 0);
+    assert_eq!(sum.to_vec()?, [3000]);
+    Ok(())
+}
