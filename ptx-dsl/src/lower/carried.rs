@@ -101,26 +101,21 @@ impl Loop {
 
     fn lower(&self, folder: &mut Folder<'_>, failures: &mut Failures) {
         let instructions = mem::take(&mut folder.function.blocks[self.body].instructions);
+        let reports: Vec<_> =
+            instructions.iter().map(|&id| failures.report_of(folder.function, id)).collect();
         let mut ok = self.carry(folder.function, Class::Pred, 1, "ok");
-        let mut steps = Vec::new();
-        for id in instructions {
-            if let Some((after, report)) = append_guarded(folder, id, ok, failures) {
-                steps.push((mem::replace(&mut ok, after), report));
+        let mut record = self.carry_record(folder.function, &reports);
+        for (id, report) in instructions.into_iter().zip(&reports) {
+            // Each check overwrites the record until one has failed.
+            if let Some(report) = report {
+                self.overwrite(folder, &mut record, ok, report);
             }
+            ok = append_guarded(folder, id, ok);
         }
-        self.pass_on(folder.function, ok);
-
-        // Each check overwrites these until one has failed.
-        let sites = steps.iter().map(|(before, report)| (*before, report.site));
-        let site = match &steps[..] {
-            [(_, only)] => only.site,
-            _ => self.record(folder, sites.collect(), "failed_site"),
-        };
-        let recorded: [Option<Value>; FAILURE_VALUES] = std::array::from_fn(|slot| {
-            let values = steps.iter().filter_map(|(before, r)| Some((*before, r.values[slot]?)));
-            let values: Vec<_> = values.filter(|(_, value)| self.varying.contains(value)).collect();
-            (!values.is_empty()).then(|| self.record(folder, values, "failed_value"))
-        });
+        let site = Some(record.site).filter(|&site| folder.function.is_computed(site));
+        for next in [Some(ok), site].into_iter().chain(record.values).flatten() {
+            self.append_arg(folder.function, self.latch, next);
+        }
 
         let (test, failed) = (folder.function.add_block(), folder.function.add_block());
         if let Terminator::Branch { then, otherwise, .. } =
@@ -130,47 +125,72 @@ impl Loop {
         }
         folder.function.branch(test, ok, self.exit, failed);
         folder.block = failed;
-        let mut chosen: Option<Report> = None;
-        for (_, mut report) in steps {
-            let is_this =
-                folder.op(Op::setp(Compare::Eq, Type::U32), &[site, report.site], Class::Pred);
-            report.site = site;
-            for (value, recorded) in report.values.iter_mut().zip(recorded) {
-                if value.is_some_and(|value| self.varying.contains(&value)) {
-                    *value = recorded;
-                }
+        let report = self.complete(folder, &record, reports.into_iter().flatten());
+        failures.add(folder.function, failed, report, folder.location);
+    }
+
+    /// Adds parameters for the parts of a report that are not known before the loop.
+    fn carry_record(&self, function: &mut Function, reports: &[Option<Report>]) -> Report {
+        let reports: Vec<&Report> = reports.iter().flatten().collect();
+        let site = match reports[..] {
+            [only] => only.site,
+            _ => self.carry(function, Class::B32, 0, "failed_site"),
+        };
+        let values = std::array::from_fn(|slot| {
+            let values = reports.iter().filter_map(|report| self.if_varying(report.values[slot]));
+            let widest =
+                values.map(|value| function.class(value)).max_by_key(|class| class.ty().bits())?;
+            Some(self.carry(function, widest, 0, "failed_value"))
+        });
+        Report { site, values }
+    }
+
+    fn overwrite(&self, folder: &mut Folder<'_>, record: &mut Report, ok: Value, report: &Report) {
+        record.site = folder.select(ok, report.site, record.site);
+        for (recorded, value) in record.values.iter_mut().zip(report.values) {
+            if let (Some(recorded), Some(value)) = (recorded, self.if_varying(value)) {
+                let value = folder.resize(value, folder.function.class(*recorded));
+                *recorded = folder.select(ok, value, *recorded);
             }
-            let or_earlier =
-                chosen.map(|earlier| Report::select(folder, is_this, &report, &earlier));
-            chosen = Some(or_earlier.unwrap_or(report));
         }
-        failures.add(folder.function, failed, chosen.expect("it has a check"), folder.location);
     }
 
-    /// Carries a register that takes each of the values where its predicate is true.
-    fn record(&self, folder: &mut Folder<'_>, values: Vec<(Value, Value)>, name: &str) -> Value {
-        let is_wide = values.iter().any(|&(_, value)| folder.function.class(value) == Class::B64);
-        let class = if is_wide { Class::B64 } else { Class::B32 };
-        let mut recorded = self.carry(folder.function, class, 0, name);
-        for (before, value) in values {
-            let value = folder.resize(value, class);
-            recorded = folder.select(before, value, recorded);
+    /// The report of the check that `record` names, with the values that were not carried.
+    fn complete(
+        &self,
+        folder: &mut Folder<'_>,
+        record: &Report,
+        reports: impl Iterator<Item = Report>,
+    ) -> Report {
+        let mut chosen = None;
+        for report in reports {
+            let is_this = folder.op(
+                Op::setp(Compare::Eq, Type::U32),
+                &[record.site, report.site],
+                Class::Pred,
+            );
+            let values = std::array::from_fn(|slot| {
+                self.if_varying(report.values[slot])
+                    .map_or(report.values[slot], |_| record.values[slot])
+            });
+            let this = Report { site: record.site, values };
+            let or_earlier = chosen.map(|earlier| Report::select(folder, is_this, &this, &earlier));
+            chosen = or_earlier.or(Some(this));
         }
-        self.pass_on(folder.function, recorded);
-        recorded
+        chosen.expect("the loop has a check")
     }
 
-    /// Adds a parameter, whose next value must be passed on before another is added.
+    fn if_varying(&self, value: Option<Value>) -> Option<Value> {
+        value.filter(|value| self.varying.contains(value))
+    }
+
+    /// Adds a parameter and its first value.
     fn carry(&self, function: &mut Function, class: Class, first: u64, name: &str) -> Value {
         let first = function.constant(class, first);
         self.append_arg(function, self.preheader, first);
         let parameter = function.add_block_parameter(self.body, class);
         function.name(parameter, name);
         parameter
-    }
-
-    fn pass_on(&self, function: &mut Function, next: Value) {
-        self.append_arg(function, self.latch, next);
     }
 
     fn append_arg(&self, function: &mut Function, from: Block, arg: Value) {

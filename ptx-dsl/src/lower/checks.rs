@@ -84,10 +84,8 @@ fn lower_group(
         Folder { function, scope: &mut Scope::default(), block, location: LocationId(0) };
     let mut pending = Vec::new();
     for id in early {
-        if let Some((after, report)) = append_guarded(&mut folder, id, ok, failures) {
-            ok = after;
-            pending.push((ok, report));
-        }
+        ok = append_guarded(&mut folder, id, ok);
+        pending.extend(failures.report_of(folder.function, id).map(|report| (ok, report)));
     }
     folder.function.branch(block, ok, passed, failed);
 
@@ -101,25 +99,20 @@ fn lower_group(
     passed
 }
 
-/// Appends an instruction that may follow a failure, where `ok` says that none has happened. For a
-/// check, returns that predicate as it is afterwards and what the check would report.
-pub(super) fn append_guarded(
-    folder: &mut Folder<'_>,
-    id: InstructionId,
-    ok: Value,
-    failures: &mut Failures,
-) -> Option<(Value, Report)> {
+/// Appends an instruction that may follow a failure, where `ok` says that none has happened.
+/// Returns that predicate as it is afterwards.
+pub(super) fn append_guarded(folder: &mut Folder<'_>, id: InstructionId, ok: Value) -> Value {
     let instruction = &mut folder.function.instructions[id];
-    let Kind::Check(check) = instruction.kind else {
+    if let Kind::Op(_) = instruction.kind {
         instruction.guard = (instruction.effect == Effect::Load).then_some(ok);
         folder.function.blocks[folder.block].instructions.push(id);
-        return None;
-    };
+        return ok;
+    }
     folder.location = instruction.location;
-    let args = instruction.args.clone();
-    let ok = folder.binary(Arithmetic::And, false, ok, args[0]);
+    let passes = instruction.args[0];
+    let ok = folder.binary(Arithmetic::And, false, ok, passes);
     folder.function.name(ok, "ok");
-    Some((ok, failures.report(folder.function, check, &args[1..])))
+    ok
 }
 
 /// The checks, perhaps the loads, and all that these need; then what can wait for the branch.

@@ -68,21 +68,21 @@ fn labels(
     placed: &[Placed],
     out: &mut Declarations<'_>,
 ) -> FxHashMap<Block, Label> {
-    let mut last_branch_to = FxHashMap::default();
+    let mut branches_to: FxHashMap<Block, Vec<usize>> = FxHashMap::default();
     for (index, block) in placed.iter().enumerate() {
         for destination in [block.conditional.map(|branch| branch.2), block.otherwise] {
             if let Some(Destination::Block(target)) = destination {
-                last_branch_to.insert(target, index);
+                branches_to.entry(target).or_default().push(index);
             }
         }
     }
     let mut labels = FxHashMap::default();
     for (index, &Placed { block, .. }) in placed.iter().enumerate() {
-        let Some(&from) = last_branch_to.get(&block) else { continue };
+        let Some(sources) = branches_to.get(&block) else { continue };
         let stem = match function.blocks[block].cold {
             Some(stem) => stem,
-            None if from >= index => "loop",
-            None if placed[index - 1].otherwise.is_some() => "else",
+            None if sources.last() >= Some(&index) => "loop",
+            None if sources.len() == 1 && placed[index - 1].otherwise.is_some() => "else",
             None => "join",
         };
         labels.insert(block, out.kernel.add_label(out.names.unique(&format!("${stem}"))));

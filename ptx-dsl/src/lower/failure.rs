@@ -2,8 +2,8 @@
 
 use crate::abi::{CheckSite, FAILURE_VALUES, FailureRecord};
 use crate::ssa::{
-    Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, Kind, LocationId,
-    Scope, Symbol, Terminator, Value,
+    Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, InstructionId,
+    Kind, LocationId, Scope, Symbol, Terminator, Value,
 };
 use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Type};
 use rustc_hash::FxHashMap;
@@ -54,6 +54,13 @@ impl Failures {
         });
         let site = function.constant(Class::B32, number as u64);
         Report { site, values: std::array::from_fn(|slot| values.get(slot).copied()) }
+    }
+
+    /// What an instruction would report, if it is a check.
+    pub fn report_of(&mut self, function: &mut Function, id: InstructionId) -> Option<Report> {
+        let Kind::Check(check) = function.instructions[id].kind else { return None };
+        let args = function.instructions[id].args.clone();
+        Some(self.report(function, check, &args[1..]))
     }
 
     /// Makes `block` end in this failure.

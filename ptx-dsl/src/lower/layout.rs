@@ -33,7 +33,7 @@ pub(super) fn place(function: &Function, cfg: &Cfg, registers: &Registers) -> Ve
         moves.push(if reachable { registers::moves(function, registers, block) } else { vec![] });
     }
     for &block in &cfg.order {
-        hoist_moves(function, registers, block, &mut moves);
+        hoist_moves(function, cfg, registers, block, &mut moves);
     }
     let destinations = destinations(function, cfg, &moves);
     let mut order = order(function, cfg);
@@ -48,7 +48,9 @@ pub(super) fn place(function: &Function, cfg: &Cfg, registers: &Registers) -> Ve
                 let (then, otherwise) = (destinations[then], destinations[otherwise]);
                 if then == otherwise {
                     (None, then)
-                } else if Some(then) == next {
+                } else if Some(then) == next
+                    || (then == Destination::Exit && Some(otherwise) != next)
+                {
                     (Some((condition, false, otherwise)), then)
                 } else {
                     (Some((condition, true, then)), otherwise)
@@ -66,6 +68,7 @@ pub(super) fn place(function: &Function, cfg: &Cfg, registers: &Registers) -> Ve
 /// Empties a block that only makes moves for one side of a branch, if the other side cannot tell.
 fn hoist_moves(
     function: &Function,
+    cfg: &Cfg,
     registers: &Registers,
     block: Block,
     moves: &mut Table<Block, Vec<Move>>,
@@ -77,7 +80,12 @@ fn hoist_moves(
         Move::Copy { to, .. } => registers.is_free_at_end(to, block),
         Move::Save(_) | Move::Restore(_) => false,
     };
-    let edge = [otherwise, then].into_iter().find(|&edge| {
+    // The way into a loop is reached by falling through, so its moves cost no branch.
+    let enters_loop = |edge: Block| {
+        matches!(function.blocks[edge].terminator, Terminator::Jump { to, .. }
+            if cfg.is_loop_header(to) && !cfg.is_back_edge(edge, to))
+    };
+    let edge = [otherwise, then].into_iter().filter(|&edge| !enters_loop(edge)).find(|&edge| {
         function.blocks[edge].instructions.is_empty()
             && function.blocks[edge].cold.is_none()
             && (1..=HOIST_LIMIT).contains(&moves[edge].len())

@@ -9,6 +9,8 @@ mod layout;
 mod names;
 mod operands;
 mod registers;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use crate::opt::Passes;
 

@@ -3,8 +3,8 @@
 //! Accesses that differ by a constant then share one computation. The kernel's own arithmetic
 //! stays as it is, for its other uses.
 
-use crate::ssa::{Arithmetic, Binary, Class, Effect, Folder, InstructionId, Value};
-use ptx_ir::Shape;
+use crate::ssa::{Arithmetic, Binary, Class, Effect, Facts, Folder, InstructionId, Value};
+use ptx_ir::{Shape, Type};
 
 /// How many operations deep a constant is looked for.
 const DEPTH: u32 = 7;
@@ -19,17 +19,30 @@ pub(super) fn split_offsets(folder: &mut Folder<'_>, id: InstructionId) -> Optio
     }
     for (index, slot) in instruction.arg_slots().into_iter().enumerate() {
         if let Shape::Address(_) = slot.shape {
-            let (base, offset) = split(folder, folder.function.instructions[id].args[index], DEPTH);
-            if let Ok(offset) = i32::try_from(offset)
-                && offset != 0
-            {
-                let instruction = &mut folder.function.instructions[id];
-                instruction.args[index] = base;
-                instruction.offsets.push((index as u8, offset));
-            }
+            let address = folder.function.instructions[id].args[index];
+            let (base, offset) = split(folder, address, DEPTH);
+            let (base, offset) =
+                i32::try_from(offset).map_or((address, 0), |offset| (base, offset));
+            let base = with_wide_product(folder, base).unwrap_or(base);
+            let instruction = &mut folder.function.instructions[id];
+            instruction.args[index] = base;
+            instruction.offsets.extend((offset != 0).then_some((index as u8, offset)));
         }
     }
     None
+}
+
+/// Undoes the narrowing of `base + index * size`, which is one machine instruction with `mul.wide`.
+fn with_wide_product(folder: &mut Folder<'_>, address: Value) -> Option<Value> {
+    let sum = folder.function.as_binary(address).filter(|sum| sum.kind == Arithmetic::Add)?;
+    let product = folder.function.as_binary(folder.function.as_widened(sum.right)?)?;
+    let Binary { kind: Arithmetic::Mul, left, right, .. } = product else { return None };
+    let whole =
+        Facts::apply(Arithmetic::MulWide, folder.facts(left), folder.facts(right), Class::B64);
+    whole.fits(Type::U32).then(|| {
+        let product = folder.binary(Arithmetic::MulWide, false, left, right);
+        folder.binary(Arithmetic::Add, false, sum.left, product)
+    })
 }
 
 fn split(folder: &mut Folder<'_>, value: Value, depth: u32) -> Split {

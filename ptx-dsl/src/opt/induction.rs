@@ -98,14 +98,24 @@ impl<'a> Induction<'a> {
             }
             _ => None,
         });
-        let Some((Binary { kind, signed, .. }, step)) = update else { return next };
-        let step = folder.facts(step);
+        let Some((Binary { kind, signed, .. }, by)) = update else { return next };
+        let step = folder.facts(by);
         // With another back edge, the parameter could be what that one makes of it.
         if self.latches.len() > 1 {
             return next;
         }
         if matches!(kind, Arithmetic::Add | Arithmetic::Sub) {
             next.facts = next.facts.with_zeros(entry.zeros.min(step.zeros));
+        }
+        if kind == Arithmetic::Add
+            && let Some(limit) =
+                latch.conditions.iter().find_map(|&c| room(folder, c, parameter, by))
+            && self.is_invariant(folder.function, limit)
+            && first.is_some_and(|first| folder.is_below(first, 1, limit))
+        {
+            let facts =
+                next.facts.and(Facts::between(0, folder.facts(limit).max.saturating_sub(1)));
+            return Next { facts, below: Some((1, limit)), rises: true };
         }
         let natural = entry.fits(folder.function.class(arg).integer(true));
         let falls = match kind {
@@ -166,6 +176,17 @@ impl<'a> Induction<'a> {
         }
         next
     }
+}
+
+/// The limit in a condition `step < limit - counter`, which is how to step without overflowing.
+fn room(folder: &Folder<'_>, condition: Comparison, counter: Value, step: Value) -> Option<Value> {
+    let Comparison { left, relation: Relation::Below(1), right, signed: false } = condition else {
+        return None;
+    };
+    let distance = folder.function.as_binary(folder.number(right))?;
+    let is_step = folder.is_below(step, 0, left);
+    (is_step && distance.kind == Arithmetic::Sub && distance.right == counter)
+        .then_some(distance.left)
 }
 
 /// The least that `value` can be, given the condition.

@@ -20,12 +20,12 @@ const MOST_ROUNDS: usize = 12;
 pub(crate) struct Passes {
     pub clean: bool,
     pub simplify: bool,
-    /// A part of `simplify`.
+    /// This and the next two are rules of `simplify`, and need it.
     pub narrow: bool,
-    pub select: bool,
-    pub thread: bool,
     pub address: bool,
     pub division: bool,
+    pub select: bool,
+    pub thread: bool,
     pub dead: bool,
 }
 
@@ -65,10 +65,10 @@ pub(crate) fn run(function: &mut Function, passes: Passes) {
         }
     }
     // These come last because they hide ranges and relations that the other passes use.
-    if passes.address {
+    if passes.simplify && passes.address {
         simplify::rewrite(function, passes.narrow, address::split_offsets);
     }
-    if passes.division {
+    if passes.simplify && passes.division {
         simplify::rewrite(function, passes.narrow, division::by_constant);
     }
     tidy(function, passes);

@@ -256,3 +256,15 @@ pub(super) fn opposite(compare: Compare, ty: Type) -> Option<Compare> {
     let pair = pairs.iter().find(|pair| pair.contains(&compare))?;
     Some(pair[usize::from(pair[0] == compare)])
 }
+
+/// The same comparison of integers, with its sides exchanged.
+pub(super) fn mirrored(compare: Compare) -> Compare {
+    use Compare::*;
+    match compare {
+        Lt | Lo => Gt,
+        Le | Ls => Ge,
+        Gt | Hi => Lt,
+        Ge | Hs => Le,
+        other => other,
+    }
+}

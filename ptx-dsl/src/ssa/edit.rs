@@ -63,7 +63,12 @@ impl Function {
 
     /// Makes `old` an alias of `new`.
     pub fn replace(&mut self, old: Value, new: Value) {
-        self.inherit_name(new, old);
+        // The failure path has nothing to say about what a value is to the kernel.
+        let definition = self.values[old].definition;
+        if !matches!(definition, Definition::Parameter(block) if self.blocks[block].cold.is_some())
+        {
+            self.inherit_name(new, old);
+        }
         self.values[old].definition = Definition::Alias(new);
     }
 

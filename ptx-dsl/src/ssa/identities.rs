@@ -1,7 +1,7 @@
 //! Rewrites of one operation into a value at hand or into cheaper operations.
 
 use super::arithmetic::integer_conversion;
-use super::compare::opposite;
+use super::compare::{mirrored, opposite};
 use super::*;
 use Arithmetic::*;
 use ptx_ir::{Compare, MulMode};
@@ -173,12 +173,19 @@ impl Folder<'_> {
     }
 
     fn comparison(&mut self, op: Op, args: &[Value], comparison: Comparison) -> Option<Value> {
-        let Op::Setp { compare, .. } = op else { return None };
+        let Op::Setp { compare, ty, .. } = op else { return None };
         let class = self.function.class(args[0]);
         if comparison.signed && self.are_natural(args) {
             return Some(self.op(Op::setp(compare, class.integer(false)), args, Class::Pred));
         } else if let Some(truth) = self.decide(comparison) {
             return Some(self.function.constant(Class::Pred, truth.into()));
+        } else if self.function.as_constant(args[0]).is_some() && self.function.is_computed(args[1])
+        {
+            return Some(self.op(
+                Op::setp(mirrored(compare), ty),
+                &[args[1], args[0]],
+                Class::Pred,
+            ));
         } else if let Some(condition) = self.compared_choice(op, args) {
             return Some(condition);
         }

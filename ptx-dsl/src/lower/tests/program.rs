@@ -1,0 +1,215 @@
+//! Random programs over a few variables and one slice.
+
+use ptx_ir::Type::{self, *};
+use ptx_ir::{Compare, Op};
+use rand::Rng;
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+
+/// The types of the variables. The length of the slice can be read as one more.
+pub const VARIABLES: [Type; 8] = [U32, U32, U32, U64, U64, U64, Pred, Pred];
+pub const LENGTH: usize = VARIABLES.len();
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Variable(usize),
+    Constant(Type, u64),
+}
+
+/// A counter of its own runs from `start` for as long as `test` holds between it and `limit`.
+#[derive(Debug)]
+pub struct Loop {
+    pub start: Source,
+    pub test: Op,
+    pub limit: Source,
+    pub update: Op,
+    pub step: Source,
+    /// Receives the counter at the start of each round.
+    pub variable: usize,
+    pub rotated: bool,
+    /// Only if rotated and counting up: it repeats while `step < limit - counter` instead.
+    pub by_distance: bool,
+    pub body: Vec<Statement>,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    Assign(usize, Op, Vec<Source>),
+    /// Like `Store`, it has a label for its check, a variable and an index.
+    Load(u32, usize, Source),
+    Store(u32, usize, Source),
+    If(Source, Vec<Statement>, Vec<Statement>),
+    Loop(Loop),
+    Break,
+    Continue,
+    Panic(u32),
+}
+
+pub struct Generator {
+    pub random: SmallRng,
+    /// Sources favour it, so that operations build on each other.
+    pub latest: usize,
+}
+
+impl Generator {
+    pub fn number(&mut self) -> u64 {
+        let near = self.random.random_range(-2..3i64) as u64;
+        match self.random.random_range(0..10) {
+            0..6 => self.random.random_range(0..16),
+            6 => (1u64 << self.random.random_range(0..64)).wrapping_add(near),
+            7 => self.pick(&[0, 1 << 31, 1 << 32, 1u64 << 63]).wrapping_add(near),
+            8 => (1 << self.random.random_range(0..7)) - 1,
+            _ => self.random.random::<u64>() >> self.random.random_range(0..64),
+        }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.random).unwrap()
+    }
+
+    fn variable(&mut self, ty: Type) -> usize {
+        let fitting: Vec<_> =
+            (0..LENGTH).filter(|&v| VARIABLES[v].bits() == ty.bits().max(1)).collect();
+        if fitting.contains(&self.latest) && self.random.random() {
+            self.latest
+        } else {
+            self.pick(&fitting)
+        }
+    }
+
+    fn source(&mut self, ty: Type, constants: f64) -> Source {
+        let ty = if ty.bits() == 8 { U32 } else { ty };
+        if self.random.random_bool(constants) {
+            Source::Constant(ty, self.number() & ty.mask())
+        } else if ty.bits() == 64 && self.random.random_bool(0.15) {
+            Source::Variable(LENGTH)
+        } else {
+            Source::Variable(self.variable(ty))
+        }
+    }
+
+    fn comparison(&mut self, ty: Type) -> Op {
+        use Compare::*;
+        Op::setp(self.pick(&[Lt, Lt, Lt, Le, Gt, Ge, Eq, Ne]), ty)
+    }
+
+    fn operation(&mut self) -> Op {
+        let ty = self.pick(&[U32, U32, U64, U64, S32, S64]);
+        let bits = Type::untyped(ty.bits()).unwrap();
+        let logical = self.pick(&[bits, bits, Pred]);
+        let (narrow, from) =
+            (self.pick(&[U32, S32]), self.pick(&[U32, U32, U64, U64, S32, S64, U8, S8]));
+        let comparison = self.comparison(ty);
+        self.pick(&[
+            Op::add(ty),
+            Op::add(ty),
+            Op::add(ty),
+            Op::sub(ty),
+            Op::sub(ty),
+            Op::mul(ty),
+            Op::mul_hi(ty),
+            Op::mul_wide(narrow),
+            Op::mad_lo(ty),
+            Op::div(ty),
+            Op::Rem { ty },
+            Op::min(ty),
+            Op::max(ty),
+            Op::And { ty: logical },
+            Op::And { ty: bits },
+            Op::Or { ty: logical },
+            Op::Xor { ty: logical },
+            Op::Not { ty: logical },
+            Op::Shl { ty: bits },
+            Op::Shr { ty },
+            Op::Selp { ty: bits },
+            Op::Mov { ty: logical },
+            Op::Mov { ty: logical },
+            Op::cvt(ty, from),
+            Op::cvt(U64, U32),
+            Op::cvt(U32, U64),
+            comparison,
+        ])
+    }
+
+    fn assign(&mut self, op: Op) -> Statement {
+        let slots = op.form().operands;
+        let mut sources: Vec<_> = (1..slots.len())
+            .map(|index| self.source(slots[index].ty, if index == 1 { 0.15 } else { 0.6 }))
+            .collect();
+        if let Op::Div { ty } | Op::Rem { ty } = op {
+            // PTX does not define a division by 0, or one by -1 that overflows.
+            let divisor = self.number() & ty.mask();
+            sources[1] = Source::Constant(
+                ty,
+                if divisor == 0 || divisor == ty.mask() { 7 } else { divisor },
+            );
+        }
+        self.latest = self.variable(slots[0].ty);
+        Statement::Assign(self.latest, op, sources)
+    }
+
+    fn repeat(&mut self, depth: u32) -> Loop {
+        let ty = self.pick(&[U64, U64, U64, U32, S32, S64]);
+        let (start, limit) = (self.source(ty, 0.6), self.source(ty, 0.3));
+        let small = self.random.random_range(1..4);
+        let (test, update, step) = match self.random.random_range(0..8) {
+            0 => {
+                (self.comparison(ty), self.pick(&[Op::add(ty), Op::sub(ty)]), self.source(ty, 0.5))
+            }
+            1 => (Op::setp(Compare::Gt, ty), Op::sub(ty), Source::Constant(ty, small)),
+            2 => (Op::setp(Compare::Gt, ty), Op::Shr { ty }, Source::Constant(U32, small)),
+            _ => (Op::setp(Compare::Lt, ty), Op::add(ty), Source::Constant(ty, small)),
+        };
+        let (variable, rotated) = (self.variable(ty), self.random.random_bool(0.7));
+        let counts_up = (test, update) == (Op::setp(Compare::Lt, ty), Op::add(ty));
+        let by_distance = rotated && counts_up && self.random.random_bool(0.3);
+        self.latest = variable;
+        Loop {
+            start,
+            test,
+            limit,
+            update,
+            step,
+            variable,
+            rotated,
+            by_distance,
+            body: self.statements(depth, true),
+        }
+    }
+
+    pub fn statements(&mut self, depth: u32, in_loop: bool) -> Vec<Statement> {
+        let mut statements = Vec::new();
+        for _ in 0..self.random.random_range(0..4 + 2 * depth) {
+            let label = self.random.random();
+            let statement = match self.random.random_range(0..if depth > 0 { 21 } else { 15 }) {
+                0..10 => {
+                    let op = self.operation();
+                    self.assign(op)
+                }
+                10..13 => Statement::Load(label, self.variable(U32), self.source(U64, 0.1)),
+                13 => Statement::Store(label, self.variable(U32), self.source(U64, 0.1)),
+                14 if in_loop => self.pick(&[|| Statement::Break, || Statement::Continue])(),
+                14 if depth == 0 => Statement::Panic(label),
+                14..19 => {
+                    if self.random.random_bool(0.7) {
+                        let ty = self.pick(&[U32, U64, U64, S32, S64]);
+                        let op = self.comparison(ty);
+                        statements.push(self.assign(op));
+                    }
+                    let condition = self.source(Pred, 0.0);
+                    let [then, otherwise] = [(); 2].map(|()| {
+                        let depth = self.random.random_range(0..depth);
+                        self.statements(depth, in_loop)
+                    });
+                    Statement::If(condition, then, otherwise)
+                }
+                _ => {
+                    let depth = self.random.random_range(0..depth);
+                    Statement::Loop(self.repeat(depth))
+                }
+            };
+            statements.push(statement);
+        }
+        statements
+    }
+}
