@@ -3,7 +3,7 @@
 
 use super::checks::{append_guarded, is_check};
 use super::failure::{Failures, Report};
-use crate::abi::{FAILURE_VALUES, MAX_LENGTH};
+use crate::abi::MAX_LENGTH;
 use crate::ssa::{
     Arithmetic, Binary, Block, Cfg, Class, Comparison, Effect, Folder, Function, LocationId,
     Relation, Scope, Terminator, Value, Values, greatest,
