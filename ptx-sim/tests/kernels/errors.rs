@@ -1,0 +1,97 @@
+//! Faults, and where they are said to be.
+
+use ptx_sim::{Error, Fault};
+
+use crate::case::case;
+
+#[test]
+fn a_stray_access_names_its_thread_and_line() {
+    let kernel = case("st.global.u32 [%mine+3800], 1;").shape(3, 32);
+    let (fault, site) = kernel.faults("a write of 4 bytes at global address");
+    assert!(fault.to_string().contains("at offset 4096 of the 4096 bytes"), "{fault}");
+    assert_eq!((site.block, site.thread), ([2, 0, 0], [10, 0, 0]));
+    let line =
+        kernel.ptx().lines().nth(site.ptx_line as usize - 1).map(|line| line.trim().to_owned());
+    assert_eq!(line, Some(site.instruction));
+}
+
+#[test]
+fn every_space_has_bounds_and_alignment() {
+    case("ld.global.u32 %r0, [%in+-4];").faults("offset -4");
+    case("mov.u64 %d0, 0;\nld.u32 %r0, [%d0];").faults("near no live allocation");
+    case("ld.shared.u32 %r0, [%slot+4096];").faults("out of bounds");
+    case(".local .b32 frame;\nst.local.u32 [frame+4], 0;").faults("out of bounds");
+    case("ld.u32 %r0, [%map+128];").faults("param address");
+    case("st.u32 [%map], 0;").faults("read-only");
+    case("red.add.u32 [%map], 1;").faults("global and shared memory only");
+    case("ld.shared.u16 %h0, [tile+1];").faults("aligned to 2");
+    case("red.global.add.u32 [%out+2], 1;").faults("aligned to 4");
+    let (_, site) = case("ld.global.v2.u32 {%r0, %r1}, [%mine];").faults("at 4 mod 8");
+    assert_eq!(site.thread, [1, 0, 0]);
+}
+
+#[test]
+fn a_result_that_must_fit_names_its_type_and_operands() {
+    let (fault, site) = case(
+        "mul.lo.s32 %r0, %t, 10000;
+        mul.lo.s32 %r1, %r0, 65536; //@ fits s32",
+    )
+    .faults("integer overflow: `mul` of 40000 and 65536 does not fit in i32");
+    assert!(matches!(fault, Fault::Overflow { operands, .. } if operands == [40000, 65536]));
+    assert_eq!(site.thread, [4, 0, 0]);
+
+    case("sub.u32 %r0, %t, 1; //@ fits u32").faults("0 and 1 does not fit in u32");
+    case("add.u32 %r0, %t, 230; //@ fits u8").faults("26 and 230 does not fit in u8");
+    case("mov.u64 %d0, -1;\nmul.lo.u64 %d0, %d0, %d0; //@ fits u64").faults("u64");
+    case("mov.u32 %r0, 0x80000000;\nneg.s32 %r0, %r0; //@ fits s32").faults("-2147483648");
+}
+
+#[test]
+fn negative_results_and_idle_lanes_do_not_overflow() {
+    case(
+        "@!%first sub.u32 %r0, %t, 1; //@ fits u32
+        mul.lo.s32 %r0, %t, -4; //@ fits s8
+        st.global.u32 [%mine], %r0;",
+    )
+    .gives((0..32).map(|t: u32| (4 * t).wrapping_neg()));
+}
+
+#[test]
+fn the_users_frame_comes_first() {
+    let kernel = case(
+        ".loc 1 30 5
+        .loc 1 12 9, function_name name, inlined_at 1 30 5
+        .loc 2 77 1, function_name name, inlined_at 1 12 9
+        trap;",
+    )
+    .declare(".file 1 \"src/main.rs\"\n.file 2 \"tiles/src/ring.rs\"");
+    let expected = "the kernel trapped
+  --> src/main.rs:12:9
+  via tiles/src/ring.rs:77:1
+  via src/main.rs:30:5
+  PTX line 26: trap;
+  in thread [0, 0, 0] of block [0, 0, 0] of `test`";
+    assert_eq!(kernel.error().to_string(), expected);
+}
+
+#[test]
+fn an_unmodelled_instruction_is_an_error_only_if_reached() {
+    let kernel = case("setp.eq.u32 %p0, %t, 40;\n@%p0 pmevent 1;\nst.global.u32 [%out], 1;");
+    kernel.gives([1]);
+    assert_eq!(kernel.shape(1, 64).faults("does not model `pmevent`").1.thread, [40, 0, 0]);
+}
+
+#[test]
+fn an_endless_loop_meets_the_step_limit() {
+    let mut kernel = case("again:\nbra again;").shape(3, 64);
+    kernel.options.step_limit = 100_000;
+    let Error::StepLimit { limit, site } = kernel.error() else { panic!("{}", kernel.error()) };
+    assert_eq!((limit, site.instruction.as_str()), (100_000, "bra again;"));
+}
+
+#[test]
+fn the_step_limit_does_not_bound_the_grid() {
+    let mut kernel = case("st.global.u32 [%mine], 1;").shape(2000, 1);
+    kernel.options.step_limit = 1000;
+    kernel.gives([1; 2000]);
+}

@@ -1,0 +1,12 @@
+//! Small PTX kernels, each with the values or the error that it must give.
+
+mod bulk;
+mod case;
+mod cp_async;
+mod errors;
+mod grid;
+mod host;
+mod mbarrier;
+mod memory;
+mod tensor;
+mod threads;
