@@ -1,7 +1,7 @@
 //! Checks in a loop that only loads and computes. Such a loop runs to its end without a branch for
 //! them, which lets ptxas unroll it, and carries its first failure in registers.
 
-use super::checks::{append_guarded, is_check};
+use super::checks::{Guard, is_check};
 use super::failure::{Failures, Report};
 use crate::abi::MAX_LENGTH;
 use crate::ssa::{
@@ -103,17 +103,17 @@ impl Loop {
         let instructions = mem::take(&mut folder.function.blocks[self.body].instructions);
         let reports: Vec<_> =
             instructions.iter().map(|&id| failures.report_of(folder.function, id)).collect();
-        let mut ok = self.carry(folder.function, Class::Pred, 1, "ok");
+        let mut guard = Guard::new(self.carry(folder.function, Class::Pred, 1, "ok"));
         let mut record = self.carry_record(folder.function, &reports);
         for (id, report) in instructions.into_iter().zip(&reports) {
             // Each check overwrites the record until one has failed.
             if let Some(report) = report {
-                self.overwrite(folder, &mut record, ok, report);
+                self.overwrite(folder, &mut record, guard.ok, report);
             }
-            ok = append_guarded(folder, id, ok);
+            guard.append(folder, id);
         }
         let site = Some(record.site).filter(|&site| folder.function.is_computed(site));
-        for next in [Some(ok), site].into_iter().chain(record.values).flatten() {
+        for next in [Some(guard.ok), site].into_iter().chain(record.values).flatten() {
             self.append_arg(folder.function, self.latch, next);
         }
 
@@ -123,7 +123,7 @@ impl Loop {
         {
             *(if *then == self.exit { then } else { otherwise }) = test;
         }
-        folder.function.branch(test, ok, self.exit, failed);
+        folder.function.branch(test, guard.ok, self.exit, failed);
         folder.block = failed;
         let report = self.complete(folder, &record, reports.into_iter().flatten());
         failures.add(folder.function, failed, report, folder.location);

@@ -11,7 +11,8 @@ use crate::ssa::{
     Arithmetic, Block, Cfg, Class, Effect, Folder, Function, InstructionId, Kind, LocationId,
     Scope, Terminator, Value,
 };
-use rustc_hash::FxHashSet;
+use ptx_ir::Op;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem;
 
 /// What a pending check would report takes up registers, so a group has at most this many.
@@ -79,15 +80,15 @@ fn lower_group(
     let (passed, failed) = (function.add_block(), function.add_block());
     function.blocks[passed].instructions = late;
 
-    let mut ok = function.constant(Class::Pred, 1);
+    let mut guard = Guard::new(function.constant(Class::Pred, 1));
     let mut folder =
         Folder { function, scope: &mut Scope::default(), block, location: LocationId(0) };
     let mut pending = Vec::new();
     for id in early {
-        ok = append_guarded(&mut folder, id, ok);
-        pending.extend(failures.report_of(folder.function, id).map(|report| (ok, report)));
+        guard.append(&mut folder, id);
+        pending.extend(failures.report_of(folder.function, id).map(|report| (guard.ok, report)));
     }
-    folder.function.branch(block, ok, passed, failed);
+    folder.function.branch(block, guard.ok, passed, failed);
 
     folder.block = failed;
     let (_, mut report) = pending.pop().expect("a group starts with a check");
@@ -99,20 +100,49 @@ fn lower_group(
     passed
 }
 
-/// Appends an instruction that may follow a failure, where `ok` says that none has happened.
-/// Returns that predicate as it is afterwards.
-pub(super) fn append_guarded(folder: &mut Folder<'_>, id: InstructionId, ok: Value) -> Value {
-    let instruction = &mut folder.function.instructions[id];
-    if let Kind::Op(_) = instruction.kind {
-        instruction.guard = (instruction.effect == Effect::Load).then_some(ok);
-        folder.function.blocks[folder.block].instructions.push(id);
-        return ok;
+/// What a value is if a check has failed without being tested yet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Spoiled {
+    /// Computed with zeros in place of loads, by operations that zeros cannot make overflow.
+    Zeroed,
+    Arbitrary,
+}
+
+/// Appends instructions that may follow a failure.
+pub(super) struct Guard {
+    /// Whether every check so far has passed.
+    pub ok: Value,
+    spoiled: FxHashMap<Value, Spoiled>,
+}
+
+impl Guard {
+    pub fn new(ok: Value) -> Self {
+        Self { ok, spoiled: FxHashMap::default() }
     }
-    folder.location = instruction.location;
-    let passes = instruction.args[0];
-    let ok = folder.binary(Arithmetic::And, false, ok, passes);
-    folder.function.name(ok, "ok");
-    ok
+
+    pub fn append(&mut self, folder: &mut Folder<'_>, id: InstructionId) {
+        let instruction = &mut folder.function.instructions[id];
+        let Kind::Op(op) = instruction.kind else {
+            folder.location = instruction.location;
+            let passes = instruction.args[0];
+            self.ok = folder.binary(Arithmetic::And, false, self.ok, passes);
+            return folder.function.name(self.ok, "ok");
+        };
+        instruction.guard = (instruction.effect == Effect::Load).then_some(self.ok);
+        let inherited =
+            instruction.args.iter().filter_map(|arg| self.spoiled.get(arg)).max().copied();
+        let spoiled = match op {
+            _ if instruction.guard.is_some() => Some(Spoiled::Zeroed),
+            Op::Div { .. } | Op::Rem { .. } => Some(Spoiled::Arbitrary),
+            Op::Add { .. } | Op::Mul { .. } | Op::Cvt { .. } => inherited,
+            _ => inherited.map(|_| Spoiled::Arbitrary),
+        };
+        // The simulator would report an overflow that only follows from the real failure.
+        instruction.must_fit = instruction.must_fit.filter(|_| spoiled != Some(Spoiled::Arbitrary));
+        self.spoiled
+            .extend(instruction.results.iter().filter_map(|&result| Some((result, spoiled?))));
+        folder.function.blocks[folder.block].instructions.push(id);
+    }
 }
 
 /// The checks, perhaps the loads, and all that these need; then what can wait for the branch.

@@ -23,7 +23,7 @@ pub(super) fn split_offsets(folder: &mut Folder<'_>, id: InstructionId) -> Optio
             let (base, offset) = split(folder, address, DEPTH);
             let (base, offset) =
                 i32::try_from(offset).map_or((address, 0), |offset| (base, offset));
-            let base = with_wide_product(folder, base).unwrap_or(base);
+            let base = with_fused_scaling(folder, base).unwrap_or(base);
             let instruction = &mut folder.function.instructions[id];
             instruction.args[index] = base;
             instruction.offsets.extend((offset != 0).then_some((index as u8, offset)));
@@ -32,17 +32,25 @@ pub(super) fn split_offsets(folder: &mut Folder<'_>, id: InstructionId) -> Optio
     None
 }
 
-/// Undoes the narrowing of `base + index * size`, which is one machine instruction with `mul.wide`.
-fn with_wide_product(folder: &mut Folder<'_>, address: Value) -> Option<Value> {
-    let sum = folder.function.as_binary(address).filter(|sum| sum.kind == Arithmetic::Add)?;
-    let product = folder.function.as_binary(folder.function.as_widened(sum.right)?)?;
-    let Binary { kind: Arithmetic::Mul, left, right, .. } = product else { return None };
-    let whole =
-        Facts::apply(Arithmetic::MulWide, folder.facts(left), folder.facts(right), Class::B64);
-    whole.fits(Type::U32).then(|| {
-        let product = folder.binary(Arithmetic::MulWide, false, left, right);
-        folder.binary(Arithmetic::Add, false, sum.left, product)
-    })
+/// Spells `base + index * size` in one of the two ways for which ptxas has fused instructions: with
+/// `mul.wide` for a 32-bit index, even where the product was narrowed, and else with a shift.
+fn with_fused_scaling(folder: &mut Folder<'_>, address: Value) -> Option<Value> {
+    use Arithmetic::*;
+    let sum = folder.function.as_binary(address).filter(|sum| sum.kind == Add)?;
+    let narrow = folder.function.as_widened(sum.right);
+    let product = narrow.unwrap_or(sum.right);
+    let Binary { kind: Mul, left, right, .. } = folder.function.as_binary(product)? else {
+        return None;
+    };
+    let scaled = if narrow.is_some() {
+        let whole = Facts::apply(MulWide, folder.facts(left), folder.facts(right), Class::B64);
+        whole.fits(Type::U32).then(|| folder.binary(MulWide, false, left, right))?
+    } else {
+        let size = folder.function.as_constant(right).filter(|size| size.is_power_of_two())?;
+        let is_wide = folder.function.class(left) == Class::B64;
+        is_wide.then(|| folder.with_constant(Shl, left, size.ilog2().into()))?
+    };
+    Some(folder.binary(Add, false, sum.left, scaled))
 }
 
 fn split(folder: &mut Folder<'_>, value: Value, depth: u32) -> Split {

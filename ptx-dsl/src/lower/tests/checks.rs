@@ -27,6 +27,18 @@ fn a_load_that_a_check_needs_is_predicated() {
     insta::assert_snapshot!(body(&kit.compile(Passes::default())));
 }
 
+#[test]
+fn a_failed_load_is_not_reported_as_the_overflow_that_it_causes() {
+    let mut kit = Kit::new(1);
+    let (x, i, one) = (kit.slice("x"), kit.scalar("i", U64), kit.constant(U32, 1));
+    let loaded = kit.load(x, i, "first");
+    let before = kit.marked(Op::sub(U32), &[loaded, one], Some(U32));
+    let j = kit.widen(before);
+    kit.store(x, j, one, "second");
+    let failed = run(&kit.compile(Passes::default()), &mut [vec![1]], &[4]);
+    assert_eq!(failed, Ok(Some(("first".into(), [4, 1]))));
+}
+
 /// Sums `x[indices[i]]` for `i` below `n`, which is cut to 32 bits if `bounded`.
 fn gathered_sum(bounded: bool) -> Kit {
     let mut kit = Kit::new(1);
