@@ -37,6 +37,16 @@ pub(crate) fn select(test: impl Fn(usize) -> bool) -> Mask {
     (0..WARP_SIZE).fold(0, |lanes, lane| lanes | Mask::from(test(lane)) << lane)
 }
 
+/// Copies some lanes of `source` to `target`.
+#[inline]
+pub(crate) fn blend(target: &mut Lanes, lanes: Mask, source: &Lanes) {
+    if lanes == ALL_LANES {
+        *target = *source;
+    } else {
+        each(lanes).for_each(|lane| target[lane] = source[lane]);
+    }
+}
+
 /// Splits a set into the groups of lanes that hold the same value.
 pub(crate) fn by_value(values: Lanes, mut lanes: Mask) -> impl Iterator<Item = (u64, Mask)> {
     std::iter::from_fn(move || {

@@ -1,14 +1,18 @@
 //! Loads, stores and atomics.
+//!
+//! Most loads, and most stores to shared memory, work in place on the span that they touch. The
+//! rest, and every access that faults, go run by run through a staging buffer.
 
 use ptx_ir::{AtomicOp, Cache, Semantics, Type, Vector};
 
+use super::footprint::{Footprint, Run, gather, scatter};
 use super::{Executor, Flow, Outcome, Step, Turn};
 use crate::Fault;
-use crate::lanes::{self, ALL_LANES, Lanes, Mask, WARP_SIZE};
+use crate::lanes::{self, Mask, WARP_SIZE};
 use crate::memory::{Direction, Place, Space, check_alignment};
 use crate::program::{Value, memory_of};
 use crate::stop::Stop;
-use crate::warp::{Poll, Sight, Watch};
+use crate::warp::{Poll, Registers, Sight, Watch};
 
 /// The widest access of one lane.
 const MAX_BYTES: usize = 16;
@@ -21,47 +25,6 @@ pub(super) fn is_poll(semantics: Option<Semantics>, cache: Option<Cache>) -> boo
     !matches!(semantics, None | Some(Semantics::Weak)) || cache == Some(Cache::Cv)
 }
 
-/// The addresses of one instruction, each of `size` bytes.
-struct Footprint {
-    space: Option<Space>,
-    addresses: Lanes,
-    size: usize,
-    warp: usize,
-}
-
-/// Neighbouring lanes that access neighbouring bytes.
-struct Run {
-    place: Place,
-    lanes: std::ops::Range<usize>,
-}
-
-impl Footprint {
-    #[inline]
-    fn place(&self, lane: usize) -> Place {
-        Place::resolve(self.space, self.addresses[lane], lanes::thread_of(self.warp, lane))
-    }
-
-    /// Cuts an access into runs. A coalesced one is a single run.
-    #[inline]
-    fn runs(&self, mut lanes: Mask) -> impl Iterator<Item = Run> {
-        let (addresses, size) = (&self.addresses, self.size as u64);
-        let gap = move |lane: usize| addresses[lane].wrapping_sub(addresses[lane - 1]) ^ size;
-        let is_coalesced = lanes == ALL_LANES && (1..WARP_SIZE).fold(0, |all, l| all | gap(l)) == 0;
-        std::iter::from_fn(move || {
-            let start = (lanes != 0).then(|| lanes::first(lanes))?;
-            let place = self.place(start);
-            let breaks = |&lane: &usize| !lanes::contains(lanes, lane) || gap(lane) != 0;
-            let end = match place.space {
-                Space::Local => start + 1,
-                _ if is_coalesced => WARP_SIZE,
-                _ => (start + 1..WARP_SIZE).find(breaks).unwrap_or(WARP_SIZE),
-            };
-            lanes &= ALL_LANES.unbounded_shl(end as u32);
-            Some(Run { place, lanes: start..end })
-        })
-    }
-}
-
 impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn load(
         &mut self,
@@ -72,8 +35,7 @@ impl<'a> Executor<'_, 'a, '_> {
         is_poll: bool,
     ) -> Outcome {
         let (instruction, lanes) = (step.instruction, step.origin.lanes);
-        let element = ty.bytes() as usize;
-        let size = element * usize::from(Vector::count(vector));
+        let size = ty.bytes() as usize * usize::from(Vector::count(vector));
         let is_fixed = matches!(instruction.sources[0].value, Value::Constant(_));
         if is_fixed && !is_poll && memory_of(space).is_some_and(|space| space != Space::Local) {
             return self.load_uniform(step, space, ty, size);
@@ -81,6 +43,14 @@ impl<'a> Executor<'_, 'a, '_> {
         let footprint = self.footprint(step, space, size);
         if is_poll && self.must_defer(&footprint, lanes) {
             return Ok(Flow::Defer);
+        }
+        if !is_poll
+            && let Some(span) = footprint.span()
+            && let Some(bytes) = self.place.memory.borrow(span.place, span.bytes)
+        {
+            let offset = |lane: usize| footprint.addresses[lane].wrapping_sub(span.start) as usize;
+            set_loaded(&mut self.warp.registers, step, ty, bytes, offset);
+            return Ok(Flow::Next);
         }
 
         let mut staging: Staging = [0; _];
@@ -90,20 +60,7 @@ impl<'a> Executor<'_, 'a, '_> {
                 .and_then(|()| self.place.memory.read(run.place, bytes))
                 .map_err(|fault| self.blame(step, &footprint, run, Direction::Read, fault))?;
         }
-        for (index, &register) in instruction.results.iter().enumerate() {
-            let values = match element {
-                1 => gather::<1>(&staging[index..], size),
-                2 => gather::<2>(&staging[2 * index..], size),
-                4 => gather::<4>(&staging[4 * index..], size),
-                _ => gather::<8>(&staging[8 * index..], size),
-            };
-            if ty.is_signed() && instruction.result_mask != ty.mask() {
-                let extended = |lane: usize| ty.extend(values[lane]) & instruction.result_mask;
-                self.warp.registers.write(register, lanes, extended);
-            } else {
-                self.warp.registers.copy(register, lanes, &values);
-            }
-        }
+        set_loaded(&mut self.warp.registers, step, ty, &staging, |lane| lane * size);
         Ok(if is_poll { self.watch_loaded(step, &footprint, &staging) } else { Flow::Next })
     }
 
@@ -142,19 +99,20 @@ impl<'a> Executor<'_, 'a, '_> {
         vector: Option<Vector>,
         ty: Type,
     ) -> Result<(), Stop> {
-        let count = usize::from(Vector::count(vector));
-        let size = ty.bytes() as usize * count;
-        let mut staging: Staging = [0; _];
-        for index in 0..count {
-            let values = self.source(step, 1 + index);
-            match ty.bytes() {
-                1 => scatter::<1>(values, &mut staging[index..], size),
-                2 => scatter::<2>(values, &mut staging[2 * index..], size),
-                4 => scatter::<4>(values, &mut staging[4 * index..], size),
-                _ => scatter::<8>(values, &mut staging[8 * index..], size),
-            }
+        let element = ty.bytes() as usize;
+        let size = element * usize::from(Vector::count(vector));
+        let (footprint, registers) = (self.footprint(step, space, size), &self.warp.registers);
+        if footprint.space != Some(Space::Global)
+            && let Some(span) = footprint.span()
+            && let Some(bytes) = self.place.memory.borrow_shared_mut(span.place, span.bytes)
+        {
+            let offset = |lane: usize| footprint.addresses[lane].wrapping_sub(span.start) as usize;
+            put_stored(registers, step, [element, size], bytes, offset);
+            return Ok(());
         }
-        let footprint = self.footprint(step, space, size);
+
+        let mut staging: Staging = [0; _];
+        put_stored(registers, step, [element, size], &mut staging, |lane| lane * size);
         for run in footprint.runs(step.origin.lanes) {
             let bytes = &staging[run.lanes.start * size..run.lanes.end * size];
             check_alignment(run.place.access(size as u64, Direction::Write), size as u64)
@@ -212,8 +170,10 @@ impl<'a> Executor<'_, 'a, '_> {
     #[inline]
     fn footprint(&self, step: Step, space: ptx_ir::Space, size: usize) -> Footprint {
         let offset = step.instruction.sources[0].offset.into();
-        let bases = self.source(step, 0);
-        let addresses = std::array::from_fn(|lane| bases[lane].wrapping_add_signed(offset));
+        let mut addresses = *self.source(step, 0);
+        addresses.iter_mut().for_each(|address| *address = address.wrapping_add_signed(offset));
+        let active = addresses[lanes::first(step.origin.lanes)];
+        lanes::each(!step.origin.lanes).for_each(|idle| addresses[idle] = active);
         Footprint { space: memory_of(space), addresses, size, warp: self.warp.index }
     }
 
@@ -247,32 +207,36 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 }
 
-/// Reads an element of `N` bytes for each lane.
+/// Sets a load's results from `bytes`, in which each lane's vector is at `offset(lane)`.
 #[inline]
-fn gather<const N: usize>(bytes: &[u8], stride: usize) -> Lanes {
-    let widen = |element: &[u8]| {
-        let mut wide = [0; 8];
-        wide[..N].copy_from_slice(&element[..N]);
-        u64::from_le_bytes(wide)
-    };
-    if stride == N {
-        // With the stride and the bounds known, this vectorises.
-        let bytes = &bytes[..N * WARP_SIZE];
-        std::array::from_fn(|lane| widen(&bytes[lane * N..]))
-    } else {
-        std::array::from_fn(|lane| widen(&bytes[lane * stride..]))
+fn set_loaded(
+    registers: &mut Registers,
+    step: Step,
+    ty: Type,
+    bytes: &[u8],
+    offset: impl Fn(usize) -> usize,
+) {
+    let (mut values, mask) = ([0; WARP_SIZE], step.instruction.result_mask);
+    for (index, &register) in step.instruction.results.iter().enumerate() {
+        gather(&bytes[index * ty.bytes() as usize..], ty.bytes(), &offset, &mut values);
+        if ty.is_signed() && mask != ty.mask() {
+            values = values.map(|value| ty.extend(value) & mask);
+        }
+        registers.copy(register, step.origin.lanes, &values);
     }
 }
 
-/// Writes the low `N` bytes of each lane.
+/// Puts a store's values in `bytes`, with each lane's vector at `offset(lane)`.
 #[inline]
-fn scatter<const N: usize>(values: &Lanes, bytes: &mut [u8], stride: usize) {
-    let put = |(element, value): (&mut [u8], &u64)| {
-        element[..N].copy_from_slice(&value.to_le_bytes()[..N]);
-    };
-    if stride == N {
-        bytes[..N * WARP_SIZE].chunks_exact_mut(N).zip(values).for_each(put);
-    } else {
-        bytes.chunks_mut(stride).zip(values).for_each(put);
+fn put_stored(
+    registers: &Registers,
+    step: Step,
+    [ty_bytes, size]: [usize; 2],
+    bytes: &mut [u8],
+    offset: impl Fn(usize) -> usize,
+) {
+    for (start, &source) in (0..size).step_by(ty_bytes).zip(&step.instruction.sources[1..]) {
+        let values = registers.read(source);
+        scatter(&mut bytes[start..], ty_bytes as u32, &offset, values, step.origin.lanes);
     }
 }

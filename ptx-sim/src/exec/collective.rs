@@ -96,7 +96,7 @@ impl<'a> Executor<'_, 'a, '_> {
         let mut values = [POISON & Type::B32.mask(); WARP_SIZE];
         for &(_, step) in &meeting.parties {
             let source = self.source(step, index(step.instruction));
-            lanes::each(step.origin.lanes).for_each(|lane| values[lane] = source[lane]);
+            lanes::blend(&mut values, step.origin.lanes, source);
         }
         values
     }

@@ -4,6 +4,7 @@ mod access;
 mod barrier;
 mod collective;
 mod copy;
+mod footprint;
 mod mbarrier;
 mod print;
 mod printf;

@@ -59,10 +59,16 @@ impl Overlay {
         }
     }
 
+    /// Whether some of these bytes, which are within bounds, may have been written.
+    #[inline]
+    pub fn may_cover(&self, address: u64, length: usize) -> bool {
+        address < self.extent.end && address + length as u64 > self.extent.start
+    }
+
     /// Brings `bytes`, as read from global memory at `address`, up to date.
     #[inline]
     pub fn patch(&self, address: u64, bytes: &mut [u8]) {
-        if address >= self.extent.end || address + bytes.len() as u64 <= self.extent.start {
+        if !self.may_cover(address, bytes.len()) {
             return;
         }
         for (address, within, offset) in split(address, bytes.len()) {

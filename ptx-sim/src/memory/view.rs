@@ -80,6 +80,23 @@ impl MemoryView<'_> {
         Ok(())
     }
 
+    /// The bytes at a place, if they exist and can be read where they lie.
+    #[inline]
+    pub fn borrow(&self, place: Place, length: usize) -> Option<&[u8]> {
+        let bytes = self.slice(place, length)?;
+        let is_stale =
+            place.space == Space::Global && self.block.overlay.may_cover(place.address, length);
+        (!is_stale).then_some(bytes)
+    }
+
+    /// The bytes at a place, if they exist and are in shared memory.
+    #[inline]
+    pub fn borrow_shared_mut(&mut self, place: Place, length: usize) -> Option<&mut [u8]> {
+        let offset = place.address.checked_sub(self.block.shared_base);
+        let offset = offset.filter(|_| place.space == Space::Shared)?;
+        self.block.shared.get_mut(offset as usize..)?.get_mut(..length)
+    }
+
     /// Reads a little-endian value of up to 8 bytes.
     pub fn read_value(&self, place: Place, size: usize) -> Result<u64, Fault> {
         let mut bytes = [0; 8];

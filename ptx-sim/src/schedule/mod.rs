@@ -27,7 +27,7 @@ use block::{Block, Status};
 const PARALLEL_STEPS: u64 = 1 << 16;
 const EXCLUSIVE_STEPS: u64 = 1 << 10;
 /// How many blocks are resident at first, as far as they fit in `RESIDENT_BYTES`.
-const RESIDENT_BLOCKS: std::ops::RangeInclusive<usize> = 16..=256;
+const RESIDENT_BLOCKS: std::ops::RangeInclusive<usize> = 16..=128;
 const RESIDENT_BYTES: usize = 256 << 20;
 /// After this many rounds in which no block finishes, more start, in case they are being waited for.
 const ROUNDS_BEFORE_GROWTH: u64 = 64;

@@ -1,6 +1,6 @@
 //! A warp's register file.
 
-use crate::lanes::{self, ALL_LANES, Lanes, Mask};
+use crate::lanes::{self, ALL_LANES, Lanes, Mask, WARP_SIZE};
 use crate::program::{Operand, Register, Value};
 
 pub(crate) struct Registers<'k> {
@@ -35,7 +35,7 @@ impl<'k> Registers<'k> {
     /// Sets a register in some lanes. One copy of it serves every compiled lane loop.
     #[inline(never)]
     pub fn copy(&mut self, register: Register, lanes: Mask, values: &Lanes) {
-        self.write(register, lanes, |lane| values[lane]);
+        lanes::blend(&mut self.values[register as usize], lanes, values);
     }
 
     /// Sets a register in some lanes.
@@ -43,7 +43,7 @@ impl<'k> Registers<'k> {
     pub fn write(&mut self, register: Register, lanes: Mask, value: impl Fn(usize) -> u64) {
         let target = &mut self.values[register as usize];
         if lanes == ALL_LANES {
-            target.iter_mut().enumerate().for_each(|(lane, bits)| *bits = value(lane));
+            (0..WARP_SIZE).for_each(|lane| target[lane] = value(lane));
         } else {
             lanes::each(lanes).for_each(|lane| target[lane] = value(lane));
         }
