@@ -17,7 +17,7 @@ pub enum Source {
 }
 
 /// A counter of its own runs from `start` for as long as `test` holds between it and `limit`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Loop {
     pub start: Source,
     pub test: Op,
@@ -32,7 +32,7 @@ pub struct Loop {
     pub body: Vec<Statement>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Statement {
     Assign(usize, Op, Vec<Source>),
     /// Like `Store`, it has a label for its check, a variable and an index.
@@ -173,7 +173,64 @@ impl Generator {
             variable,
             rotated,
             by_distance,
-            body: self.statements(depth, true),
+            body: if self.random.random() {
+                self.straight(0.6)
+            } else {
+                self.statements(depth, true)
+            },
+        }
+    }
+
+    /// Statements that a pass may move or carry a failure through: arithmetic and perhaps loads.
+    fn straight(&mut self, loads: f64) -> Vec<Statement> {
+        let count = self.random.random_range(1..5);
+        let statement = |_| {
+            if self.random.random_bool(loads) {
+                return Statement::Load(
+                    self.random.random(),
+                    self.variable(U32),
+                    self.source(U64, 0.1),
+                );
+            }
+            let op = self.operation();
+            self.assign(op)
+        };
+        (0..count).map(statement).collect()
+    }
+
+    fn choice(&mut self, depth: u32, in_loop: bool, out: &mut Vec<Statement>) {
+        if self.random.random_bool(0.7) {
+            let ty = self.pick(&[U32, U64, U64, S32, S64]);
+            let op = self.comparison(ty);
+            out.push(self.assign(op));
+        }
+        let condition = self.source(Pred, 0.0);
+        let [mut then, mut otherwise] = [(); 2].map(|()| {
+            let depth = self.random.random_range(0..depth);
+            self.statements(depth, in_loop)
+        });
+        match self.random.random_range(0..3) {
+            // The sides leave a flag for a second branch.
+            0 => {
+                let flag = self.variable(Pred);
+                for side in [&mut then, &mut otherwise] {
+                    side.push(Statement::Assign(
+                        flag,
+                        Op::Mov { ty: Pred },
+                        vec![self.source(Pred, 0.8)],
+                    ));
+                }
+                out.push(Statement::If(condition, then, otherwise));
+                let [then, otherwise] = [(); 2].map(|()| self.statements(0, in_loop));
+                out.push(Statement::If(Source::Variable(flag), then, otherwise));
+            }
+            // The same work is done under the condition and again without it.
+            1 => {
+                let work = self.straight(0.0);
+                out.push(Statement::If(condition, work.clone(), Vec::new()));
+                out.extend(work);
+            }
+            _ => out.push(Statement::If(condition, then, otherwise)),
         }
     }
 
@@ -181,34 +238,33 @@ impl Generator {
         let mut statements = Vec::new();
         for _ in 0..self.random.random_range(0..4 + 2 * depth) {
             let label = self.random.random();
-            let statement = match self.random.random_range(0..if depth > 0 { 21 } else { 15 }) {
-                0..10 => {
+            match self.random.random_range(0..if depth > 0 { 18 } else { 10 }) {
+                0..7 => {
                     let op = self.operation();
-                    self.assign(op)
+                    statements.push(self.assign(op));
                 }
-                10..13 => Statement::Load(label, self.variable(U32), self.source(U64, 0.1)),
-                13 => Statement::Store(label, self.variable(U32), self.source(U64, 0.1)),
-                14 if in_loop => self.pick(&[|| Statement::Break, || Statement::Continue])(),
-                14 if depth == 0 => Statement::Panic(label),
-                14..19 => {
-                    if self.random.random_bool(0.7) {
-                        let ty = self.pick(&[U32, U64, U64, S32, S64]);
-                        let op = self.comparison(ty);
-                        statements.push(self.assign(op));
+                7..9 => {
+                    let index = self.source(U64, 0.1);
+                    if let Source::Variable(variable @ ..LENGTH) = index
+                        && self.random.random()
+                    {
+                        let args = vec![index, Source::Constant(U64, 7)];
+                        statements.push(Statement::Assign(variable, Op::And { ty: B64 }, args));
                     }
-                    let condition = self.source(Pred, 0.0);
-                    let [then, otherwise] = [(); 2].map(|()| {
-                        let depth = self.random.random_range(0..depth);
-                        self.statements(depth, in_loop)
-                    });
-                    Statement::If(condition, then, otherwise)
+                    let access = self.pick(&[Statement::Load, Statement::Load, Statement::Store]);
+                    statements.push(access(label, self.variable(U32), index));
                 }
+                9 if in_loop => {
+                    statements.push(self.pick(&[|| Statement::Break, || Statement::Continue])())
+                }
+                9 if depth == 0 && label % 4 == 0 => statements.push(Statement::Panic(label)),
+                9 => {}
+                10..14 => self.choice(depth, in_loop, &mut statements),
                 _ => {
                     let depth = self.random.random_range(0..depth);
-                    Statement::Loop(self.repeat(depth))
+                    statements.push(Statement::Loop(self.repeat(depth)));
                 }
-            };
-            statements.push(statement);
+            }
         }
         statements
     }
