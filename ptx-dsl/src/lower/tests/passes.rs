@@ -191,3 +191,20 @@ fn a_mark_stays_unless_the_result_is_known_to_fit() {
     let sums = module.functions[0].instructions().filter(|sum| sum.op == Op::add(U32));
     assert_eq!(sums.map(|sum| sum.must_fit).collect::<Vec<_>>(), [None, Some(U32), Some(U32)]);
 }
+
+#[test]
+fn select_forgets_the_range_that_a_value_owed_to_its_branch() {
+    let mut kit = Kit::new(1);
+    let (x, i) = (kit.slice("x"), kit.scalar("i", U64));
+    let small = kit.with(Op::setp(Compare::Lt, U64), i, 1 << 40);
+    let otherwise = kit.fork(small);
+    let inside = kit.with(Op::add(U64), i, 1);
+    let chosen = kit.join(&[(kit.block, vec![inside]), (otherwise, vec![i])]);
+    let outside = kit.with(Op::add(U64), i, 1);
+    let high = kit.with(Op::Shr { ty: U64 }, outside, 50);
+    let value = kit.op(Op::cvt(U32, U64), &[chosen[0]]);
+    kit.store(x, high, value, "x");
+    let mut slices = [vec![0, 0]];
+    assert_eq!(run(&kit.compile(Passes::default()), &mut slices, &[(1 << 50) + 7]), Ok(None));
+    assert_eq!(slices[0], [0, 7]);
+}
