@@ -76,16 +76,9 @@ impl<P> Kernel<P> {
         };
         let output = lower::compile(builder.function, &options);
         Ok(Compiled {
-            entry: output
-                .module
-                .functions
-                .iter()
-                .rfind(|f| f.kind == ptx_ir::FunctionKind::Entry)
-                .expect("a kernel has an entry")
-                .name
-                .clone(),
+            entry: output.module.kernels().next().expect("there is one").name.clone(),
             ptx: output.module.print(locations),
-            version: output.module.version,
+            version: output.module.printed_version(locations),
             block: self.options.block_shape(),
             static_shared_bytes: output.static_shared_bytes,
             dynamic_shared_bytes: output.dynamic_shared_bytes,

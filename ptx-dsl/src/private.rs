@@ -5,7 +5,7 @@ pub use crate::memory::cells::{assign, at, read, replace, swap, take};
 pub use crate::memory::shape::Shape;
 pub use crate::memory::shared::{align_of, size_of};
 pub use crate::parameter::declare;
-pub use crate::stage::builder::{Piece, name_latest};
+pub use crate::stage::builder::{Piece, name_allocations, name_latest};
 pub use crate::stage::carry::{Restore, Saved, no_undefined};
 pub use crate::stage::control::{Branch, Captures, Labelled, Rest, completed, end_thread};
 pub use crate::stage::frames::{Source, call};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ptx_ir::Space;
 
-use crate::program::{Kernel, Source};
+use crate::program::{Kernel, Source, inline_calls};
 use crate::{Error, Launch, Simulator};
 
 /// A loaded PTX module. Its variables live until it and all its entries are dropped.
@@ -60,6 +60,7 @@ impl Module {
         let mut kernels = Vec::new();
         let shared_by_all = variables.allocate(&ir.variables)?;
         for function in ir.kernels() {
+            let function = &inline_calls(&ir, function)?;
             let own = variables.allocate(&function.variables)?;
             kernels.push(Kernel::decode(&ir, function, [&shared_by_all, &own], &source, device)?);
         }

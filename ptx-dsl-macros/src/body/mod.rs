@@ -207,7 +207,14 @@ impl<'a> Stager<'a> {
                     (binding.ident.unraw().to_string(), support(Span::call_site()));
                 Some(quote!(#support::name_latest(#name);))
             }
-            _ => None,
+            Pat::Ident(_) => None,
+            _ => {
+                let names: Vec<String> = host::bound_names(pattern)
+                    .iter()
+                    .map(|(name, _)| name.unraw().to_string())
+                    .collect();
+                Some(quote!(::ptx_dsl::__private::name_allocations(&[#(#names),*]);))
+            }
         };
         let binding = self.bind_irrefutable(pattern, ty, &value, holds);
         quote!(#(#attributes)* #binding #naming)

@@ -18,8 +18,8 @@ use std::mem;
 /// What a pending check would report takes up registers, so a group has at most this many.
 const GROUP_LIMIT: usize = 16;
 
-/// Returns the sites that the failure record can name.
-pub(super) fn lower(function: &mut Function, traps: bool) -> Vec<CheckSite> {
+/// Returns the sites that the failure record can name, and the function that writes it.
+pub(super) fn lower(function: &mut Function, traps: bool) -> (Vec<CheckSite>, Option<Function>) {
     let cfg = Cfg::new(function);
     let mut failures = Failures::default();
     for &block in &cfg.order {

@@ -1,23 +1,42 @@
-//! Everything in the module but the kernel's statements.
+//! Everything in the module but its statements.
 
 use super::Options;
 use super::names::{Names, identifier};
 use crate::abi::{FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL};
 use crate::ssa::{Function, Id, LocationId, SharedId, Symbol, Table};
 use ptx_ir::{
-    FunctionKind, Length, Linkage, Module, Operand, Parameter, ParameterId, Position, PositionId,
-    Region, Space, Type, Variable, VariableId,
+    FunctionId, FunctionKind, Length, Linkage, Module, Operand, Parameter, ParameterId, Position,
+    PositionId, Region, Space, Target, Type, Variable, VariableId,
 };
 use rustc_hash::FxHashMap;
 
-/// A module under construction. Variables and positions are declared when they are first used.
-pub(super) struct Declarations<'a> {
-    source: &'a Function,
-    pub module: Module,
-    pub kernel: ptx_ir::Function,
-    pub names: Names,
+const REPORTER: &str = "ptx_dsl_fail";
+
+/// A module under construction.
+pub(super) struct Declarations {
+    module: Module,
+    pub reporter: Option<FunctionId>,
     /// Static, then dynamic.
     pub shared_bytes: (u32, u32),
+}
+
+impl Declarations {
+    pub fn new(target: Target) -> Self {
+        Self { module: Module::new(target), reporter: None, shared_bytes: (0, 0) }
+    }
+
+    pub fn finish(mut self) -> Module {
+        self.module.version = self.module.lowest_version();
+        self.module
+    }
+}
+
+/// A function under construction. Variables and positions are declared when they are first used.
+pub(super) struct Body<'a> {
+    source: &'a Function,
+    out: &'a mut Declarations,
+    pub function: ptx_ir::Function,
+    pub names: Names,
     /// The one shared array, and where each allocation lies in it.
     shared: Option<(VariableId, Table<SharedId, u32>)>,
     variables: FxHashMap<Symbol, ptx_ir::Symbol>,
@@ -25,41 +44,37 @@ pub(super) struct Declarations<'a> {
     locations: FxHashMap<LocationId, Option<PositionId>>,
 }
 
-impl<'a> Declarations<'a> {
-    pub fn new(source: &'a Function, options: &Options) -> Self {
+impl<'a> Body<'a> {
+    pub fn new(source: &'a Function, kernel: Option<&Options>, out: &'a mut Declarations) -> Self {
         let mut names = Names::default();
-        names.unique(FAILURE_RECORD_SYMBOL);
-        names.unique(FAILURE_CLAIM_SYMBOL);
-        let entry = names.unique(&identifier(&options.entry));
-        let mut kernel = ptx_ir::Function::new(entry, FunctionKind::Entry);
-        kernel.directives.reqntid = Some(source.block_shape);
-        kernel.directives.maxnreg = options.max_registers;
-        kernel.directives.minnctapersm = options.blocks_per_sm;
+        for reserved in [FAILURE_RECORD_SYMBOL, FAILURE_CLAIM_SYMBOL, REPORTER] {
+            names.unique(reserved);
+        }
+        let mut function = ptx_ir::Function::new(REPORTER, FunctionKind::Func);
+        function.linkage = Linkage::Internal;
+        if let Some(options) = kernel {
+            function = ptx_ir::Function::new(
+                names.unique(&identifier(&options.entry)),
+                FunctionKind::Entry,
+            );
+            function.directives.reqntid = Some(source.block_shape);
+            function.directives.maxnreg = options.max_registers;
+            function.directives.minnctapersm = options.blocks_per_sm;
+        }
         for parameter in &source.parameters {
             // The prefix keeps a name such as `add` from being read as an instruction.
             let name = names.unique(&format!("param_{}", identifier(&parameter.name)));
-            kernel.add_parameter(match parameter.scalar {
+            function.add_parameter(match parameter.scalar {
                 Some(ty) => Parameter::scalar(name, ty),
                 None => Parameter::array(name, parameter.bytes.max(1), parameter.align),
             });
         }
-        Self {
-            source,
-            module: Module::new(options.target),
-            kernel,
-            names,
-            shared_bytes: (0, 0),
-            shared: None,
-            variables: FxHashMap::default(),
-            positions: FxHashMap::default(),
-            locations: FxHashMap::default(),
-        }
+        let (variables, positions, locations) = Default::default();
+        Self { source, out, function, names, shared: None, variables, positions, locations }
     }
 
-    pub fn finish(mut self) -> Module {
-        self.module.add_function(self.kernel);
-        self.module.version = self.module.lowest_version();
-        self.module
+    pub fn finish(self) -> FunctionId {
+        self.out.module.add_function(self.function)
     }
 
     pub fn symbol(&mut self, symbol: Symbol, offset: i32) -> Operand {
@@ -85,6 +100,9 @@ impl<'a> Declarations<'a> {
                 variable.initializer = data.bytes.iter().map(|&byte| byte.into()).collect();
                 variable
             }),
+            Symbol::Reporter => {
+                ptx_ir::Symbol::Function(self.out.reporter.expect("it is defined first"))
+            }
             Symbol::FailureRecord => {
                 self.variable(symbol, |_| global(FAILURE_RECORD_SYMBOL, Type::U64))
             }
@@ -105,9 +123,9 @@ impl<'a> Declarations<'a> {
         }
         let name = match describe(self) {
             local if local.space == Space::Local => {
-                ptx_ir::Symbol::Local(self.kernel.add_variable(local))
+                ptx_ir::Symbol::Local(self.function.add_variable(local))
             }
-            other => ptx_ir::Symbol::Module(self.module.add_variable(other)),
+            other => ptx_ir::Symbol::Module(self.out.module.add_variable(other)),
         };
         self.variables.insert(symbol, name);
         name
@@ -118,10 +136,10 @@ impl<'a> Declarations<'a> {
         let (offsets, size) = self.source.memory.shared_layout();
         let align = allocations.iter().map(|(_, allocation)| allocation.align).max().unwrap_or(1);
         let mut array = bytes(self.names.unique("smem"), Space::Shared, size.into(), align);
-        self.shared_bytes = (size, 0);
+        self.out.shared_bytes = (size, 0);
         if size > STATIC_SHARED_LIMIT {
             (array.linkage, array.length) = (Linkage::Extern, Length::Unsized);
-            self.shared_bytes = (0, size);
+            self.out.shared_bytes = (0, size);
         }
         array.regions.extend(allocations.iter().map(|(id, allocation)| Region {
             name: allocation.name.clone().unwrap_or_else(|| format!("shared{}", id.index())),
@@ -130,7 +148,7 @@ impl<'a> Declarations<'a> {
             element_bytes: allocation.element_bytes,
         }));
         array.regions.sort_by_key(|region| region.offset);
-        (self.module.add_variable(array), offsets)
+        (self.out.module.add_variable(array), offsets)
     }
 
     pub fn position(&mut self, id: LocationId) -> Option<PositionId> {
@@ -142,12 +160,12 @@ impl<'a> Declarations<'a> {
         let mut inlined_at = None;
         for frame in frames.iter().rev() {
             let file = if frame.package == own_package {
-                self.module.add_file(&frame.file)
+                self.out.module.add_file(&frame.file)
             } else {
-                self.module.add_file(&format!("{}/{}", frame.package, frame.file))
+                self.out.module.add_file(&format!("{}/{}", frame.package, frame.file))
             };
             let position = Position { file, line: frame.line, column: frame.column, inlined_at };
-            let add = || self.module.add_position(position);
+            let add = || self.out.module.add_position(position);
             inlined_at = Some(*self.positions.entry(position).or_insert_with(add));
         }
         self.locations.insert(id, inlined_at);

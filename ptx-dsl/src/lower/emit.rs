@@ -1,18 +1,20 @@
-//! Writes the kernel's statements.
+//! Writes a function's statements.
 
-use super::declarations::Declarations;
+use super::declarations::Body;
 use super::layout::{Destination, Placed};
 use super::names::{derived, identifier};
 use super::registers::{Move, Registers};
 use crate::ssa::{Block, Class, Definition, Effect, Function, Instruction, Kind, Value};
-use ptx_ir::{Base, Guard, Label, Op, Operand, PositionId, Register, Role, Shape, Statement};
+use ptx_ir::{
+    Base, FunctionKind, Guard, Label, Op, Operand, PositionId, Register, Role, Shape, Statement,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) fn body(
     function: &Function,
     registers: &Registers,
     placed: &[Placed],
-    out: &mut Declarations<'_>,
+    out: &mut Body<'_>,
 ) {
     let mut emitter = Emitter {
         function,
@@ -63,11 +65,7 @@ fn register_names(
 }
 
 /// A label for each block that is branched to.
-fn labels(
-    function: &Function,
-    placed: &[Placed],
-    out: &mut Declarations<'_>,
-) -> FxHashMap<Block, Label> {
+fn labels(function: &Function, placed: &[Placed], out: &mut Body<'_>) -> FxHashMap<Block, Label> {
     let mut branches_to: FxHashMap<Block, Vec<usize>> = FxHashMap::default();
     for (index, block) in placed.iter().enumerate() {
         for destination in [block.conditional.map(|branch| branch.2), block.otherwise] {
@@ -85,7 +83,7 @@ fn labels(
             None if sources.len() == 1 && placed[index - 1].otherwise.is_some() => "else",
             None => "join",
         };
-        labels.insert(block, out.kernel.add_label(out.names.unique(&format!("${stem}"))));
+        labels.insert(block, out.function.add_label(out.names.unique(&format!("${stem}"))));
     }
     labels
 }
@@ -93,7 +91,7 @@ fn labels(
 struct Emitter<'a, 'b> {
     function: &'a Function,
     registers: &'a Registers,
-    out: &'a mut Declarations<'b>,
+    out: &'a mut Body<'b>,
     names: FxHashMap<Value, String>,
     declared: FxHashMap<Value, Register>,
     labels: FxHashMap<Block, Label>,
@@ -104,7 +102,7 @@ struct Emitter<'a, 'b> {
 impl Emitter<'_, '_> {
     fn block(&mut self, placed: &Placed) {
         if let Some(&label) = self.labels.get(&placed.block) {
-            self.out.kernel.statements.push(Statement::Label(label));
+            self.out.function.statements.push(Statement::Label(label));
         }
         for instruction in self.function.instructions_of(placed.block) {
             self.instruction(instruction);
@@ -152,7 +150,12 @@ impl Emitter<'_, '_> {
             let mut slots = instruction.arg_slots().into_iter();
             sources.retain(|_| slots.next().is_some_and(|slot| slot.role != Role::Tied));
         }
-        let results: Vec<Operand> = instruction.results.iter().map(|&r| self.operand(r)).collect();
+        let mut results: Vec<Operand> =
+            instruction.results.iter().map(|&r| self.operand(r)).collect();
+        if let Op::Call { .. } = op {
+            sources = vec![sources.remove(0), Operand::List(sources)];
+            results = vec![Operand::List(results)];
+        }
         let mut lowered = ptx_ir::Instruction::from_flat(op, &results, &sources)
             .unwrap_or_else(|| panic!("`{op}` was emitted with the wrong number of operands"));
         lowered.must_fit = instruction.must_fit;
@@ -170,6 +173,7 @@ impl Emitter<'_, '_> {
     fn go(&mut self, destination: Destination, guard: Option<Guard>) {
         let (op, label) = match destination {
             Destination::Block(block) => (Op::Bra { uni: false }, Some(self.labels[&block])),
+            Destination::Exit if self.out.function.kind == FunctionKind::Func => (Op::Exit, None),
             Destination::Exit => (Op::Ret, None),
             Destination::Trap => (Op::Trap, None),
         };
@@ -191,7 +195,7 @@ impl Emitter<'_, '_> {
 
     fn push(&mut self, mut instruction: ptx_ir::Instruction) {
         instruction.position = self.position;
-        self.out.kernel.push(instruction);
+        self.out.function.push(instruction);
     }
 
     fn operand(&mut self, value: Value) -> Operand {
@@ -213,7 +217,7 @@ impl Emitter<'_, '_> {
         let register = match self.names.get(&value) {
             Some(name) => {
                 let name = self.out.names.unique(&format!("%{}", identifier(name)));
-                self.out.kernel.add_register(name, class.ty())
+                self.out.function.add_register(name, class.ty())
             }
             None => self.temporary(class),
         };
@@ -222,6 +226,6 @@ impl Emitter<'_, '_> {
     }
 
     fn temporary(&mut self, class: Class) -> Register {
-        self.out.kernel.add_register(self.out.names.temporary(class), class.ty())
+        self.out.function.add_register(self.out.names.temporary(class), class.ty())
     }
 }

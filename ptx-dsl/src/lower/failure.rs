@@ -1,9 +1,12 @@
-//! The one path that all failures take, at the end of the kernel.
+//! What a thread does when a check fails: it calls a function that tells the host.
+//!
+//! It must be a call. If the failure paths met in one block instead, ptxas would make failed lanes
+//! wait there for the rest of their warp, which may itself be waiting for them at a barrier.
 
 use crate::abi::{CheckSite, FAILURE_VALUES, FailureRecord};
 use crate::ssa::{
     Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, InstructionId,
-    Kind, LocationId, Scope, Symbol, Terminator, Value,
+    Kind, LocationId, Parameter, ParameterId, Scope, Symbol, Terminator, Value,
 };
 use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Type};
 use rustc_hash::FxHashMap;
@@ -41,7 +44,7 @@ pub(super) struct Failures {
     sites: Vec<CheckSite>,
     /// The copies of a check in an unrolled loop share a number.
     numbers: FxHashMap<CheckSite, usize>,
-    /// Blocks that still need their jump to the failure path.
+    /// Blocks that still need their call.
     blocks: Vec<(Block, Report, LocationId)>,
 }
 
@@ -69,33 +72,61 @@ impl Failures {
         self.blocks.push((block, report, at));
     }
 
-    /// Builds the failure path, if anything leads to it, and returns the sites by number.
-    pub fn finish(self, function: &mut Function, traps: bool) -> Vec<CheckSite> {
-        let Some(&(_, _, location)) = self.blocks.first() else { return Vec::new() };
-        let start = cold_block(function, "report");
-        let site = function.add_block_parameter(start, Class::B32);
-        function.name(site, "site");
-        let values = std::array::from_fn(|slot| {
-            self.blocks.iter().any(|(_, report, _)| report.values[slot].is_some()).then(|| {
-                let value = function.add_block_parameter(start, Class::B64);
-                function.name(value, &format!("value{slot}"));
-                value
-            })
-        });
-        let zero = function.constant(Class::B64, 0);
-        let mut folder = Folder { function, scope: &mut Scope::default(), block: start, location };
+    /// Adds the calls. Gives the sites by number, and the function to call if there are any.
+    pub fn finish(
+        self,
+        function: &mut Function,
+        traps: bool,
+    ) -> (Vec<CheckSite>, Option<Function>) {
+        let used = |report: &Report| {
+            report.values.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
+        };
+        let Some(values) = self.blocks.iter().map(|(_, report, _)| used(report)).max() else {
+            return (Vec::new(), None);
+        };
+        let (callee, zero) =
+            (function.address(Symbol::Reporter, 0), function.constant(Class::B64, 0));
         for (block, report, location) in self.blocks {
-            (folder.block, folder.location) = (block, location);
-            let mut args = vec![report.site];
-            for (value, _) in report.values.iter().zip(&values).filter(|(_, used)| used.is_some()) {
-                args.push(folder.resize(value.unwrap_or(zero), Class::B64));
-            }
-            folder.function.jump(block, start, &args);
+            let mut folder = Folder { function, scope: &mut Scope::default(), block, location };
+            let mut args = vec![callee, report.site];
+            args.extend(
+                report.values[..values]
+                    .iter()
+                    .map(|value| folder.resize(value.unwrap_or(zero), Class::B64)),
+            );
+            effect(&mut folder, Op::Call { uni: false }, &args);
+            function.blocks[block].terminator = Terminator::Trap;
         }
-        (folder.block, folder.location) = (start, location);
-        claim_and_publish(&mut folder, &Report { site, values }, traps);
-        self.sites
+        (self.sites, Some(reporter(function.block_shape, values, traps)))
     }
+}
+
+/// The function of a site and this many values.
+fn reporter(block_shape: [u32; 3], values: usize, traps: bool) -> Function {
+    let mut function = Function::new(block_shape);
+    let (block, location) = (function.entry(), LocationId(0));
+    let mut folder =
+        Folder { function: &mut function, scope: &mut Scope::default(), block, location };
+    let mut parameter = |name: String, class: Class| {
+        let (ty, id) = (class.integer(false), ParameterId::new(folder.function.parameters.len()));
+        let address = folder.function.parameter_address(id);
+        let declared = Parameter {
+            name: name.clone(),
+            scalar: Some(ty),
+            bytes: ty.bytes(),
+            align: ty.bytes(),
+        };
+        folder.function.parameters.push(declared);
+        let value = folder.op(Op::ld(Space::Param, ty), &[address], class);
+        folder.function.name(value, &name);
+        value
+    };
+    let site = parameter("site".into(), Class::B32);
+    let values = std::array::from_fn(|slot| {
+        (slot < values).then(|| parameter(format!("value{slot}"), Class::B64))
+    });
+    claim_and_publish(&mut folder, &Report { site, values }, traps);
+    function
 }
 
 fn cold_block(function: &mut Function, label: &'static str) -> Block {

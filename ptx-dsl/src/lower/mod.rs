@@ -17,10 +17,11 @@ pub(crate) use crate::opt::Passes;
 use crate::abi::CheckSite;
 use crate::opt;
 use crate::ssa::{Cfg, Function};
-use ptx_ir::{Module, Target};
+use declarations::{Body, Declarations};
+use ptx_ir::{FunctionId, Module, Target};
 
 pub(crate) struct Options {
-    /// Any text. The module's one function has it as its name, made into a PTX identifier.
+    /// Any text. The module's kernel has it as its name, made into a PTX identifier.
     pub entry: String,
     pub target: Target,
     pub max_registers: Option<u32>,
@@ -41,15 +42,15 @@ pub(crate) struct Output {
 pub(crate) fn compile(mut function: Function, options: &Options) -> Output {
     opt::run(&mut function, options.passes);
     let traps = failure::must_trap(&function);
-    let checks = checks::lower(&mut function, traps);
+    let (checks, mut reporter) = checks::lower(&mut function, traps);
     opt::tidy(&mut function, options.passes);
 
-    let cfg = Cfg::new(&function);
-    operands::legalise(&mut function, &cfg);
-    let registers = registers::Registers::assign(&function, &cfg);
-    let placed = layout::place(&function, &cfg, &registers);
-    let mut declarations = declarations::Declarations::new(&function, options);
-    emit::body(&function, &registers, &placed, &mut declarations);
+    let mut declarations = Declarations::new(options.target);
+    if let Some(reporter) = &mut reporter {
+        opt::tidy(reporter, options.passes);
+        declarations.reporter = Some(define(reporter, None, &mut declarations));
+    }
+    define(&mut function, Some(options), &mut declarations);
     let (static_shared_bytes, dynamic_shared_bytes) = declarations.shared_bytes;
     Output {
         module: declarations.finish(),
@@ -58,4 +59,15 @@ pub(crate) fn compile(mut function: Function, options: &Options) -> Output {
         failure_traps: traps && !checks.is_empty(),
         checks,
     }
+}
+
+/// Adds the kernel to the module, or without options, the function that reports its failures.
+fn define(function: &mut Function, kernel: Option<&Options>, out: &mut Declarations) -> FunctionId {
+    let cfg = Cfg::new(function);
+    operands::legalise(function, &cfg);
+    let registers = registers::Registers::assign(function, &cfg);
+    let placed = layout::place(function, &cfg, &registers);
+    let mut body = Body::new(function, kernel, out);
+    emit::body(function, &registers, &placed, &mut body);
+    body.finish()
 }

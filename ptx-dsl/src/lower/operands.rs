@@ -50,6 +50,7 @@ impl Legaliser<'_> {
             let arg = self.function.instructions[id].args[index];
             let is_address = matches!(slot.shape, Shape::Address(_));
             let accepted = match self.function.values[arg].definition {
+                _ if slot.shape == Shape::Function => true,
                 Definition::Symbol(Symbol::Special(_), _) => false,
                 Definition::Symbol(..) => {
                     is_address && slot.shape != Shape::Address(Space::Generic)

@@ -147,6 +147,11 @@ impl Instruction {
     pub fn arg_slots(&self) -> SmallVec<[Slot; 8]> {
         let Kind::Op(op) = self.kind else { return SmallVec::new() };
         let form = op.form();
+        if let (Op::Call { .. }, [_, callee, argument]) = (op, &form.operands[..]) {
+            return std::iter::once(*callee)
+                .chain(self.args[1..].iter().map(|_| *argument))
+                .collect();
+        }
         let is_read = |slot: &Slot| slot.role != Role::Destination;
         let compulsory = form.operands.iter().copied().filter(|slot| !slot.optional);
         let needed: usize = compulsory.clone().filter(is_read).map(Slot::width).sum();

@@ -146,6 +146,8 @@ pub(crate) enum Symbol {
     FailureRecord,
     /// See [`FAILURE_CLAIM_SYMBOL`](crate::abi::FAILURE_CLAIM_SYMBOL).
     FailureClaim,
+    /// The function that reports a failure and does not return. It is the first argument of a call.
+    Reporter,
 }
 
 /// Where a value comes from.

@@ -87,6 +87,22 @@ pub fn name_latest(name: &str) {
     });
 }
 
+/// Gives the names of a `let` with a pattern to the shared memory that its initialiser allocated.
+pub fn name_allocations(names: &[&str]) {
+    with(|builder| {
+        if builder.frames.in_library() {
+            return;
+        }
+        builder.latest = None;
+        let allocations = std::mem::take(&mut builder.unnamed_shared);
+        for (&shared, name) in
+            allocations.iter().zip(names).filter(|_| allocations.len() <= names.len())
+        {
+            builder.function.name_shared(shared, name);
+        }
+    });
+}
+
 impl Builder {
     pub fn new(kernel: &'static str, target: Target, options: Options, frames: Frames) -> Self {
         static BUILDS: AtomicU32 = AtomicU32::new(1);

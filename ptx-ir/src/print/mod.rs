@@ -36,9 +36,15 @@ impl Module {
         text
     }
 
+    /// The `.version` that [`print`](Self::print) writes: the locations of inlined code need 7.2.
+    pub fn printed_version(&self, locations: bool) -> crate::Version {
+        let inlines = locations && location::has_inlined_code(self);
+        if inlines { self.version.max(location::INLINING) } else { self.version }
+    }
+
     fn write(&self, out: &mut String, locations: bool) -> fmt::Result {
         let inlines = locations && location::has_inlined_code(self);
-        let version = if inlines { self.version.max(location::INLINING) } else { self.version };
+        let version = self.printed_version(locations);
         self.comments.iter().try_for_each(|text| writeln!(out, "// {}", Escaped(text)))?;
         writeln!(out, ".version {version}\n.target {}\n.address_size 64", self.target)?;
         if locations && !self.files.is_empty() {

@@ -1,6 +1,7 @@
 //! A kernel decoded for execution: flat operands, resolved addresses, and compiled lane loops.
 
 mod decode;
+mod inline;
 mod layout;
 mod overflow;
 mod pure;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use ptx_ir::{Directives, Op, PositionId, Special};
 use smallvec::SmallVec;
 
+pub(crate) use inline::inline_calls;
 pub(crate) use layout::Layout;
 pub(crate) use source::Source;
 

@@ -165,3 +165,38 @@ fn misused_masks_and_barriers_fault() {
         .shape(1, 96)
         .faults("another warp gave 64");
 }
+
+#[test]
+fn calls_pass_arguments_and_results_and_can_end_the_thread() {
+    case(
+        "{
+        .param .b32 result;
+        st.global.u32 [%mine], 99;
+        call (result), twice_plus, (%t, 1000);
+        setp.eq.u32 %p0, %t, 1;
+        @%p0 call (result), twice_plus, (%t, 2000);
+        ld.param.b32 %r0, [result];
+        }
+        st.global.u32 [%mine], %r0;",
+    )
+    .declare(
+        ".func stop_at_three(.param .b32 n) {
+            .reg .b32 %n; .reg .pred %three;
+            ld.param.b32 %n, [n];
+            setp.ne.u32 %three, %n, 3;
+            @%three ret;
+            exit;
+        }
+        .func (.param .b32 sum) twice_plus(.param .b32 a, .param .b32 b) {
+            .reg .b32 %a, %b;
+            ld.param.b32 %a, [a];
+            ld.param.b32 %b, [b];
+            call stop_at_three, (%a);
+            mad.lo.u32 %a, %a, 2, %b;
+            st.param.b32 [sum], %a;
+            ret;
+        }",
+    )
+    .shape(1, 5)
+    .gives([1000, 2002, 1004, 99, 1008]);
+}

@@ -44,6 +44,27 @@ fn an_index_out_of_bounds_names_the_line_and_its_caller() {
 }
 
 #[test]
+fn a_failed_lane_does_not_keep_its_warp_waiting_at_a_barrier() {
+    #[kernel(block = 32)]
+    fn rounds(input: &[u32], output: &mut [u32]) {
+        let t = thread_index();
+        for round in 0..input[0] {
+            if t == 5 {
+                output[input[t] as usize] = round;
+            }
+            sync_threads();
+            output[t] = 100 / input[t];
+            sync_warp();
+            output[t] += input[input[t] as usize];
+        }
+    }
+    let mut input = [2; 32];
+    input[5] = 32;
+    let (failure, output) = failure(rounds(), &input);
+    assert_eq!((failure.thread[0], output[4], output[5]), (5, 52, 0));
+}
+
+#[test]
 fn each_kind_of_check_says_what_went_wrong() {
     #[kernel(block = 1)]
     fn faulty(input: &[u32], output: &mut [u32]) {

@@ -219,11 +219,14 @@ pub fn run(output: &Output, slices: &mut [Vec<u32>], numbers: &[u64]) -> Result<
     Ok((record.published == 1).then(|| (label(), [first, second])))
 }
 
-/// The statements of the kernel, up to the path that all failures share.
+/// The statements of the kernel.
 pub fn body(output: &Output) -> String {
     let ptx = output.module.print(false);
-    let lines =
-        ptx.lines().skip_while(|line| *line != "{").skip_while(|line| !line.is_empty()).skip(1);
-    let statements = lines.take_while(|line| *line != "}" && !line.contains(FAILURE_RECORD_SYMBOL));
+    let lines = ptx
+        .lines()
+        .skip_while(|line| !line.contains(".entry"))
+        .skip_while(|line| !line.is_empty())
+        .skip(1);
+    let statements = lines.take_while(|line| *line != "}");
     statements.map(|line| format!("{line}\n")).collect()
 }
