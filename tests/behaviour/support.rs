@@ -2,7 +2,7 @@
 
 use ptx_runtime::Device;
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// A device of the test's own, so that no test hears of another's failed check.
 pub fn device() -> Device {
@@ -21,6 +21,9 @@ pub fn in_child_process(test: impl FnOnce()) {
     if std::env::var_os(IS_CHILD).is_some() {
         return test();
     }
+    // Driver 580 can miss one of two traps that two processes raise together, and then never returns.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let thread = std::thread::current();
     let name = thread.name().expect("the harness names each thread after its test");
     let output = Command::new(std::env::current_exe().expect("the test binary should have a path"))
