@@ -1,7 +1,7 @@
 //! What a thread does when a check fails: it calls a function that tells the host.
 //!
-//! It must be a call. If the failure paths met in one block instead, ptxas would make failed lanes
-//! wait there for the rest of their warp, which may itself be waiting for them at a barrier.
+//! A call keeps each failure path to one line. It also keeps the paths from meeting in one block, at
+//! which ptxas would reconverge the warp, making failed lanes wait for the others.
 
 use crate::abi::{CheckSite, FAILURE_VALUES, FailureRecord};
 use crate::ssa::{

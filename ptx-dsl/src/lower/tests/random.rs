@@ -1,5 +1,5 @@
 //! Random programs must give the same stores and the same first failure when interpreted as when
-//! compiled, whichever passes run. `PTX_PROGRAMS` sets how many there are.
+//! compiled, whichever passes run. `PTX_FULL=1` makes ten times as many.
 
 use super::kit::{Failed, HERE, Kit, Slice, run};
 use super::program::{Generator, LENGTH, Loop, Source, Statement, VARIABLES};
@@ -274,7 +274,7 @@ fn compare(seed: u64) -> [u32; 2] {
 
 #[test]
 fn random_programs_keep_their_meaning() {
-    let programs = std::env::var("PTX_PROGRAMS").map_or(300, |count| count.parse().unwrap());
+    let programs = if std::env::var_os("PTX_FULL").is_some() { 3000 } else { 300 };
     let counts = (0..programs).map(compare);
     let [passed, failed] =
         counts.fold([0; 2], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]]);
