@@ -171,6 +171,7 @@ pub fn allowed_lints() -> Attribute {
             clippy::double_parens,
             clippy::let_unit_value,
             clippy::never_loop,
+            clippy::redundant_field_names,
             clippy::unit_arg,
         )]
     }
