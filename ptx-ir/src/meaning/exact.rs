@@ -151,7 +151,7 @@ impl Format {
 
     pub fn sqrt(self, a: f64, round: Round) -> u64 {
         if !a.is_finite() || a <= 0.0 {
-            return self.encode(libm::sqrt(a), round);
+            return self.encode(std::hint::black_box(libm::sqrt(a)), round);
         }
         let a = Exact::from(a).widened();
         let square = a.digits << (a.exponent & 1);

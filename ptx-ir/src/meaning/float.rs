@@ -5,6 +5,7 @@ use super::exact::Format;
 use super::integer::join;
 use crate::Type::{self, *};
 use crate::{Op, Precision, Round};
+use std::hint::black_box;
 
 pub(super) fn meaning<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Output> {
     use Round::Rn;
@@ -45,7 +46,8 @@ pub(super) fn meaning<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Output>
         }
         Op::Rcp { precision: Precision::Rn, ftz: false, .. } => native!(|[a, ..]| 1.0 / a),
         Op::Sqrt { precision: Precision::Rn, ftz: false, .. } => {
-            native!(|[a, ..]| libm::sqrtf(a), libm::sqrt(a))
+            // Without `black_box`, LLVM drops the test for NaN after a root, and the host's NaN shows.
+            native!(|[a, ..]| black_box(libm::sqrtf(a)), black_box(libm::sqrt(a)))
         }
         Op::Min { ftz: false, nan: false, .. } => {
             native!(|[a, b, ..]| if takes_lesser(a.into(), b.into()) { a } else { b }, {

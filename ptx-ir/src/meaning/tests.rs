@@ -188,7 +188,7 @@ fn double() -> impl Strategy<Value = f64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 20_000, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn exact_arithmetic_agrees_with_the_host(a in double(), b in double(), c in double()) {
@@ -199,7 +199,7 @@ proptest! {
         prop_assert_eq!(format.fma(a, 1.0, b, Round::Rn), host(a + b));
         prop_assert_eq!(format.multiply(a, b, Round::Rn), host(a * b));
         prop_assert_eq!(format.divide(a, b, Round::Rn), host(a / b));
-        prop_assert_eq!(format.sqrt(a, Round::Rn), host(a.sqrt()));
+        prop_assert_eq!(format.sqrt(a, Round::Rn), host(std::hint::black_box(a.sqrt())));
     }
 
     #[test]
