@@ -59,6 +59,7 @@ pub use ptx_ir::Target;
 pub use stage::carry::Carry;
 pub use stage::host::{Comptime, Stage, Staged};
 pub use value::array::Array;
+pub use value::fast;
 pub use value::float::Float;
 pub use value::int::Int;
 pub use value::number::Number;
@@ -75,6 +76,7 @@ pub mod staged {
 /// Everything that a kernel usually needs.
 pub mod prelude {
     pub use crate::instruction::thread::*;
+    pub use crate::value::fast;
     pub use crate::{
         Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap,
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,

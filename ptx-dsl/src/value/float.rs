@@ -58,6 +58,19 @@ pub trait Float: Number<Host: Floating> + Neg<Output = Self> {
             }),
         })))
     }
+
+    /// `1 / sqrt(self)`, within 2 ulp. PTX: `rsqrt.approx`.
+    #[must_use]
+    #[track_caller]
+    fn rsqrt(self) -> Self {
+        let raw = self.into_val().raw();
+        Self::from_val(Val::from_raw(with(|builder| match raw.ty {
+            ty @ (Type::F32 | Type::F64) => builder.op(Op::Rsqrt { ftz: false, ty }, ty, &[raw]),
+            _ => builder.through_f32(&[raw], |builder, wide| {
+                builder.op(Op::Rsqrt { ftz: false, ty: Type::F32 }, Type::F32, wide)
+            }),
+        })))
+    }
 }
 
 #[diagnostic::do_not_recommend]

@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod array;
 pub(crate) mod cast;
 pub(crate) mod compare;
+pub mod fast;
 pub(crate) mod float;
 pub(crate) mod format;
 pub(crate) mod int;
