@@ -41,10 +41,11 @@ mod stage;
 mod value;
 
 pub use error::BuildError;
+pub use instruction::atomic::{Atomic, Scope, atomic};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
-pub use instruction::{bulk, cp_async, fence, tma};
+pub use instruction::{bulk, cp_async, fence, tma, warp};
 pub use kernel::Kernel;
 pub use layout::{Swizzle, TileLayout};
 pub use location::{Frame, Location};
@@ -82,5 +83,7 @@ pub mod prelude {
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
+    pub use crate::{Scope, atomic, warp};
     pub use half::{bf16, f16};
+    pub use std::sync::atomic::Ordering;
 }

@@ -2,6 +2,7 @@
 //! so that they link once and travel to a GPU machine as one file.
 
 mod asynchronous;
+mod collective;
 mod language;
 mod runtime;
 mod support;

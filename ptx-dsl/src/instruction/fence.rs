@@ -1,11 +1,26 @@
-//! Fences between ordinary accesses and those of bulk and tensor copies (sm_90).
+//! Fences among ordinary accesses, and between those and bulk or tensor copies.
 //!
-//! Those copies go through the *async proxy*, and a barrier alone does not order them with ordinary
+//! Such copies (sm_90) go through the *async proxy*, and a barrier alone does not order them with ordinary
 //! loads and stores. Each thread that touched the bytes runs a fence, then comes the barrier, then
 //! the copy.
 
-use crate::stage::builder::with;
-use ptx_ir::{Op, Space};
+use crate::Scope;
+use crate::stage::builder::{refuse, with};
+use ptx_ir::{Op, Semantics, Space};
+use std::sync::atomic::Ordering;
+
+/// `std::sync::atomic::fence`, for the threads of `scope`. PTX: `fence.acq_rel` or `fence.sc`.
+#[track_caller]
+pub fn memory(ordering: Ordering, scope: Scope) {
+    let semantics = match ordering {
+        Ordering::Relaxed => refuse("a fence cannot be `Ordering::Relaxed`"),
+        Ordering::SeqCst => Semantics::Sc,
+        _ => Semantics::AcqRel,
+    };
+    with(|builder| {
+        builder.effect(Op::Fence { semantics: Some(semantics), scope: scope.ptx() }, &[])
+    });
+}
 
 #[track_caller]
 fn proxy(space: Space) {

@@ -1,5 +1,6 @@
 //! Barriers in shared memory that count arrivals and, on sm_90, bytes.
 
+use super::wait::spin_until;
 use crate::memory::cells::keep;
 use crate::memory::index::Bounds;
 use crate::memory::shape::Shape;
@@ -7,7 +8,7 @@ use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialOrd;
 use crate::{Comptime, Int, Number, Target, Val, device, lit};
-use ptx_ir::{Op, Space, Special, Type};
+use ptx_ir::{Op, Space, Type};
 use std::ops::Index;
 
 /// Counts of arrivals and of bytes have 20 bits.
@@ -230,7 +231,7 @@ impl Mbarrier {
     /// PTX: a loop on `mbarrier.try_wait`, or before sm_90 on `mbarrier.test_wait`.
     #[track_caller]
     pub fn wait(self, token: Token) {
-        spin_until(|| self.poll(Phase::Token(token), true));
+        self.wait_for(Phase::Token(token));
     }
 
     /// Like [`wait`](Self::wait), by the low bit of the phase's number: the k-th use of the barrier,
@@ -238,37 +239,18 @@ impl Mbarrier {
     /// and on a new barrier a wait for 1 passes at once.
     #[track_caller]
     pub fn wait_parity(self, phase: impl Int) {
-        let parity = parity_of(phase);
-        spin_until(|| self.poll(parity, true));
+        self.wait_for(parity_of(phase));
+    }
+
+    #[track_caller]
+    fn wait_for(self, phase: Phase) {
+        spin_until("an mbarrier", "an arrival or some bytes are missing", || {
+            self.poll(phase, true)
+        });
     }
 }
 
 #[track_caller]
 fn parity_of(phase: impl Int) -> Phase {
     Phase::Parity(phase.cast::<Val<u32>>() & lit(1))
-}
-
-fn nanoseconds() -> Val<u64> {
-    Val::from_raw(with(|builder| builder.special(Special::GlobalTimer)))
-}
-
-/// The watchdog is off the fast path: a wait that passes at once never reads the timer.
-#[device]
-fn spin_until(done: impl Fn() -> bool) {
-    #[comptime]
-    let milliseconds = with(|builder| builder.options.watchdog());
-    #[comptime]
-    let message = format!(
-        "a wait on an mbarrier did not end within {milliseconds} ms: an arrival or some bytes are \
-         missing, which the simulator can name; or raise the kernel's `watchdog_ms`"
-    );
-    if !done() {
-        let deadline = nanoseconds()
-            .wrapping_add(host!(milliseconds.saturating_mul(1_000_000).min(u64::MAX / 2)));
-        while !done() {
-            if nanoseconds() > deadline {
-                panic!("{}", message);
-            }
-        }
-    }
 }

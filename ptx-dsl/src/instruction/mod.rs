@@ -1,16 +1,31 @@
 //! Thin, typed functions for hardware instructions.
 
+pub(crate) mod atomic;
 pub mod bulk;
 pub mod cp_async;
 pub mod fence;
 pub(crate) mod mbarrier;
 pub(crate) mod thread;
 pub mod tma;
+mod wait;
+pub mod warp;
 
 use crate::Slice;
-use crate::memory::Region;
+use crate::memory::{Place, Region, cells};
 use crate::stage::builder::refuse;
+use crate::stage::carry::Leaf;
 use ptx_ir::Space;
+
+/// The memory that a reference points at, unless that is a variable.
+#[track_caller]
+fn place_of<T>(reference: &T) -> Option<Place> {
+    crate::stage::frames::note_position();
+    if let Some(Leaf::Memory(region)) = cells::locate(reference) {
+        Some(region.place)
+    } else {
+        None
+    }
+}
 
 /// The memory of a slice that an instruction needs in `space`.
 #[track_caller]

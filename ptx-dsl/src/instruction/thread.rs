@@ -4,7 +4,7 @@ use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::{Int, Number, Target, Val, lit};
-use ptx_ir::{Axis, Op, Special, Type};
+use ptx_ir::{Axis, BarrierReduction, Op, Special, Type};
 
 pub(crate) const ALL_LANES: Raw = Raw::u32(u32::MAX);
 
@@ -81,6 +81,27 @@ pub fn target() -> Target {
 #[track_caller]
 pub fn sync_threads() {
     with(|builder| builder.effect(Op::BarSync { aligned: true }, &[Raw::u32(0)]));
+}
+
+/// [`sync_threads`], giving the number of threads in which the condition holds.
+/// PTX: `barrier.red.popc`.
+#[track_caller]
+pub fn sync_threads_count(condition: Val<bool>) -> Val<usize> {
+    let op = Op::BarRed { reduction: BarrierReduction::Popc, aligned: true, ty: Type::U32 };
+    Val::<u32>::compute(op, &[Raw::u32(0), condition.raw()]).cast()
+}
+
+/// [`sync_threads`], giving whether the condition holds in any thread. PTX: `barrier.red.or`.
+#[track_caller]
+pub fn sync_threads_any(condition: Val<bool>) -> Val<bool> {
+    let op = Op::BarRed { reduction: BarrierReduction::Or, aligned: true, ty: Type::Pred };
+    Val::compute(op, &[Raw::u32(0), condition.raw()])
+}
+
+/// [`sync_threads`], giving whether the condition holds in every thread.
+#[track_caller]
+pub fn sync_threads_all(condition: Val<bool>) -> Val<bool> {
+    !sync_threads_any(!condition)
 }
 
 /// Waits for all lanes of the warp, and orders their memory accesses. PTX: `bar.warp.sync`.

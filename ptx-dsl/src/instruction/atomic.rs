@@ -1,0 +1,244 @@
+//! Atomic operations on global and shared memory, and the fences that go with them.
+
+use super::wait::spin_until;
+use crate::memory::Place;
+use crate::stage::builder::{refuse, with};
+use crate::stage::raw::{Raw, bits_type};
+use crate::value::scalar::{Integer, Numeric};
+use crate::{Number, Val};
+use half::{bf16, f16};
+use ptx_ir::{AtomicOp, Op, Semantics, Space, Type};
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering;
+
+/// The threads for which an atomic operation or a fence holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Those of this block.
+    Block,
+    /// Those on this GPU.
+    Device,
+    /// Those of the host and of other GPUs too.
+    System,
+}
+
+impl Scope {
+    pub(super) fn ptx(self) -> ptx_ir::Scope {
+        match self {
+            Self::Block => ptx_ir::Scope::Cta,
+            Self::Device => ptx_ir::Scope::Gpu,
+            Self::System => ptx_ir::Scope::Sys,
+        }
+    }
+}
+
+/// A number with atomic operations.
+#[diagnostic::on_unimplemented(
+    message = "there are no atomic operations on `{Self}`",
+    note = "they exist for floats, and for integers of 32 and 64 bits"
+)]
+pub trait HasAtomics: Numeric {}
+
+macro_rules! has_atomics {
+    ($($host:ty)*) => {$(impl HasAtomics for $host {})*};
+}
+has_atomics!(u32 i32 u64 i64 usize isize f16 bf16 f32 f64);
+
+/// Atomic access to one number in memory. See [`atomic`].
+///
+/// Each method means what the one of `AtomicU32` does, and gives the value from before.
+pub struct Atomic<'a, T> {
+    place: Place,
+    scope: Scope,
+    borrow: PhantomData<&'a mut T>,
+}
+
+/// Atomic access to a number in global or shared memory, as in
+/// `atomic(&mut bins[b]).fetch_add(1, Ordering::Relaxed)`.
+///
+/// Its scope is the device for global memory and the block for shared memory.
+#[track_caller]
+pub fn atomic<T: HasAtomics>(place: &mut Val<T>) -> Atomic<'_, Val<T>> {
+    let Some(place) =
+        super::place_of(place).filter(|place| matches!(place.space, Space::Global | Space::Shared))
+    else {
+        refuse("an atomic operation needs an element of global or shared memory, not a variable");
+    };
+    let scope = if place.space == Space::Shared { Scope::Block } else { Scope::Device };
+    Atomic { place, scope, borrow: PhantomData }
+}
+
+impl<T: HasAtomics> Atomic<'_, Val<T>> {
+    /// The same, for other threads than the default.
+    #[must_use]
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Issues one access. Sequential consistency is a fence, then the strongest other ordering.
+    #[track_caller]
+    fn access(
+        &self,
+        ordering: Ordering,
+        strongest: Semantics,
+        op: impl FnOnce(Option<Semantics>, Option<ptx_ir::Scope>, Space) -> Op,
+        args: &[Raw],
+        results: &[Type],
+    ) -> Option<Raw> {
+        let semantics = match ordering {
+            Ordering::Relaxed => Semantics::Relaxed,
+            Ordering::Acquire => Semantics::Acquire,
+            Ordering::Release => Semantics::Release,
+            Ordering::AcqRel => Semantics::AcqRel,
+            _ => {
+                super::fence::memory(Ordering::SeqCst, self.scope);
+                strongest
+            }
+        };
+        if strongest != Semantics::AcqRel
+            && semantics != Semantics::Relaxed
+            && semantics != strongest
+        {
+            let access = if strongest == Semantics::Acquire { "load" } else { "store" };
+            refuse(format!("an atomic {access} cannot be `Ordering::{ordering:?}`"));
+        }
+        with(|builder| {
+            let operands = [&[builder.address(&self.place, 0)], args].concat();
+            let op = op(Some(semantics), Some(self.scope.ptx()), self.place.space);
+            let results = builder.emit(op, &operands, results, None);
+            builder.memory.note_store(self.place.origin);
+            results.first().copied()
+        })
+    }
+
+    #[track_caller]
+    fn update(&self, operation: AtomicOp, args: &[Val<T>], ordering: Ordering) -> Val<T> {
+        let ty = match operation {
+            AtomicOp::Add if T::TYPE == Type::S64 => Type::U64,
+            AtomicOp::Add | AtomicOp::Min | AtomicOp::Max => T::TYPE,
+            _ => bits_type(T::TYPE),
+        };
+        let noftz = matches!(ty, Type::F16 | Type::Bf16);
+        let op =
+            |semantics, scope, space| Op::Atom { semantics, scope, space, operation, noftz, ty };
+        let args: Vec<Raw> = args.iter().map(|arg| arg.raw()).collect();
+        Val::from_raw(
+            self.access(ordering, Semantics::AcqRel, op, &args, &[T::TYPE])
+                .expect("it has a result"),
+        )
+    }
+
+    /// PTX: `ld.relaxed` or `ld.acquire`.
+    #[track_caller]
+    pub fn load(&self, ordering: Ordering) -> Val<T> {
+        let op =
+            |semantics, scope, space| Op::load(semantics, scope, space, None, bits_type(T::TYPE));
+        Val::from_raw(
+            self.access(ordering, Semantics::Acquire, op, &[], &[T::TYPE])
+                .expect("it has a result"),
+        )
+    }
+
+    /// PTX: `st.relaxed` or `st.release`.
+    #[track_caller]
+    pub fn store(&self, value: Val<T>, ordering: Ordering) {
+        let op =
+            |semantics, scope, space| Op::store(semantics, scope, space, None, bits_type(T::TYPE));
+        self.access(ordering, Semantics::Release, op, &[value.raw()], &[]);
+    }
+
+    /// For 32 and 64 bits. PTX: `atom.exch`.
+    #[track_caller]
+    pub fn swap(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        self.update(AtomicOp::Exch, &[value], ordering)
+    }
+
+    /// Stores `new` if the bits there are those of `current`. PTX: `atom.cas`.
+    #[track_caller]
+    pub fn compare_and_swap(&self, current: Val<T>, new: Val<T>, ordering: Ordering) -> Val<T> {
+        self.update(AtomicOp::Cas, &[current, new], ordering)
+    }
+
+    /// Integers wrap. In global memory an `f32` sum flushes subnormals to zero; `bf16` needs sm_90.
+    /// PTX: `atom.add`.
+    #[track_caller]
+    pub fn fetch_add(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        self.update(AtomicOp::Add, &[value], ordering)
+    }
+
+    /// Adds the negative, as [`fetch_add`](Self::fetch_add) does.
+    #[track_caller]
+    pub fn fetch_sub(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        let negative =
+            with(|builder| builder.negate(crate::value::arithmetic::Overflow::Wraps, value.raw()));
+        self.fetch_add(Val::from_raw(negative), ordering)
+    }
+
+    /// PTX: `atom.min`, or for a float a loop on `atom.cas`.
+    #[track_caller]
+    pub fn fetch_min(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        if T::TYPE.is_float() {
+            self.fetch_update(ordering, |old| old.min(value))
+        } else {
+            self.update(AtomicOp::Min, &[value], ordering)
+        }
+    }
+
+    /// PTX: `atom.max`, or for a float a loop on `atom.cas`.
+    #[track_caller]
+    pub fn fetch_max(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        if T::TYPE.is_float() {
+            self.fetch_update(ordering, |old| old.max(value))
+        } else {
+            self.update(AtomicOp::Max, &[value], ordering)
+        }
+    }
+
+    /// Replaces the value by what `f` makes of it. `f` runs again whenever another thread got in
+    /// between. PTX: a loop on `atom.cas`.
+    #[track_caller]
+    pub fn fetch_update(&self, ordering: Ordering, f: impl Fn(Val<T>) -> Val<T>) -> Val<T> {
+        let same_bits = |a: Val<T>, b: Val<T>| {
+            Val::compute(Op::setp(ptx_ir::Compare::Eq, bits_type(T::TYPE)), &[a.raw(), b.raw()])
+        };
+        retry(self.load(Ordering::Relaxed), |old| {
+            let found = self.compare_and_swap(old, f(old), ordering);
+            (found, same_bits(found, old))
+        })
+    }
+
+    /// Loads with `Acquire` until `done` holds for the value. Unlike a loop of your own, it fails
+    /// the launch when the kernel's watchdog runs out.
+    #[track_caller]
+    pub fn wait_until(&self, done: impl Fn(Val<T>) -> Val<bool>) {
+        let cause =
+            "no thread stored the value that it waits for, or that thread's block cannot start";
+        spin_until("a flag", cause, || done(self.load(Ordering::Acquire)));
+    }
+}
+
+#[crate::device]
+fn retry<T: Copy>(first: T, attempt: impl Fn(T) -> (T, bool)) -> T {
+    let mut expected = first;
+    loop {
+        let (found, succeeded) = attempt(expected);
+        if succeeded {
+            return found;
+        }
+        expected = found;
+    }
+}
+
+macro_rules! bitwise {
+    ($($method:ident $operation:ident $ptx:literal)*) => {
+        impl<T: HasAtomics + Integer> Atomic<'_, Val<T>> {$(
+            #[doc = concat!("PTX: `atom.", $ptx, "`.")]
+            #[track_caller]
+            pub fn $method(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+                self.update(AtomicOp::$operation, &[value], ordering)
+            }
+        )*}
+    };
+}
+bitwise!(fetch_and And "and" fetch_or Or "or" fetch_xor Xor "xor");
