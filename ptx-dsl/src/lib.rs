@@ -42,6 +42,7 @@ mod value;
 
 pub use error::BuildError;
 pub use instruction::atomic::{Atomic, Scope, atomic};
+pub use instruction::inline::{global_address, shared_address};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
@@ -83,7 +84,7 @@ pub mod prelude {
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
-    pub use crate::{Scope, atomic, warp};
+    pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;
 }

@@ -1,5 +1,7 @@
 //! What the macros' expansions call. Not part of the API.
 
+pub use crate::instruction::inline::{InlineOperand, InlinePiece, inline_ptx};
+pub use crate::instruction::print::print;
 pub use crate::kernel::{Options, kernel};
 pub use crate::memory::cells::{assign, at, read, replace, swap, take};
 pub use crate::memory::shape::Shape;

@@ -11,6 +11,7 @@ mod modifier;
 mod module;
 mod parse;
 mod print;
+mod rename;
 mod requirement;
 mod special;
 mod table;
@@ -31,6 +32,7 @@ pub use module::{
     Variable, VariableId,
 };
 pub use parse::{ParseError, parse, parse_statements};
+pub use rename::Name;
 pub use special::{Axis, Special};
 pub use table::Op;
 pub use target::{Limits, Target, UnknownTarget, Version};

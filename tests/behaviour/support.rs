@@ -17,9 +17,15 @@ pub fn device() -> Device {
 ///
 /// A trap takes the GPU context from the whole process, and so from every other test in it.
 pub fn in_child_process(test: impl FnOnce()) {
+    printed_by(test);
+}
+
+/// Like [`in_child_process`]. The parent gets the child's standard output, and the child `None`.
+pub fn printed_by(test: impl FnOnce()) -> Option<String> {
     const IS_CHILD: &str = "PTX_TEST_CHILD";
     if std::env::var_os(IS_CHILD).is_some() {
-        return test();
+        test();
+        return None;
     }
     // Driver 580 can miss one of two traps that two processes raise together, and then never returns.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -27,7 +33,7 @@ pub fn in_child_process(test: impl FnOnce()) {
     let thread = std::thread::current();
     let name = thread.name().expect("the harness names each thread after its test");
     let output = Command::new(std::env::current_exe().expect("the test binary should have a path"))
-        .args([name, "--exact", "--include-ignored"])
+        .args([name, "--exact", "--include-ignored", "--nocapture"])
         .env(IS_CHILD, "1")
         .output()
         .expect("the test binary should start");
@@ -38,4 +44,5 @@ pub fn in_child_process(test: impl FnOnce()) {
         output.status,
         String::from_utf8_lossy(&output.stderr)
     );
+    Some(stdout.into_owned())
 }

@@ -1,14 +1,13 @@
 //! Stages the macros that device code may use. Any other could hide control flow, and is refused.
 
 use super::Stager;
+use super::format::{Format, Piece};
 use crate::names::{last_two, support};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
-use syn::{
-    Error, Expr, Ident, Lit, LitStr, Macro, Pat, Result, Token, parse_quote, parse_quote_spanned,
-};
+use syn::{Error, Expr, Ident, Macro, Pat, Result, Token, parse_quote, parse_quote_spanned};
 
 pub fn is_panic(call: &Macro) -> bool {
     ["panic", "unreachable"].iter().any(|name| last_two(&call.path).1 == name)
@@ -32,6 +31,7 @@ impl Stager<'_> {
         Ok(match name.to_string().as_str() {
             "host" => self.enter(&parse_quote!(#call)),
             "cfg" => quote_spanned!(span=> #support::lit(#call)),
+            "ptx" => self.inline_ptx(span, parse_arguments(call)?)?,
             "matches" => {
                 self.value(&call.parse_body_with(|input: ParseStream<'_>| matches(input, span))?)
             }
@@ -123,61 +123,78 @@ impl Stager<'_> {
         arguments: &[Expr],
         ending: &str,
     ) -> Result<TokenStream> {
-        let Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) = super::ungroup(&arguments[0])
-        else {
-            return Err(Error::new_spanned(&arguments[0], "expected a format string"));
-        };
-        let span = format.span();
-        let mut named: Vec<(Option<Ident>, Expr)> = (arguments[1..].iter())
-            .map(|argument| match argument {
-                Expr::Assign(named) => {
-                    (super::place::variable(&named.left).cloned(), (*named.right).clone())
-                }
-                _ => (None, argument.clone()),
-            })
-            .collect();
-        let (mut pieces, mut next, mut used) = (Vec::new(), 0, Vec::new());
+        let Format { literal, mut pieces, arguments } = Format::parse(arguments)?;
+        let span = literal.span();
         let values = self.temporary("values", span);
-        for piece in parse_format(format)?.into_iter().chain([Piece::Text(ending.into())]) {
-            let (argument, specification) = match piece {
-                Piece::Text(text) => {
-                    pieces.push(quote!(::ptx_dsl::__private::Piece::Text(#text.into())));
-                    continue;
-                }
-                Piece::Argument { argument, specification } => (argument, specification),
-            };
-            let index = if argument.is_empty() {
-                next += 1;
-                next - 1
-            } else if let Ok(index) = argument.parse() {
-                index
-            } else if let Some(index) = named
-                .iter()
-                .position(|(name, _)| name.as_ref().is_some_and(|name| *name == argument))
-            {
-                index
-            } else {
-                let mut name: Ident = syn::parse_str(&argument)
-                    .map_err(|_| Error::new(span, format!("`{argument}` is not a name")))?;
-                name.set_span(span);
-                named.push((Some(name.clone()), parse_quote!(#name)));
-                named.len() - 1
-            };
-            used.push(index);
-            let index = syn::Index::from(index);
-            pieces.push(quote_spanned!(span=> ::ptx_dsl::__private::Show::piece(&#values.#index, #specification)));
-        }
-        if used.iter().any(|index| *index >= named.len())
-            || (0..named.len()).any(|index| !used.contains(&index))
-        {
-            return Err(Error::new(
-                span,
-                "the format string and its arguments do not agree in number",
-            ));
-        }
-        let staged: Vec<_> = named.iter().map(|(_, argument)| self.operand(argument)).collect();
+        pieces.push(Piece::Text(ending.into()));
+        let pieces = pieces.iter().map(|piece| match piece {
+            Piece::Text(text) => quote!(::ptx_dsl::__private::Piece::Text(#text.into())),
+            Piece::Argument(index, specification) => {
+                let index = syn::Index::from(*index);
+                quote_spanned!(span=> ::ptx_dsl::__private::Show::piece(&#values.#index, #specification))
+            }
+        });
+        let staged: Vec<_> = arguments.iter().map(|argument| self.operand(argument)).collect();
         Ok(quote_spanned!(span=> match (#(&#staged,)*) { #values => #function(&[#(#pieces),*]) }))
     }
+
+    /// `ptx!`, whose value is its one output, or a tuple of them.
+    fn inline_ptx(&mut self, span: Span, mut arguments: Vec<Expr>) -> Result<TokenStream> {
+        let version = match arguments.last().and_then(|last| wrapped(last, "version")) {
+            Some(version) => quote!(::core::option::Option::Some((#version))),
+            None => quote!(::core::option::Option::None),
+        };
+        arguments.pop_if(|last| wrapped(last, "version").is_some());
+        if arguments.is_empty() {
+            return Err(Error::new(span, "`ptx!` needs its text"));
+        }
+        let Format { pieces, arguments, .. } = Format::parse(&arguments)?;
+        let (support, results) = (support(span), self.temporary("results", span));
+        let (mut values, mut operands, mut outputs) = (TokenStream::new(), Vec::new(), Vec::new());
+        for argument in &arguments {
+            if let Some(ty) = wrapped(argument, "out") {
+                operands.push(quote_spanned!(span=> #support::InlineOperand::output::<#ty>()));
+                outputs.push(quote_spanned!(span=> #results.output::<#ty>()));
+                continue;
+            }
+            let (both, constant) = (wrapped(argument, "inout"), wrapped(argument, "constant"));
+            let value = self.operand(
+                &both
+                    .or(constant)
+                    .map_or(Ok(argument.clone()), |inner| syn::parse2(quote!(#inner)))?,
+            );
+            let kind = Ident::new(
+                if both.is_some() {
+                    "both"
+                } else if constant.is_some() {
+                    "constant"
+                } else {
+                    "input"
+                },
+                span,
+            );
+            let name = self.temporary("operand", span);
+            values.extend(quote!(let #name = #value;));
+            operands.push(quote_spanned!(span=> #support::InlineOperand::#kind(#name)));
+            outputs.extend(both.map(|_| quote_spanned!(span=> #results.both(#name))));
+        }
+        let pieces = pieces.iter().map(|piece| match piece {
+            Piece::Text(text) => quote!(#support::InlinePiece::Text(#text)),
+            Piece::Argument(index, _) => quote!(#support::InlinePiece::Operand(#index)),
+        });
+        Ok(quote_spanned! {span=> {
+            #values
+            #[allow(unused_mut, unused_variables)]
+            let mut #results = #support::inline_ptx(&[#(#pieces),*], &[#(#operands),*], #version);
+            (#(#outputs),*)
+        }})
+    }
+}
+
+/// What is in the brackets, if the expression is `name(..)`.
+fn wrapped<'a>(expr: &'a Expr, name: &str) -> Option<&'a Punctuated<Expr, Token![,]>> {
+    let Expr::Call(call) = expr else { return None };
+    super::place::variable(&call.func).is_some_and(|callee| callee == name).then_some(&call.args)
 }
 
 fn matches(input: ParseStream<'_>, span: Span) -> Result<Expr> {
@@ -190,35 +207,4 @@ fn matches(input: ParseStream<'_>, span: Span) -> Result<Expr> {
         .into_iter();
     input.parse::<Option<Token![,]>>()?;
     Ok(parse_quote_spanned!(span=> match #value { #pattern #(if #guard)* => true, _ => false }))
-}
-
-enum Piece {
-    Text(String),
-    Argument { argument: String, specification: String },
-}
-
-fn parse_format(format: &LitStr) -> Result<Vec<Piece>> {
-    let (text, mut pieces) = (format.value(), Vec::new());
-    let unbalanced =
-        || Error::new(format.span(), "unmatched brace: write `{{` or `}}` for a brace itself");
-    let mut rest = text.as_str();
-    while let Some(at) = rest.find(['{', '}']) {
-        let (brace, after) = rest[at..].split_at(1);
-        if let Some(after) = after.strip_prefix(brace) {
-            pieces.push(Piece::Text(rest[..=at].into()));
-            rest = after;
-            continue;
-        }
-        let (inside, after) =
-            after.split_once('}').filter(|_| brace == "{").ok_or_else(unbalanced)?;
-        let (argument, specification) = inside.split_once(':').unwrap_or((inside, ""));
-        pieces.push(Piece::Text(rest[..at].into()));
-        pieces.push(Piece::Argument {
-            argument: argument.trim().into(),
-            specification: specification.into(),
-        });
-        rest = after;
-    }
-    pieces.push(Piece::Text(rest.into()));
-    Ok(pieces)
 }

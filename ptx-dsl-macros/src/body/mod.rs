@@ -7,6 +7,7 @@
 mod bindings;
 mod expr;
 mod flow;
+mod format;
 mod hoist;
 mod host;
 mod macros;

@@ -11,22 +11,24 @@ use ptx_ir::{
 use rustc_hash::FxHashMap;
 
 const REPORTER: &str = "ptx_dsl_fail";
+const PRINT: &str = "vprintf";
 
 /// A module under construction.
 pub(super) struct Declarations {
     module: Module,
     pub reporter: Option<FunctionId>,
+    print: Option<FunctionId>,
     /// Static, then dynamic.
     pub shared_bytes: (u32, u32),
 }
 
 impl Declarations {
     pub fn new(target: Target) -> Self {
-        Self { module: Module::new(target), reporter: None, shared_bytes: (0, 0) }
+        Self { module: Module::new(target), reporter: None, print: None, shared_bytes: (0, 0) }
     }
 
     pub fn finish(mut self) -> Module {
-        self.module.version = self.module.lowest_version();
+        self.module.version = self.module.version.max(self.module.lowest_version());
         self.module
     }
 }
@@ -47,7 +49,7 @@ pub(super) struct Body<'a> {
 impl<'a> Body<'a> {
     pub fn new(source: &'a Function, kernel: Option<&Options>, out: &'a mut Declarations) -> Self {
         let mut names = Names::default();
-        for reserved in [FAILURE_RECORD_SYMBOL, FAILURE_CLAIM_SYMBOL, REPORTER] {
+        for reserved in [FAILURE_RECORD_SYMBOL, FAILURE_CLAIM_SYMBOL, REPORTER, PRINT] {
             names.unique(reserved);
         }
         let mut function = ptx_ir::Function::new(REPORTER, FunctionKind::Func);
@@ -74,6 +76,8 @@ impl<'a> Body<'a> {
     }
 
     pub fn finish(self) -> FunctionId {
+        let needed = self.source.snippets.iter().filter_map(|snippet| snippet.version);
+        self.out.module.version = needed.fold(self.out.module.version, Ord::max);
         self.out.module.add_function(self.function)
     }
 
@@ -103,6 +107,13 @@ impl<'a> Body<'a> {
             Symbol::Reporter => {
                 ptx_ir::Symbol::Function(self.out.reporter.expect("it is defined first"))
             }
+            Symbol::Print => {
+                let module = &mut self.out.module;
+                ptx_ir::Symbol::Function(
+                    *self.out.print.get_or_insert_with(|| module.add_function(vprintf())),
+                )
+            }
+            Symbol::Snippet(_) => unreachable!("a snippet is written out, not called"),
             Symbol::FailureRecord => {
                 self.variable(symbol, |_| global(FAILURE_RECORD_SYMBOL, Type::U64))
             }
@@ -171,6 +182,15 @@ impl<'a> Body<'a> {
         self.locations.insert(id, inlined_at);
         inlined_at
     }
+}
+
+fn vprintf() -> ptx_ir::Function {
+    let mut function = ptx_ir::Function::new(PRINT, FunctionKind::Func);
+    function.linkage = Linkage::Extern;
+    function.returns.push(Parameter::scalar("count", Type::B32));
+    function.parameters =
+        ["format", "values"].map(|name| Parameter::scalar(name, Type::B64)).into();
+    function
 }
 
 /// The most that every target and driver accept with a size.

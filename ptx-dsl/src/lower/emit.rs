@@ -4,9 +4,10 @@ use super::declarations::Body;
 use super::layout::{Destination, Placed};
 use super::names::{derived, identifier};
 use super::registers::{Move, Registers};
-use crate::ssa::{Block, Class, Definition, Effect, Function, Instruction, Kind, Value};
+use crate::ssa::{Block, Class, Definition, Effect, Function, Instruction, Kind, Snippet, Value};
 use ptx_ir::{
-    Base, FunctionKind, Guard, Label, Op, Operand, PositionId, Register, Role, Shape, Statement,
+    Base, FunctionKind, Guard, Label, Name, Op, Operand, PositionId, Register, Role, Shape,
+    Statement,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -134,6 +135,9 @@ impl Emitter<'_, '_> {
     fn instruction(&mut self, instruction: &Instruction) {
         let Kind::Op(op) = instruction.kind else { unreachable!("checks have been lowered") };
         self.position = self.out.position(instruction.location);
+        if let Some(snippet) = self.function.snippet_of(instruction) {
+            return self.snippet(snippet, instruction);
+        }
         let mut sources: Vec<_> = instruction.args.iter().map(|&arg| self.operand(arg)).collect();
         for &(index, extra) in &instruction.offsets {
             let (base, offset) = match sources[usize::from(index)] {
@@ -168,6 +172,43 @@ impl Emitter<'_, '_> {
             lowered.guard = Some(Guard { register: self.register(guard), negated: false });
         }
         self.push(lowered);
+    }
+
+    /// Writes out the user's PTX, on registers of its own, so that it can overwrite any of them.
+    fn snippet(&mut self, snippet: &Snippet, call: &Instruction) {
+        let Body { function, names, .. } = &mut *self.out;
+        let (registers, labels) = (function.registers.len() as u32, function.labels.len() as u32);
+        for register in &snippet.body.registers {
+            function.add_register(
+                names.unique(&format!("%{}", identifier(register.name.trim_start_matches('%')))),
+                register.ty,
+            );
+        }
+        for label in &snippet.body.labels {
+            function.add_label(names.unique(&format!("${}", identifier(label))));
+        }
+        let own = |register: &Register| Register(registers + register.0);
+        for (register, &argument) in snippet.inputs.iter().zip(&call.args[1..]) {
+            let from = self.operand(argument);
+            self.mov(self.function.class(argument), own(register), from);
+        }
+        for mut statement in snippet.body.statements.iter().cloned() {
+            statement.rename(&mut |name| match name {
+                Name::Register(register) => *register = own(register),
+                Name::Label(label) => label.0 += labels,
+                Name::Symbol(_) => {}
+            });
+            match &mut statement {
+                Statement::Instruction(instruction) => instruction.position = self.position,
+                Statement::Opaque(opaque) => opaque.position = self.position,
+                _ => {}
+            }
+            self.out.function.statements.push(statement);
+        }
+        for (register, &result) in snippet.outputs.iter().zip(&call.results) {
+            let to = self.register(result);
+            self.mov(self.function.class(result), to, own(register).into());
+        }
     }
 
     fn go(&mut self, destination: Destination, guard: Option<Guard>) {

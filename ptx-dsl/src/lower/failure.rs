@@ -8,7 +8,7 @@ use crate::ssa::{
     Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, InstructionId,
     Kind, LocationId, Parameter, ParameterId, Scope, Symbol, Terminator, Value,
 };
-use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Type};
+use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Statement, Type};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
@@ -217,7 +217,22 @@ fn effect<'a>(folder: &'a mut Folder<'_>, op: Op, args: &[Value]) -> &'a mut Ins
 pub(super) fn must_trap(function: &Function) -> bool {
     let cfg = Cfg::new(function);
     let mut instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
-    instructions.any(involves_others) || polls(function, &cfg)
+    let does_more_than_compute = |statement: &Statement| match statement {
+        Statement::Instruction(instruction) => {
+            !matches!(
+                instruction.op,
+                Op::Ld { semantics: None, .. } | Op::St { semantics: None, .. }
+            ) && !instruction.op.form().is_pure()
+        }
+        other => matches!(other, Statement::Opaque(_)),
+    };
+    instructions.any(involves_others)
+        || function
+            .snippets
+            .iter()
+            .flat_map(|snippet| &snippet.body.statements)
+            .any(does_more_than_compute)
+        || polls(function, &cfg)
 }
 
 /// A barrier for the whole block does not count: it stops waiting for a thread that has exited.
@@ -252,5 +267,6 @@ fn polls(function: &Function, cfg: &Cfg) -> bool {
         instruction.effect == Effect::Observable
             && instruction.results.iter().any(|&result| decides[result])
             && matches!(instruction.kind, Kind::Op(op) if !op.form().effects.reads.is_empty())
+            && function.snippet_of(instruction).is_none()
     })
 }

@@ -9,6 +9,7 @@ impl Function {
             parameters: Vec::new(),
             locations: Vec::new(),
             checks: Vec::new(),
+            snippets: Vec::new(),
             block_shape: block,
             memory: Memory::new(),
             values: Table::new(),
@@ -147,6 +148,14 @@ impl Function {
 
     pub fn exit(&mut self, from: Block) {
         self.blocks[from].terminator = Terminator::Exit;
+    }
+
+    /// The user's PTX that the instruction stands for, if it does.
+    pub fn snippet_of(&self, instruction: &Instruction) -> Option<&Snippet> {
+        match self.values[*instruction.args.first()?].definition {
+            Definition::Symbol(Symbol::Snippet(index), _) => Some(&self.snippets[index]),
+            _ => None,
+        }
     }
 
     /// Creates an instruction and its results, in no block yet.

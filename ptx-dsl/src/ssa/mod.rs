@@ -148,6 +148,20 @@ pub(crate) enum Symbol {
     FailureClaim,
     /// The function that reports a failure and does not return. It is the first argument of a call.
     Reporter,
+    /// The driver's `vprintf`, likewise.
+    Print,
+    /// An entry of [`Function::snippets`], likewise. Such a call is written out in place.
+    Snippet(usize),
+}
+
+/// The user's own PTX.
+pub(crate) struct Snippet {
+    pub body: ptx_ir::Function,
+    /// Its registers for the arguments and the results of its call.
+    pub inputs: Vec<ptx_ir::Register>,
+    pub outputs: Vec<ptx_ir::Register>,
+    /// What it needs beyond the floors of the instructions that the table knows.
+    pub version: Option<ptx_ir::Version>,
 }
 
 /// Where a value comes from.
@@ -274,6 +288,7 @@ pub(crate) struct Function {
     pub parameters: Vec<Parameter>,
     pub locations: Vec<Location>,
     pub checks: Vec<CheckSite>,
+    pub snippets: Vec<Snippet>,
     /// The one shape of thread block that it runs with.
     pub block_shape: [u32; 3],
     pub memory: Memory,

@@ -6,7 +6,7 @@ use super::raw::{Raw, Source, bits_type, class_of, operation_type};
 use crate::abi::{CheckSite, MessagePart, ParameterInfo};
 use crate::kernel::Options;
 use crate::memory::Memory;
-use crate::ssa::{Block, CheckId, Emit, Function, LocationId, SharedId, Value, Values};
+use crate::ssa::{Block, CheckId, Emit, Function, LocationId, SharedId, Symbol, Value, Values};
 use crate::{BuildError, Target};
 use ptx_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
@@ -256,6 +256,12 @@ impl Builder {
         self.emit(op, args, &[], None);
     }
 
+    pub fn call(&mut self, callee: Symbol, args: &[Raw], results: &[Type]) -> SmallVec<[Raw; 4]> {
+        let callee = self.function.address(callee, 0);
+        let args = [&[self.wrap(Type::U64, callee)], args].concat();
+        self.emit(Op::Call { uni: false }, &args, results, None)
+    }
+
     pub fn special(&mut self, special: Special) -> Raw {
         let location = self.location();
         let value = self.function.special(self.block, special, location);
@@ -293,6 +299,9 @@ impl Builder {
                     continue;
                 }
                 Piece::Value(raw) => raw,
+                Piece::Formatted(_, ref specification) => self.refuse(format!(
+                    "a failed check cannot format its values with `:{specification}`: use `{{}}`"
+                )),
             };
             if values.len() == crate::abi::FAILURE_VALUES {
                 self.refuse(format!("a message can show at most {} run-time values", values.len()));
@@ -346,6 +355,8 @@ pub enum Piece {
     Text(String),
     /// Known only when the kernel runs.
     Value(Raw),
+    /// The same, with what follows the `:` in the format string.
+    Formatted(Raw, String),
 }
 
 /// What a failed check says.

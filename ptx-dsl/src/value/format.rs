@@ -20,18 +20,23 @@ pub trait Show {
 impl<T: Scalar> Show for Val<T> {
     #[track_caller]
     fn piece(&self, specification: &str) -> Piece {
-        if !matches!(specification, "" | "?") {
-            refuse(format!(
-                "a failed check cannot format its values with `:{specification}`: use `{{}}`"
-            ));
+        match specification {
+            "" | "?" => Piece::Value(read(self).raw()),
+            _ => Piece::Formatted(read(self).raw(), specification.into()),
         }
-        Piece::Value(read(self).raw())
     }
 }
 
 impl Show for str {
-    fn piece(&self, _: &str) -> Piece {
-        Piece::Text(self.into())
+    #[track_caller]
+    fn piece(&self, specification: &str) -> Piece {
+        match specification {
+            "" => Piece::Text(self.into()),
+            "?" => Piece::Text(format!("{self:?}")),
+            _ => refuse(format!(
+                "text cannot be formatted with `:{specification}` here: use `host!(format!(..))`"
+            )),
+        }
     }
 }
 

@@ -4,8 +4,8 @@
 //! A recursive call stays a call, and is reported as unmodelled if it is reached.
 
 use ptx_ir::{
-    Base, Function, FunctionId, Instruction, Label, Linkage, Module, Op, Operand, Parameter,
-    Register, Space, Statement, Symbol, Type, Variable, VariableId,
+    Base, Function, FunctionId, Instruction, Linkage, Module, Name, Op, Operand, Parameter, Space,
+    Statement, Symbol, Type, Variable, VariableId,
 };
 use rustc_hash::FxHashMap;
 
@@ -129,7 +129,7 @@ impl Inliner<'_> {
         self.flat.labels.extend_from_slice(&callee.labels);
         self.active.push(id);
         for mut statement in callee.statements.iter().cloned() {
-            renaming.statement(&mut statement);
+            statement.rename(&mut |name| renaming.apply(name));
             if let Statement::Instruction(instruction @ Instruction { op: Op::Ret, .. }) =
                 &mut statement
             {
@@ -144,63 +144,18 @@ impl Inliner<'_> {
 }
 
 impl Renaming {
-    fn statement(&self, statement: &mut Statement) {
-        match statement {
-            Statement::Label(label) => self.label(label),
-            Statement::Instruction(instruction) => {
-                instruction.guard.iter_mut().for_each(|guard| self.register(&mut guard.register));
-                instruction.operands.iter_mut().for_each(|operand| self.operand(operand));
-            }
-            // It is never run, so only whether it is reached matters.
-            Statement::Opaque(opaque) => {
-                opaque.guard.iter_mut().for_each(|guard| self.register(&mut guard.register))
-            }
-            Statement::Pragma(_) | Statement::Comment(_) => {}
+    fn apply(&self, name: Name<'_>) {
+        match name {
+            Name::Register(register) => register.0 += self.storage.registers,
+            Name::Label(label) => label.0 += self.labels,
+            Name::Symbol(symbol) => match *symbol {
+                Symbol::Local(id) => {
+                    *symbol = Symbol::Local(VariableId(self.storage.variables + id.0))
+                }
+                Symbol::Parameter(id) => *symbol = self.parameters[id.index()],
+                Symbol::Return(id) => *symbol = self.returns[id.index()],
+                Symbol::Module(_) | Symbol::Function(_) => {}
+            },
         }
-    }
-
-    fn operand(&self, operand: &mut Operand) {
-        match operand {
-            Operand::Register(register) | Operand::Not(register) => self.register(register),
-            Operand::Pair(value, predicate) => {
-                value.iter_mut().chain([predicate]).for_each(|register| self.register(register))
-            }
-            Operand::Symbol(symbol, _) => self.symbol(symbol),
-            Operand::Label(label) => self.label(label),
-            Operand::Vector(items) | Operand::List(items) => {
-                items.iter_mut().for_each(|item| self.operand(item))
-            }
-            Operand::Address { base, .. } => self.base(base),
-            Operand::Tensor { map, coordinates } => {
-                self.base(map);
-                coordinates.iter_mut().for_each(|item| self.operand(item));
-            }
-            Operand::Immediate(_) | Operand::Special(_) | Operand::Sink => {}
-        }
-    }
-
-    fn base(&self, base: &mut Base) {
-        match base {
-            Base::Register(register) => self.register(register),
-            Base::Symbol(symbol) => self.symbol(symbol),
-            Base::Zero => {}
-        }
-    }
-
-    fn symbol(&self, symbol: &mut Symbol) {
-        match *symbol {
-            Symbol::Local(id) => *symbol = Symbol::Local(VariableId(self.storage.variables + id.0)),
-            Symbol::Parameter(id) => *symbol = self.parameters[id.index()],
-            Symbol::Return(id) => *symbol = self.returns[id.index()],
-            Symbol::Module(_) | Symbol::Function(_) => {}
-        }
-    }
-
-    fn register(&self, register: &mut Register) {
-        register.0 += self.storage.registers;
-    }
-
-    fn label(&self, label: &mut Label) {
-        label.0 += self.labels;
     }
 }

@@ -35,6 +35,7 @@ macro_rules! agree {
 mod checks;
 mod control;
 mod data;
+mod escapes;
 mod memory;
 
 use crate::support::device;
