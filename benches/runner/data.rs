@@ -22,10 +22,27 @@ pub fn check(
     reference: impl Fn(usize) -> f64,
     tolerance: f64,
 ) -> Result<f64> {
+    check_sample(output, reference, tolerance, output.len())
+}
+
+/// [`check`] on about `samples` scattered elements. The others only have to be finite.
+pub fn check_sample<T: bytemuck::Pod + Into<f64>>(
+    output: &Buffer<T>,
+    reference: impl Fn(usize) -> f64,
+    tolerance: f64,
+    samples: usize,
+) -> Result<f64> {
+    // Multiples of the golden ratio spread evenly, and never fall in step with a tile.
+    let threshold = u64::MAX / output.len().div_ceil(samples.max(1)).max(1) as u64;
+    let is_sampled = |index| (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= threshold;
     let mut largest = 0.0f64;
     for (index, value) in output.to_vec()?.into_iter().enumerate() {
+        let value: f64 = value.into();
+        if value.is_finite() && !is_sampled(index) {
+            continue;
+        }
         let expected = reference(index);
-        let error = (f64::from(value) - expected).abs() / expected.abs().max(1.0);
+        let error = (value - expected).abs() / expected.abs().max(1.0);
         if error.is_nan() || error > tolerance {
             return Err(format!("wrong result: element {index} is {value}, not {expected}").into());
         }

@@ -4,11 +4,14 @@
 //! cargo bench --bench runner -- [ID or PREFIX]...   the rows named, or all listed rows
 //! cargo bench --bench runner -- --list              the listed rows' ids
 //! cargo bench --bench runner -- --report FILE       docs/performance.md, from one run's lines
+//! cargo bench --bench runner -- --simulate          checks our `parity` kernels, with no GPU
+//! cargo bench --bench runner -- --ptx parity/NAME   our PTX; `--nvcc-ptx` for the peer's
 //! ```
 
 mod copy;
 mod data;
 mod launch;
+mod parity;
 mod python;
 mod report;
 mod row;
@@ -30,7 +33,10 @@ struct Family {
     measure: fn(&[&str]) -> Result<row::Measurement>,
 }
 
-const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY];
+const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY, parity::FAMILY];
+
+const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
+                     | --ptx parity/NAME | --nvcc-ptx parity/NAME";
 
 fn main() -> ExitCode {
     // `cargo bench` adds this flag.
@@ -42,9 +48,10 @@ fn main() -> ExitCode {
             Ok(())
         }
         ["--report", path] => report::print(path),
-        _ if arguments.iter().any(|argument| argument.starts_with('-')) => {
-            Err("usage: bench [ID or PREFIX]... | --list | --report FILE".into())
-        }
+        ["--simulate"] => parity::simulate(),
+        ["--ptx", id] => parity::print_ptx(id),
+        ["--nvcc-ptx", id] => parity::print_nvcc_ptx(id),
+        _ if arguments.iter().any(|argument| argument.starts_with('-')) => Err(USAGE.into()),
         _ => run(&select(&arguments)),
     };
     result.map_or_else(
