@@ -5,6 +5,7 @@ use crate::names::{identifiers, support, take_attribute};
 use crate::types::{Types, bare_name, is_callable, mentions, ungroup};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
     Attribute, Block, Error, ExprClosure, FnArg, Ident, Pat, PatType, ReturnType, Signature, Type,
@@ -33,7 +34,8 @@ pub fn stage(
 
     let host_parameters = host_parameters(signature);
     let written = signature.generics.clone();
-    let parameters: Vec<Parameter> = (signature.inputs.iter_mut().enumerate())
+    let mut declarations = TokenStream::new();
+    let mut parameters: Vec<Parameter> = (signature.inputs.iter_mut().enumerate())
         .map(|(index, input)| match input {
             FnArg::Receiver(receiver) => Parameter::Named {
                 name: Ident::new("self", receiver.self_token.span),
@@ -58,12 +60,29 @@ pub fn stage(
         result = nameable.then(|| (**ty).clone());
     }
 
+    if role == Role::Kernel {
+        // The kernel declares these itself, so that a fault in their types is reported once.
+        let mut comptime = Vec::new();
+        for (input, parameter) in
+            std::mem::take(&mut signature.inputs).into_iter().zip(&mut parameters)
+        {
+            match (input, &mut *parameter) {
+                (input, Parameter::Comptime { .. }) => comptime.push(input),
+                (FnArg::Typed(typed), _) => declarations.extend(declaration(&typed, parameter)),
+                (FnArg::Receiver(_), _) => {}
+            }
+        }
+        signature.inputs.extend(comptime);
+    }
+
     let Some(block) = block else {
         return errors.into_iter().map(Error::into_compile_error).collect();
     };
     let staged = body::stage_function(block, &parameters, result.as_ref(), &types, role);
     let statements = match staged {
-        Ok(staged) if errors.is_empty() => in_call_frame(&staged, signature.ident.span()),
+        Ok(staged) if errors.is_empty() => {
+            in_call_frame(&quote!({ #declarations #staged }), signature.ident.span())
+        }
         staged => {
             attributes.push(parse_quote!(#[allow(unused)]));
             let errors = errors.into_iter().chain(staged.err()).map(Error::into_compile_error);
@@ -74,6 +93,22 @@ pub fn stage(
     attributes.push(parse_quote!(#[track_caller]));
     attributes.push(allowed_lints());
     TokenStream::new()
+}
+
+/// The statement that declares a parameter which is given at each launch.
+fn declaration(typed: &PatType, parameter: &mut Parameter) -> TokenStream {
+    let PatType { attrs, pat, ty, .. } = typed;
+    if let Parameter::Named { mutable: false, holds: holds @ Holds::MutableReference, .. } =
+        parameter
+    {
+        *holds = Holds::Memory;
+    }
+    let label = match parameter {
+        Parameter::Named { name, .. }
+        | Parameter::Destructured { name, .. }
+        | Parameter::Comptime { name, .. } => name.unraw().to_string(),
+    };
+    quote_spanned!(ty.span()=> #(#attrs)* let #pat: #ty = ::ptx_dsl::__private::declare(#label);)
 }
 
 /// The generic parameters that describe comptime values, and so stand for host types.
@@ -136,11 +171,11 @@ fn stage_parameter(
 /// The body runs in a closure because `#[track_caller]` on the function, which records the call,
 /// would otherwise hide the lines of the body as well.
 fn in_call_frame(body: &TokenStream, span: Span) -> TokenStream {
-    let source = source(span);
+    let (source, closure) = (source(span), quote_spanned!(span=> move ||));
     quote! {
         #[allow(unused_imports)]
         use ::ptx_dsl::__private::methods::*;
-        ::ptx_dsl::__private::call(#source, move || #body)
+        ::ptx_dsl::__private::call(#source, #closure #body)
     }
 }
 
@@ -148,10 +183,10 @@ fn in_call_frame(body: &TokenStream, span: Span) -> TokenStream {
 pub fn source(span: Span) -> TokenStream {
     let support = support(span);
     quote_spanned! {span=>
-        #support::Source {
-            package: ::core::env!("CARGO_PKG_NAME"),
-            root: ::core::env!("CARGO_MANIFEST_DIR"),
-        }
+        #support::Source::new(
+            ::core::option_env!("CARGO_PKG_NAME"),
+            ::core::option_env!("CARGO_MANIFEST_DIR"),
+        )
     }
 }
 
@@ -161,7 +196,6 @@ pub fn allowed_lints() -> Attribute {
         #[allow(
             private_bounds,
             private_interfaces,
-            unreachable_code,
             unused_braces,
             unused_labels,
             unused_parens,
@@ -172,7 +206,9 @@ pub fn allowed_lints() -> Attribute {
             clippy::let_unit_value,
             clippy::never_loop,
             clippy::redundant_field_names,
+            clippy::semicolon_if_nothing_returned,
             clippy::unit_arg,
+            clippy::unnecessary_semicolon,
         )]
     }
 }

@@ -2,17 +2,17 @@
 
 use crate::body::Role;
 use crate::function::{self, typed_inputs};
-use crate::names::{has_attribute, support};
+use crate::names::has_attribute;
 use crate::types::Types;
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, GenericParam, Generics, Ident, ItemFn, Lifetime, MetaNameValue, Pat, PatType, Result,
+    Error, GenericParam, Generics, Ident, ItemFn, Lifetime, MetaNameValue, PatType, Result,
     ReturnType, Token, Type, TypeReference, parse_quote,
 };
 
@@ -24,7 +24,7 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let mut errors = Vec::new();
     let options = parse_options(options).unwrap_or_else(|error| {
         errors.push(error);
-        quote!(::core::unreachable!())
+        quote!(::core::default::Default::default())
     });
     if let ReturnType::Type(_, ty) = std::mem::replace(&mut item.sig.output, ReturnType::Default) {
         let message = "a kernel returns nothing: write results to a `&mut [T]` parameter";
@@ -55,24 +55,19 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let (generics, turbofish) = host_generics(&item.sig.generics, &mut to_staged);
     let where_clause = &generics.where_clause;
     let (mut comptime, mut launched, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, (input, staged)) in typed_inputs(&written).zip(typed_inputs(&item.sig)).enumerate()
-    {
-        let name = parameter_name(input, index);
-        if has_attribute(&input.attrs, "comptime") {
-            let mut ty = (*staged.ty).clone();
-            to_staged.visit_type_mut(&mut ty);
-            if let Type::ImplTrait(ty) = &mut ty {
-                ty.bounds.push(parse_quote!(::ptx_dsl::__private::Shareable));
-            }
-            comptime.push(quote!(#name: #ty));
-            arguments.push(quote!(::core::clone::Clone::clone(&#name)));
-        } else {
-            let mut ty = (*input.ty).clone();
-            MakeStatic.visit_type_mut(&mut ty);
-            launched.push(ty);
-            let (label, support) = (name.unraw().to_string(), support(input.ty.span()));
-            arguments.push(quote_spanned!(input.ty.span()=> #support::declare(#label)));
+    for input in typed_inputs(&written).filter(|input| !has_attribute(&input.attrs, "comptime")) {
+        let mut ty = (*input.ty).clone();
+        MakeStatic.visit_type_mut(&mut ty);
+        launched.push(ty);
+    }
+    for PatType { pat: name, ty, .. } in typed_inputs(&item.sig) {
+        let mut ty = (**ty).clone();
+        to_staged.visit_type_mut(&mut ty);
+        if let Type::ImplTrait(ty) = &mut ty {
+            ty.bounds.push(parse_quote!(::ptx_dsl::__private::Shareable));
         }
+        comptime.push(quote!(#name: #ty));
+        arguments.push(quote!(::core::clone::Clone::clone(&#name)));
     }
 
     let staged_name = &item.sig.ident;
@@ -88,7 +83,7 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let errors = errors.into_iter().map(Error::into_compile_error);
     quote! {
         #(#attributes)*
-        #[allow(unreachable_code, clippy::type_complexity)]
+        #[allow(clippy::type_complexity)]
         #visibility #unsafety fn #name #generics(#(#comptime),*)
             -> ::ptx_dsl::Kernel<(#(#launched,)*)> #where_clause
         {
@@ -118,13 +113,6 @@ fn parse_options(tokens: TokenStream) -> Result<TokenStream> {
     }
     let setters = options.iter().map(|MetaNameValue { path, value, .. }| quote!(.#path(#value)));
     Ok(quote!(::ptx_dsl::__private::Options::default() #(#setters)*))
-}
-
-fn parameter_name(input: &PatType, index: usize) -> Ident {
-    match &*input.pat {
-        Pat::Ident(pattern) => pattern.ident.clone(),
-        _ => format_ident!("parameter_{index}"),
-    }
 }
 
 /// The generics that the host calls the kernel with, and the staged function's arguments in terms

@@ -108,9 +108,9 @@ fn define_in_place(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field])
             syn::GenericParam::Lifetime(lifetime) => lifetime.lifetime.to_token_stream(),
         });
         let (parameters, ..) = generic.split_for_impl();
-        quote!(impl #parameters ::ptx_dsl::Stage for #name #arguments { type Staged = #name<#(#staged_arguments),*>; })
+        quote!(#[diagnostic::do_not_recommend] impl #parameters ::ptx_dsl::Stage for #name #arguments { type Staged = #name<#(#staged_arguments),*>; })
     } else {
-        quote!(impl #parameters ::ptx_dsl::Stage for #name #arguments #where_clause { type Staged = Self; })
+        quote!(#[diagnostic::do_not_recommend] impl #parameters ::ptx_dsl::Stage for #name #arguments #where_clause { type Staged = Self; })
     };
     quote!(#staged #alias #stage)
 }
@@ -157,6 +157,7 @@ pub fn impl_conversions(
     quote! {
         #[allow(clippy::all, clippy::pedantic)]
         const _: () = {
+            #[diagnostic::do_not_recommend]
             impl ::ptx_dsl::Stage for #name {
                 type Staged = #twin;
             }
@@ -219,6 +220,7 @@ pub fn impl_carry(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenS
     let skips = comptime.iter().map(|_| quote!(restore.skip();));
     quote! {
         #[allow(unused_variables, unreachable_code, clippy::all)]
+        #[diagnostic::do_not_recommend]
         impl #parameters ::ptx_dsl::Carry for #name #arguments #where_clause {
             fn save(&self, saved: &mut ::ptx_dsl::__private::Saved) {
                 #(#saves)*

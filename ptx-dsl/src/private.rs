@@ -3,7 +3,7 @@
 pub use crate::instruction::inline::{InlineOperand, InlinePiece, inline_ptx};
 pub use crate::instruction::print::print;
 pub use crate::kernel::{Options, kernel};
-pub use crate::memory::cells::{assign, at, read, replace, swap, take};
+pub use crate::memory::cells::{Reference, assign, at, read, replace, swap, take};
 pub use crate::memory::shape::Shape;
 pub use crate::memory::shared::{align_of, size_of};
 pub use crate::parameter::declare;
@@ -11,7 +11,7 @@ pub use crate::stage::builder::{Piece, name_allocations, name_latest};
 pub use crate::stage::carry::{Restore, Saved, no_undefined};
 pub use crate::stage::control::{Branch, Captures, Labelled, Rest, completed, end_thread};
 pub use crate::stage::frames::{Source, call};
-pub use crate::stage::host::{Enter, Host, Shareable, ToStaged};
+pub use crate::stage::host::{Enter, Host, Returned, Shareable, ToStaged};
 pub use crate::stage::repeat::Loop;
 pub use crate::value::array::from_fn;
 pub use crate::value::cast::{Cast, cast, discriminant};
@@ -27,7 +27,9 @@ pub use crate::{Array, Carry, Slice, Staged, Val, lit};
 
 /// The traits whose methods device code calls.
 pub mod methods {
-    pub use crate::stage::host::{EnterReferent as _, EnterUnchanged as _};
+    pub use crate::stage::host::{
+        EnterReferent as _, EnterUnchanged as _, ReturnedOther as _, ReturnedScalar as _,
+    };
     pub use crate::stage::mention::{
         AccessExclusive as _, AccessShared as _, ShowComparable as _, ShowRefused as _,
     };

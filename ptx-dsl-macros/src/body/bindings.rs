@@ -16,6 +16,8 @@ pub enum Holds {
     /// Nothing can be changed through it.
     Plain,
     MutableReference,
+    /// A kernel's slice parameter. Writing GPU memory changes no variable.
+    Memory,
     /// A closure looks after its own captures.
     Closure,
     Comptime,
@@ -177,7 +179,7 @@ impl Bindings {
     /// Records a use in code that is not staged, and so may be any use.
     pub fn record_unstaged(&mut self, name: &Ident) {
         let mutable = self.resolve(name).is_some_and(|index| self.all[index].mutable);
-        self.record(name, Vec::new(), if mutable { Access::Method } else { Access::Read }, false);
+        self.record(name, Vec::new(), if mutable { Access::Method } else { Access::Share }, false);
     }
 
     pub fn mark(&self) -> Mark {
@@ -205,7 +207,7 @@ impl Bindings {
     pub fn written_since(&self, start: Mark) -> Vec<Ident> {
         let writes = |used: &&Use| {
             let binding = &self.all[used.binding];
-            let lends = binding.holds == Holds::MutableReference;
+            let lends = matches!(binding.holds, Holds::MutableReference | Holds::Memory);
             used.binding < start.declared
                 && match used.access {
                     Access::Assign | Access::WriteInto => true,
@@ -223,6 +225,7 @@ impl Bindings {
         let mut fields = used.fields.clone();
         let form = match (used.access, binding.holds) {
             (Access::Assign, _) => Form::Assigned,
+            (_, Holds::Memory) => return None,
             (Access::WriteInto, _) => Form::Through,
             (Access::Read, _) | (_, Holds::Closure) => return None,
             (Access::Share | Access::Pass, Holds::Plain) => return None,

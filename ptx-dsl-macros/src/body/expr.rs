@@ -296,7 +296,13 @@ impl Stager<'_> {
             }
         };
         let arguments = self.values(&call.args);
-        quote_spanned!(span=> #callee(#(#arguments),*))
+        let staged = quote_spanned!(span=> #callee(#(#arguments),*));
+        let is_free_function = variable(&call.func)
+            .is_some_and(|name| self.bindings.holds(name).is_none() && !starts_uppercase(name));
+        if is_free_function && !arguments.is_empty() {
+            return quote_spanned!(span=> ::ptx_dsl::__private::Returned(::core::option::Option::Some(#staged)).__returned());
+        }
+        staged
     }
 
     fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {

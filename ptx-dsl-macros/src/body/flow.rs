@@ -76,7 +76,8 @@ impl Stager<'_> {
         self.segments.pop();
         let skip = entered
             .map(|entered| quote!(if !#entered { break #label ::core::option::Option::None; }));
-        quote!(#label: { #skip ::core::option::Option::Some({ #body }) })
+        let value = Ident::new("value", Span::mixed_site());
+        quote!(#label: { #skip let #value = { #body }; #[allow(unreachable_code)] ::core::option::Option::Some(#value) })
     }
 
     /// Leaves the innermost segment, because control cannot get here.

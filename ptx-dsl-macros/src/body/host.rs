@@ -1,6 +1,6 @@
 //! Host values in device code: constants, comptime variables and `host!`.
 
-use super::bindings::Holds;
+use super::bindings::{Access, Holds};
 use super::place::variable;
 use super::{Stager, ungroup};
 use crate::names::{identifiers, is_option_variant, last_two, starts_uppercase};
@@ -61,7 +61,9 @@ impl Stager<'_> {
     pub(super) fn host_tokens(&mut self, expr: &Expr) -> TokenStream {
         match ungroup(expr) {
             Expr::Path(path) if path.qself.is_none() => {
-                variable(expr).into_iter().for_each(|name| self.bindings.record_unstaged(name));
+                if let Some(name) = variable(expr) {
+                    self.bindings.record(name, Vec::new(), Access::Read, false);
+                }
                 self.types.on_host(&path.path).to_token_stream()
             }
             Expr::Macro(call) => self.unstaged(&call.mac.tokens),

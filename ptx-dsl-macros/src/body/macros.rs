@@ -182,11 +182,12 @@ impl Stager<'_> {
             Piece::Text(text) => quote!(#support::InlinePiece::Text(#text)),
             Piece::Argument(index, _) => quote!(#support::InlinePiece::Operand(#index)),
         });
+        let result = (!outputs.is_empty()).then(|| quote!((#(#outputs),*)));
         Ok(quote_spanned! {span=> {
             #values
             #[allow(unused_mut, unused_variables)]
             let mut #results = #support::inline_ptx(&[#(#pieces),*], &[#(#operands),*], #version);
-            (#(#outputs),*)
+            #result
         }})
     }
 }

@@ -198,10 +198,13 @@ fn exhaustiveness_proof(arms: &[Arm], types: &Types, span: Span) -> Option<Token
     let ty = implied_type(&patterns, types)?;
     let patterns: Option<Vec<_>> =
         patterns.iter().map(|pattern| skeleton(pattern, types)).collect();
-    let (patterns, value) = (patterns?, Ident::new("value", span.resolved_at(Span::mixed_site())));
+    let (patterns, value) = (patterns?, Ident::new("value", span));
+    // Rustc suggests a missing arm after the end of the last one.
+    let end = arms.last()?.body.to_token_stream().into_iter().last()?.span();
+    let nothing = quote_spanned!(end=> ());
     Some(quote_spanned! {span=>
         #[allow(clippy::all, clippy::pedantic)]
-        let _ = |#value: #ty| match #value { #(#patterns => {})* };
+        let _ = |#value: #ty| match #value { #(#patterns => #nothing,)* };
     })
 }
 
@@ -281,5 +284,5 @@ fn skeleton(pattern: &Pat, types: &Types) -> Option<TokenStream> {
         }
     };
     let cases: Option<Vec<_>> = alternatives(pattern).into_iter().map(case).collect();
-    cases.map(|cases| quote!((#(#cases)|*)))
+    cases.map(|cases| quote_spanned!(pattern.span()=> (#(#cases)|*)))
 }

@@ -148,7 +148,7 @@ impl Stager<'_> {
         };
         let (support, place) = (support(span), self.place(expr, access));
         if is_indirect(expr) {
-            quote_spanned!(span=> #support::read(&#place))
+            quote_spanned!(span=> #support::Reference(&#place).read())
         } else if root_variable(expr).is_some() {
             quote_spanned!(span=> #support::at(&#place).read(#place))
         } else {
@@ -202,8 +202,10 @@ impl Stager<'_> {
                 quote_spanned!(span=> #place = #value)
             }
             _ if base_of(target).is_some() => {
-                let (name, (early, place)) =
-                    (self.temporary("value", span), self.place_to_write(target));
+                let (mut name, (early, place)) =
+                    (self.temporary("__value", span), self.place_to_write(target));
+                // Under the user's own span, a type error has no note about the macro.
+                name.set_span(span);
                 quote_spanned!(span=> { let #name = #value; #early #support::assign(&mut #place, #name); })
             }
             _ => self.refuse(

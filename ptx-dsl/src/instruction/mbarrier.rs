@@ -21,10 +21,12 @@ macro_rules! handle {
         #[derive(Clone, Copy)]
         pub struct $name(pub(crate) Val<$field>);
 
+        #[diagnostic::do_not_recommend]
         impl $crate::Stage for $name {
             type Staged = Self;
         }
 
+        #[diagnostic::do_not_recommend]
         impl $crate::Carry for $name {
             fn save(&self, saved: &mut $crate::stage::carry::Saved) {
                 self.0.save(saved);

@@ -244,6 +244,20 @@ pub fn read<T: Copy>(reference: &T) -> T {
     at(reference).read(*reference)
 }
 
+/// [`read`] as a method, so that a type error is about the value and not the reference.
+pub struct Reference<'a, T>(pub &'a T);
+
+impl<T> Reference<'_, T> {
+    /// The value that it points at now.
+    #[track_caller]
+    pub fn read(self) -> T
+    where
+        T: Copy,
+    {
+        read(self.0)
+    }
+}
+
 /// What a place in memory holds, between looking at the place and copying it.
 pub struct Loaded<T>(Option<Vec<Raw>>, PhantomData<T>);
 

@@ -291,6 +291,7 @@ impl<T: Copy> [T] {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Carry> Carry for Slice<T> {
     fn save(&self, saved: &mut Saved) {
         self.0.iter().for_each(|element| element.save(saved));

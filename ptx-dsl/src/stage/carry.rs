@@ -143,6 +143,7 @@ pub fn no_undefined<Whole: ?Sized, Part>() -> Part {
     ))
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Scalar> Carry for Val<T> {
     fn save(&self, saved: &mut Saved) {
         saved.0.push(Leaf::Value(self.raw()));
@@ -162,6 +163,7 @@ impl<T: Scalar> Carry for Val<T> {
 macro_rules! tuples {
     ($(($($name:ident $index:tt)*))*) => {$(
         #[allow(unused_variables, clippy::unused_unit)]
+        #[diagnostic::do_not_recommend]
         impl<$($name: Carry),*> Carry for ($($name,)*) {
             fn save(&self, saved: &mut Saved) {
                 $(self.$index.save(saved);)*
@@ -179,6 +181,7 @@ macro_rules! tuples {
 }
 crate::value::for_tuples!(tuples);
 
+#[diagnostic::do_not_recommend]
 impl<T: ?Sized> Carry for PhantomData<T> {
     fn save(&self, _: &mut Saved) {}
 
@@ -224,6 +227,7 @@ fn moved<T: Referent + ?Sized>(target: &T, restore: &mut Restore<'_>) -> Option<
     (*new != target.locate(false).0).then(|| T::point_at(&Location(new.clone())))
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Referent + ?Sized> Carry for &T {
     fn save(&self, saved: &mut Saved) {
         saved.0.push(T::locate(self, false).0);
@@ -242,6 +246,7 @@ impl<T: Referent + ?Sized> Carry for &T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Referent + ?Sized> Carry for &mut T {
     fn save(&self, saved: &mut Saved) {
         let location = T::locate(self, true).0;

@@ -211,11 +211,13 @@ pub(crate) struct Exits<T> {
     leaves: Vec<Leaf>,
     /// The first exit's value, which lends its host parts to the joined one.
     value: Option<T>,
+    /// `T: Carry` is asked for only where a value comes in, so that its absence is one error.
+    restore: fn(&[Leaf], &mut T),
 }
 
-impl<T: Carry> Exits<T> {
+impl<T> Exits<T> {
     pub fn new() -> Self {
-        Self { edges: Vec::new(), leaves: Vec::new(), value: None }
+        Self { edges: Vec::new(), leaves: Vec::new(), value: None, restore: |_, _| {} }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -223,7 +225,11 @@ impl<T: Carry> Exits<T> {
     }
 
     #[track_caller]
-    pub fn add(&mut self, value: T) {
+    pub fn add(&mut self, value: T)
+    where
+        T: Carry,
+    {
+        self.restore = |leaves, value| Restore::apply(leaves, value);
         let mut saved = Saved::default();
         value.save(&mut saved);
         with(|builder| {
@@ -252,7 +258,7 @@ impl<T: Carry> Exits<T> {
     /// The joined value, or `None` if control never arrives.
     pub fn into_value(mut self) -> Option<T> {
         if let Some(value) = &mut self.value {
-            Restore::apply(&self.leaves, value);
+            (self.restore)(&self.leaves, value);
         }
         self.value
     }
@@ -288,7 +294,7 @@ pub struct Branch<T> {
 }
 scope!(Branch<T>);
 
-impl<T: Carry> Branch<T> {
+impl<T> Branch<T> {
     /// Starts the branch.
     #[track_caller]
     pub fn on(condition: Val<bool>) -> Self {
@@ -324,7 +330,10 @@ impl<T: Carry> Branch<T> {
 
     /// Ends a side, with its value if control reaches its end.
     #[track_caller]
-    pub fn leave(&mut self, value: Option<T>) {
+    pub fn leave(&mut self, value: Option<T>)
+    where
+        T: Carry,
+    {
         let was_second = std::mem::replace(&mut self.on_second_side, true);
         if self.condition.is_ok() {
             self.chosen = self.chosen.take().or(value);
@@ -354,7 +363,7 @@ pub struct Labelled<T> {
 }
 scope!(Labelled<T>);
 
-impl<T: Carry> Labelled<T> {
+impl<T> Labelled<T> {
     /// Starts the block.
     pub fn begin() -> Self {
         Self { variables: Variables::default(), exits: Exits::new(), only: None }
@@ -362,13 +371,19 @@ impl<T: Carry> Labelled<T> {
 
     /// Leaves it early.
     #[track_caller]
-    pub fn break_with(&mut self, value: T) {
+    pub fn break_with(&mut self, value: T)
+    where
+        T: Carry,
+    {
         self.exits.add(value);
     }
 
     /// Ends it, with its value if control reaches its end.
     #[track_caller]
-    pub fn leave(&mut self, value: Option<T>) {
+    pub fn leave(&mut self, value: Option<T>)
+    where
+        T: Carry,
+    {
         if self.exits.is_empty() {
             self.only = value;
         } else {

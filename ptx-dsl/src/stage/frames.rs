@@ -10,15 +10,19 @@ const MAX_DEPTH: usize = 64;
 /// The package that a function was compiled in.
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
-    /// Its name.
-    pub package: &'static str,
+    package: &'static str,
     /// The folder of its manifest.
-    pub root: &'static str,
+    root: &'static str,
 }
 
 pub(crate) type Position = &'static panic::Location<'static>;
 
 impl Source {
+    /// From what Cargo says. Other build systems may say nothing.
+    pub fn new(package: Option<&'static str>, root: Option<&'static str>) -> Self {
+        Self { package: package.unwrap_or_default(), root: root.unwrap_or_default() }
+    }
+
     /// The frame of a position. Rustc gives its path from the workspace's root, or in full.
     pub(crate) fn frame(self, position: Position) -> Frame {
         let parts = |path: &'static str| path.split(['/', '\\']).collect::<Vec<_>>();

@@ -18,25 +18,25 @@ pub trait Stage {
 /// What stands for `T` in device code: `Val<f32>` for `f32`.
 pub type Staged<T> = <T as Stage>::Staged;
 
-impl<T: Scalar> Stage for T {
-    type Staged = Val<T>;
-}
-
+#[diagnostic::do_not_recommend]
 impl<T: Scalar> Stage for Val<T> {
     type Staged = Self;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Stage, const N: usize> Stage for [T; N] {
     type Staged = Array<T::Staged, N>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Stage> Stage for Option<T> {
     type Staged = option::Option<T::Staged>;
 }
 
 macro_rules! tuples {
     ($(($($name:ident $index:tt)*))*) => {$(
-        impl<$($name: Stage),*> Stage for ($($name,)*) {
+        #[diagnostic::do_not_recommend]
+impl<$($name: Stage),*> Stage for ($($name,)*) {
             type Staged = ($($name::Staged,)*);
         }
     )*};
@@ -207,3 +207,43 @@ impl<T, S: Comptime<T>> Comptime<Option<T>> for option::Option<S> {
 pub trait Shareable: Clone + Send + Sync + 'static {}
 
 impl<T: Clone + Send + Sync + 'static> Shareable for T {}
+
+/// The result of a call with arguments. Method lookup tries the three kinds in turn.
+///
+/// Calling a plain `fn(f32) -> f32` is a type error in its argument. Passing its result off as a
+/// `Val` keeps that the only error.
+pub struct Returned<T>(pub Option<T>);
+
+impl<T: Carry> Returned<T> {
+    /// A value of device code.
+    pub fn __returned(mut self) -> T {
+        ReturnedOther::__returned(&mut self)
+    }
+}
+
+/// For a host scalar.
+pub trait ReturnedScalar<T> {
+    /// Refuses the build.
+    fn __returned(self) -> Val<T>;
+}
+
+impl<T: Scalar> ReturnedScalar<T> for Returned<T> {
+    #[track_caller]
+    fn __returned(self) -> Val<T> {
+        super::builder::refuse(
+            "this is a plain function, which runs once on the host: mark it `#[device]`, or call it in `host!(..)`",
+        )
+    }
+}
+
+/// For anything else, such as a closure or an iterator.
+pub trait ReturnedOther<T> {
+    /// The value.
+    fn __returned(&mut self) -> T;
+}
+
+impl<T> ReturnedOther<T> for Returned<T> {
+    fn __returned(&mut self) -> T {
+        self.0.take().expect("it is taken once")
+    }
+}

@@ -55,6 +55,7 @@ impl<T: Default, const N: usize> Default for Array<T, N> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Carry, const N: usize> Carry for Array<T, N> {
     fn save(&self, saved: &mut Saved) {
         Slice::save(self, saved);

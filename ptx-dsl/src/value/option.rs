@@ -180,6 +180,7 @@ impl<T: Carry> Default for Option<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Carry> Carry for Option<T> {
     fn save(&self, saved: &mut Saved) {
         self.is_some.save(saved);

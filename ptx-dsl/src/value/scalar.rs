@@ -69,6 +69,11 @@ macro_rules! scalar {
         }
 
         impl $crate::Scalar for $host {}
+
+        #[diagnostic::do_not_recommend]
+        impl $crate::Stage for $host {
+            type Staged = $crate::Val<Self>;
+        }
     };
 }
 

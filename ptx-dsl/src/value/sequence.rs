@@ -30,6 +30,7 @@ impl Cursor {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Carry for Cursor {
     fn save(&self, saved: &mut Saved) {
         saved.0.push(Leaf::Value(self.0));
@@ -146,6 +147,22 @@ pub trait Sequence: Sized {
         Map { inner: self, f }
     }
 
+    #[doc(hidden)]
+    fn filter(self, _: impl FnMut(&Self::Item) -> Val<bool>) -> Self
+    where
+        Self: SkipsItems,
+    {
+        self
+    }
+
+    #[doc(hidden)]
+    fn take_while(self, _: impl FnMut(&Self::Item) -> Val<bool>) -> Self
+    where
+        Self: SkipsItems,
+    {
+        self
+    }
+
     /// The values that the items point at.
     fn copied<'a, T: Copy + 'a>(self) -> Map<Self, fn(&'a T) -> T>
     where
@@ -228,6 +245,13 @@ fn position<S: Iterator>(items: S, mut f: impl FnMut(S::Item) -> bool) -> Option
     }
     None
 }
+
+/// Nothing implements it: it is there for its message.
+#[diagnostic::on_unimplemented(
+    message = "this adapter is not available in device code, where an iterator knows its length",
+    label = "write a `for` loop with `if`, `continue` or `break`"
+)]
+pub trait SkipsItems {}
 
 /// A number, or a reference to one.
 pub trait Summand<T> {

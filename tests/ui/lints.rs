@@ -1,0 +1,22 @@
+use ptx_dsl::prelude::*;
+
+#[deny(unused)]
+#[kernel(block = 32)]
+fn k(ignored: u32, y: &mut [f32]) {
+    let unused = 1.0;
+    let mut never_changed = 2.0;
+    let mut overwritten = 3.0;
+    overwritten = 4.0;
+    if let Some(found) = y.get(1) {
+        y[0] = never_changed + overwritten;
+    }
+    for round in 0..4 {
+        sync_threads();
+    }
+    return;
+    y[0] = 1.0;
+}
+
+fn main() {
+    k();
+}

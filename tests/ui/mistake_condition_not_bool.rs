@@ -1,0 +1,11 @@
+use ptx_dsl::prelude::*;
+
+#[kernel(block = 32)]
+fn k(n: u32, x: &[f32], y: &mut [f32]) {
+    let i = global_index();
+    if n {
+        y[i] = x[i];
+    }
+}
+
+fn main() {}

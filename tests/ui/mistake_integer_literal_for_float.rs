@@ -1,0 +1,9 @@
+use ptx_dsl::prelude::*;
+
+#[kernel(block = 32)]
+fn k(n: u32, x: &[f32], y: &mut [f32]) {
+    let i = global_index();
+    y[i] = x[n as usize] * 2;
+}
+
+fn main() {}
