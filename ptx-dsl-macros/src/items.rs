@@ -1,7 +1,7 @@
 //! Expands `#[device]` on functions, `impl` blocks and traits.
 
 use crate::body::Role;
-use crate::names::{identifiers, is_scalar, last_two, starts_uppercase, take_attribute, twin};
+use crate::names::{is_device_only, is_scalar, last_two, take_attribute, twin};
 use crate::types::{Types, bare_name, ungroup};
 use crate::{enums, function, structs};
 use proc_macro2::TokenStream;
@@ -83,23 +83,11 @@ fn expand_impl(mut item: ItemImpl) -> Result<TokenStream> {
     if let Some((_, path, _)) = &mut item.trait_ {
         refuse_trait(path)?;
         types.visitor(&mut errors).stage_trait(path);
-    }
-    // Behind `Staged` a private type looks public, and then so must the associated types be.
-    let names_outright = item.items.iter().any(|member| match member {
-        ImplItem::Type(associated) => identifiers(associated.ty.to_token_stream())
-            .iter()
-            .any(|name| starts_uppercase(name) && !types.is_parameter(name) && name != "Option"),
-        _ => false,
-    });
-    if let Some((_, path, _)) = item.trait_.as_mut().filter(|_| names_outright) {
         NameTwins.visit_path_mut(path);
     }
-    // An inherent impl must name its type outright, not through `Staged`.
     let inherent_host = types.host_self.clone().filter(|_| item.trait_.is_none());
     *item.self_ty = types.stage(&item.self_ty, &mut errors);
-    if inherent_host.is_some() || names_outright {
-        NameTwins.visit_type_mut(&mut item.self_ty);
-    }
+    NameTwins.visit_type_mut(&mut item.self_ty);
 
     let mut on_host = Vec::new();
     for member in &mut item.items {
@@ -141,7 +129,8 @@ fn twinned_path(ty: &Type, types: &Types) -> Option<Path> {
     (last.arguments.is_none() && !is_generic && !is_scalar(&last.ident)).then(|| ty.path.clone())
 }
 
-/// Turns `Staged<Point>` into `PointStaged`, which is in scope wherever `Point` was defined.
+/// Turns `Staged<Point>` into `PointStaged`, which is in scope wherever `Point` was defined. The
+/// header of an `impl` must name it: coherence and privacy do not look through `Staged`.
 struct NameTwins;
 
 impl VisitMut for NameTwins {
@@ -152,7 +141,9 @@ impl VisitMut for NameTwins {
             && let Some(mut path) = twinned_path(host, &Types::default())
         {
             let last = path.segments.last_mut().expect("a path has a segment");
-            last.ident = twin(&last.ident);
+            if !is_device_only(&last.ident) {
+                last.ident = twin(&last.ident);
+            }
             ty.path = path;
         }
         visit_mut::visit_type_path_mut(self, ty);

@@ -24,6 +24,11 @@ pub fn is_scalar(name: &Ident) -> bool {
     is_primitive(name) || ["f16", "bf16", "E4m3", "E5m2"].iter().any(|scalar| name == scalar)
 }
 
+/// Whether it names one of ptx-dsl's own types that have neither generics nor a twin.
+pub fn is_device_only(name: &Ident) -> bool {
+    ["Mbarrier", "Mbarriers", "Token"].iter().any(|handle| name == handle)
+}
+
 pub fn starts_uppercase(name: &Ident) -> bool {
     name.to_string().trim_start_matches('_').starts_with(char::is_uppercase)
 }

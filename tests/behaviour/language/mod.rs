@@ -34,9 +34,11 @@ macro_rules! agree {
 
 mod checks;
 mod control;
+mod crates;
 mod data;
 mod escapes;
 mod memory;
+mod miscompiles;
 
 use crate::support::device;
 use ptx_dsl::Kernel;
