@@ -75,6 +75,18 @@ pub fn stage(
         signature.inputs.extend(comptime);
     }
 
+    if let Some(FnArg::Receiver(receiver)) = signature.inputs.first_mut()
+        && bare_name(&receiver.ty).is_some_and(|name| name == "Self")
+        && block.is_some()
+    {
+        // The caller may have copied it out of a reference to memory, so it is loaded now.
+        if receiver.mutability.replace(Default::default()).is_none() {
+            receiver.attrs.push(parse_quote!(#[allow(unused_mut)]));
+        }
+        let name = receiver.self_token;
+        declarations.extend(quote!((&mut #name).__access().settle();));
+    }
+
     let Some(block) = block else {
         return errors.into_iter().map(Error::into_compile_error).collect();
     };
@@ -150,9 +162,9 @@ fn stage_parameter(
         let passed_as_is = role == Role::Kernel
             || matches!(ungroup(&ty), Type::ImplTrait(_) | Type::Reference(_))
             || bare_name(&ty).is_some_and(|name| types.is_parameter(name));
-        let convert_to = (!passed_as_is).then(|| Box::new(ty.clone()));
-        *typed.ty = if passed_as_is { ty } else { parse_quote!(impl ::ptx_dsl::Comptime<#ty>) };
-        return Parameter::Comptime { name, convert_to };
+        let (accepted, conversion) = comptime_conversion(&ty, &quote!(#name));
+        *typed.ty = if passed_as_is { ty } else { accepted };
+        return Parameter::Comptime { name, conversion: (!passed_as_is).then_some(conversion) };
     }
     *typed.ty = types.stage(&typed.ty, errors);
     match &*typed.pat {
@@ -166,6 +178,21 @@ fn stage_parameter(
             Parameter::Destructured { name, pattern }
         }
     }
+}
+
+/// What a comptime parameter of this type accepts, and how `argument` becomes the host's value.
+fn comptime_conversion(ty: &Type, argument: &TokenStream) -> (Type, TokenStream) {
+    let Type::Tuple(tuple) = ungroup(ty) else {
+        return (
+            parse_quote!(impl ::ptx_dsl::Comptime<#ty>),
+            quote!(::ptx_dsl::Comptime::<#ty>::into_host(#argument)),
+        );
+    };
+    let element =
+        |(ty, index): (&Type, syn::Index)| comptime_conversion(ty, &quote!(#argument.#index));
+    let (types, values): (Vec<_>, Vec<_>) =
+        tuple.elems.iter().zip((0..).map(syn::Index::from)).map(element).unzip();
+    (parse_quote!((#(#types,)*)), quote!((#(#values,)*)))
 }
 
 /// The body runs in a closure because `#[track_caller]` on the function, which records the call,

@@ -5,13 +5,14 @@ pub use crate::instruction::print::print;
 pub use crate::kernel::{Options, kernel};
 pub use crate::memory::cells::{Reference, assign, at, read, replace, swap, take};
 pub use crate::memory::shape::Shape;
-pub use crate::memory::shared::{align_of, size_of};
+pub use crate::memory::shared::{align_of, in_memory, size_of};
 pub use crate::parameter::declare;
 pub use crate::stage::builder::{Piece, name_allocations, name_latest};
 pub use crate::stage::carry::{Restore, Saved, no_undefined};
 pub use crate::stage::control::{Branch, Captures, Labelled, Rest, completed, end_thread};
 pub use crate::stage::frames::{Source, call};
 pub use crate::stage::host::{Enter, Host, Returned, Shareable, ToStaged};
+pub use crate::stage::mention::Receiver;
 pub use crate::stage::repeat::Loop;
 pub use crate::value::array::from_fn;
 pub use crate::value::cast::{Cast, cast, discriminant};
@@ -31,7 +32,8 @@ pub mod methods {
         EnterReferent as _, EnterUnchanged as _, ReturnedOther as _, ReturnedScalar as _,
     };
     pub use crate::stage::mention::{
-        AccessExclusive as _, AccessShared as _, ShowComparable as _, ShowRefused as _,
+        AccessExclusive as _, AccessShared as _, OwnedReceiver as _, ShowComparable as _,
+        ShowRefused as _,
     };
     pub use crate::value::compare::Matchable as _;
     pub use crate::value::sequence::{IntoSequence as _, Sequence as _};

@@ -11,7 +11,7 @@ fn k(ignored: u32, y: &mut [f32]) {
         y[0] = never_changed + overwritten;
     }
     for round in 0..4 {
-        sync_threads();
+        never_changed.max(1.0);
     }
     return;
     y[0] = 1.0;

@@ -16,7 +16,7 @@ pub enum Holds {
     /// Nothing can be changed through it.
     Plain,
     MutableReference,
-    /// A kernel's slice parameter. Writing GPU memory changes no variable.
+    /// A kernel's slice parameter, or a shared array. Writing GPU memory changes no variable.
     Memory,
     /// A closure looks after its own captures.
     Closure,

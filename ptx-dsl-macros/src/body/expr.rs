@@ -1,6 +1,6 @@
 //! Stages expressions: literals, operators, calls and constructors.
 
-use super::bindings::Access;
+use super::bindings::{Access, Holds};
 use super::flow::diverges;
 use super::place::{base_of, is_compound_assignment, variable};
 use super::{Stager, ungroup};
@@ -69,6 +69,16 @@ impl Stager<'_> {
         if variable(expr).is_some() { value } else { quote_spanned!(first_span(expr)=> (#value)) }
     }
 
+    /// A statement. A call is left bare, so that lints about its unused result see it.
+    pub(super) fn discarded(&mut self, expr: &Expr) -> TokenStream {
+        match expr {
+            _ if self.is_host(expr) || super::hoist::may_exit(expr) => self.value(expr),
+            Expr::Call(call) => self.call(call, false),
+            Expr::MethodCall(call) => self.method_call(call, false),
+            _ => self.value(expr),
+        }
+    }
+
     fn values<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<TokenStream> {
         exprs.into_iter().map(|expr| self.value(expr)).collect()
     }
@@ -120,8 +130,8 @@ impl Stager<'_> {
             Expr::Assign(assignment) => self.assign(assignment),
             Expr::Reference(reference) => self.reference(reference),
             Expr::Range(range) => self.range(range),
-            Expr::Call(call) => self.call(call),
-            Expr::MethodCall(call) => self.method_call(call),
+            Expr::Call(call) => self.call(call, true),
+            Expr::MethodCall(call) => self.method_call(call, true),
             Expr::Struct(literal) => self.struct_literal(literal),
             Expr::Closure(closure) => self.closure(closure),
             Expr::Macro(call) => self.macro_call(&call.mac),
@@ -263,7 +273,7 @@ impl Stager<'_> {
         }
     }
 
-    fn call(&mut self, call: &ExprCall) -> TokenStream {
+    fn call(&mut self, call: &ExprCall, is_used: bool) -> TokenStream {
         let span = call.paren_token.span.join();
         let callee = match ungroup(&call.func) {
             Expr::Path(path) if path.qself.is_none() && !is_option_variant(&path.path, "Some") => {
@@ -299,13 +309,13 @@ impl Stager<'_> {
         let staged = quote_spanned!(span=> #callee(#(#arguments),*));
         let is_free_function = variable(&call.func)
             .is_some_and(|name| self.bindings.holds(name).is_none() && !starts_uppercase(name));
-        if is_free_function && !arguments.is_empty() {
+        if is_used && is_free_function && !arguments.is_empty() {
             return quote_spanned!(span=> ::ptx_dsl::__private::Returned(::core::option::Option::Some(#staged)).__returned());
         }
         staged
     }
 
-    fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
+    fn method_call(&mut self, call: &ExprMethodCall, is_used: bool) -> TokenStream {
         let ExprMethodCall { receiver, method, turbofish, args, paren_token, .. } = call;
         if ["collect", "to_vec", "to_string", "to_owned"].iter().any(|name| method == name) {
             return self.refuse(
@@ -314,6 +324,13 @@ impl Stager<'_> {
             );
         }
         let reads = READING_METHODS.iter().any(|name| method == name);
+        // Method lookup may copy the receiver out of a reference to memory, unseen.
+        let may_point_at_memory = |name: &&Ident| {
+            self.bindings
+                .holds(name)
+                .is_some_and(|holds| !matches!(holds, Holds::Memory | Holds::Comptime))
+        };
+        let in_use = variable(receiver).filter(may_point_at_memory).cloned();
         let receiver = self.place(receiver, if reads { Access::Share } else { Access::Method });
         let mut turbofish = turbofish.clone();
         if let Some(arguments) = &mut turbofish {
@@ -322,7 +339,16 @@ impl Stager<'_> {
                 .visit_angle_bracketed_generic_arguments_mut(arguments);
         }
         let arguments = self.values(args);
-        quote_spanned!(paren_token.span.join()=> #receiver.#method #turbofish(#(#arguments),*))
+        let span = paren_token.span.join();
+        let staged = quote_spanned!(span=> #receiver.#method #turbofish(#(#arguments),*));
+        match in_use
+            .map(|name| quote_spanned!(span=> ::ptx_dsl::__private::Receiver(&#name).__in_use()))
+        {
+            // A block would end the life of the arguments' temporaries, which the result may borrow.
+            Some(note) if is_used => quote_spanned!(span=> (#note, #staged).1),
+            Some(note) => quote_spanned!(span=> { #note; #staged }),
+            None => staged,
+        }
     }
 
     /// A literal or pattern of the struct that `path` names, with the given fields.

@@ -10,7 +10,7 @@ use syn::visit::{self, Visit};
 use syn::{BinOp, Block, Expr, Stmt, parse_quote};
 
 /// Whether the expression has a `?`, `break`, `continue` or `return` outside of closures.
-fn may_exit(expr: &Expr) -> bool {
+pub fn may_exit(expr: &Expr) -> bool {
     struct Finder(bool);
     impl Visit<'_> for Finder {
         fn visit_expr(&mut self, expr: &Expr) {

@@ -36,7 +36,7 @@ pub enum Role {
 
 pub enum Parameter {
     Named { name: Ident, mutable: bool, holds: Holds },
-    Comptime { name: Ident, convert_to: Option<Box<Type>> },
+    Comptime { name: Ident, conversion: Option<TokenStream> },
     Destructured { name: Ident, pattern: Box<Pat> },
 }
 
@@ -93,6 +93,18 @@ fn ungroup(expr: &Expr) -> &Expr {
     }
 }
 
+/// Whether the expression looks like `shared::<[T; N]>()` or `shared_slice(..)`.
+fn allocates_array(expr: &Expr) -> bool {
+    let Expr::Call(call) = ungroup(expr) else { return false };
+    let Expr::Path(callee) = &*call.func else { return false };
+    callee.path.segments.last().is_some_and(|last| match &last.arguments {
+        syn::PathArguments::AngleBracketed(types) if last.ident == "shared" => {
+            matches!(types.args.first(), Some(syn::GenericArgument::Type(Type::Array(_))))
+        }
+        _ => last.ident == "shared_slice",
+    })
+}
+
 impl<'a> Stager<'a> {
     fn new(types: &'a Types, bindings: Bindings) -> Self {
         let (targets, exits, segments, errors) = Default::default();
@@ -120,10 +132,9 @@ impl<'a> Stager<'a> {
                 self.bindings.declare(name, *mutable, *holds);
                 TokenStream::new()
             }
-            Parameter::Comptime { name, convert_to } => {
+            Parameter::Comptime { name, conversion } => {
                 self.bindings.declare(name, false, Holds::Comptime);
-                let convert = |ty| quote!(let #name: #ty = ::ptx_dsl::Comptime::into_host(#name););
-                convert_to.as_ref().map(convert).unwrap_or_default()
+                conversion.as_ref().map(|value| quote!(let #name = #value;)).unwrap_or_default()
             }
             Parameter::Destructured { name, pattern } => {
                 self.bind_irrefutable(pattern, None, &quote!(#name), Holds::Unknown)
@@ -165,6 +176,9 @@ impl<'a> Stager<'a> {
         let (value, semicolon) = match statement {
             Stmt::Local(local) => return self.local(local),
             Stmt::Item(item) => return item.to_token_stream(),
+            Stmt::Expr(expr @ (Expr::Call(_) | Expr::MethodCall(_)), semicolon @ Some(_)) => {
+                (self.discarded(expr), semicolon)
+            }
             Stmt::Expr(expr, semicolon) => (self.value(expr), semicolon),
             Stmt::Macro(call) => (self.macro_call(&call.mac), &call.semi_token),
         };
@@ -195,11 +209,16 @@ impl<'a> Stager<'a> {
             Pat::Type(typed) => (&*typed.pat, Some(&*typed.ty)),
             pattern => (pattern, None),
         };
-        let holds = match ty.map(Holds::of_type) {
+        let mut holds = match ty.map(Holds::of_type) {
             None | Some(Holds::Unknown) => Holds::of_value(&init.expr),
             Some(holds) => holds,
         };
-        let value = self.value(&init.expr);
+        let mut value = self.value(&init.expr);
+        if allocates_array(&init.expr)
+            && matches!(pattern, Pat::Ident(binding) if binding.mutability.is_none())
+        {
+            (value, holds) = (quote!(::ptx_dsl::__private::in_memory(#value)), Holds::Memory);
+        }
         let computed =
             !matches!(ungroup(&init.expr), Expr::Path(_) | Expr::Lit(_) | Expr::Closure(_));
         let naming = match pattern {

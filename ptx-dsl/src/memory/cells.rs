@@ -35,6 +35,9 @@ pub(crate) struct Cell {
     pub scalars: NonNull<[Raw]>,
     pub meaning: Meaning,
     location: LocationId,
+    /// When its marks were last brought up to date, and when a reference to it was last in use.
+    refreshed_at: u32,
+    in_use_at: u32,
 }
 
 #[derive(Default)]
@@ -78,6 +81,8 @@ impl Builder {
             scalars: NonNull::slice_from_raw_parts(start, scalars.len()),
             meaning,
             location,
+            refreshed_at: 0,
+            in_use_at: 0,
         });
         start
     }
@@ -87,6 +92,8 @@ impl Builder {
         let Meaning::Memory(place) = &self.memory.cells.all[cell as usize].meaning else {
             unreachable!("only cells of memory hold marks")
         };
+        let Cell { refreshed_at, in_use_at, .. } = self.memory.cells.all[cell as usize];
+        let stamp = if stamp >= refreshed_at { stamp.max(in_use_at) } else { stamp };
         if !self.memory.is_unchanged_since(place.origin, stamp) {
             self.refuse(
                 "this uses a value through a reference to memory that may have changed since the \
@@ -101,6 +108,7 @@ impl Builder {
         if !holds_marks(part, scalars) {
             self.refuse_at(self.memory.cells.all[part.cell as usize].location, CHANGED_UNSEEN);
         }
+        self.memory.cells.all[part.cell as usize].refreshed_at = self.memory.clock;
         for scalar in scalars {
             if let Source::Unread { stamp, .. } = &mut scalar.source {
                 *stamp = self.memory.clock;
@@ -110,7 +118,7 @@ impl Builder {
 
     /// Refuses the build if a plain function wrote to a cell, since the kernel would miss the write.
     pub fn verify_cells(&self) {
-        for (cell, Cell { scalars, meaning, location }) in (0..).zip(&self.memory.cells.all) {
+        for (cell, Cell { scalars, meaning, location, .. }) in (0..).zip(&self.memory.cells.all) {
             // SAFETY: the kernel's body has returned, so no reference to a cell is in use.
             let scalars = unsafe { scalars.as_ref() };
             match meaning {
@@ -201,6 +209,14 @@ pub(crate) fn nowhere<T: Carry>() -> *mut T {
     with(|builder| builder.add_cell(unsafe { scalars_of(&value) }, Meaning::Nowhere))
         .as_ptr()
         .cast()
+}
+
+pub(crate) fn note_in_use<T: ?Sized>(value: &T) {
+    with(|builder| {
+        if let Some(part) = builder.memory.cells.find(value) {
+            builder.memory.cells.all[part.cell as usize].in_use_at = builder.memory.clock;
+        }
+    });
 }
 
 pub(crate) fn is_memory<T: ?Sized>(value: &T) -> bool {

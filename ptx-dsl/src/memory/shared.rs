@@ -3,7 +3,8 @@
 use super::cells::stand_in;
 use super::shape::Shape;
 use super::{Place, Region};
-use crate::stage::builder::{Builder, with};
+use crate::stage::builder::{Builder, refuse, with};
+use crate::stage::carry::Leaf;
 use crate::{Comptime, Element, Slice, Val, lit};
 use ptx_ir::{Space, Type};
 
@@ -101,4 +102,13 @@ pub fn size_of<T: Element>() -> Val<usize> {
 /// The staged `mem::align_of`.
 pub fn align_of<T: Element>() -> Val<usize> {
     lit(T::shape().align() as usize)
+}
+
+/// Confirms what the macros concluded from a function's name.
+#[track_caller]
+pub fn in_memory<T: crate::stage::carry::Referent + ?Sized>(allocation: &mut T) -> &mut T {
+    if matches!(allocation.locate(true).0, Leaf::Address { .. }) && size_of_val(allocation) > 0 {
+        refuse("a function named `shared` or `shared_slice` must give GPU memory: rename this one");
+    }
+    allocation
 }

@@ -39,6 +39,15 @@ macro_rules! tuples {
 impl<$($name: Stage),*> Stage for ($($name,)*) {
             type Staged = ($($name::Staged,)*);
         }
+
+        #[allow(clippy::unused_unit)]
+        impl<$($name: Enter),*> Enter for ($($name,)*) {
+            type Entered = ($($name::Entered,)*);
+
+            fn enter(&self) -> Self::Entered {
+                ($(self.$index.enter(),)*)
+            }
+        }
     )*};
 }
 crate::value::for_tuples!(tuples);

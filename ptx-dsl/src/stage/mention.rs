@@ -3,8 +3,9 @@
 //! Method lookup does the choosing. It tries `Exclusive` or `Shared` first, and moves on through
 //! `Deref` to the next wrapper if the type lacks that one's bound.
 
-use super::builder::refuse;
-use super::carry::{Carry, Leaf, Saved};
+use super::builder::{refuse, with};
+use super::carry::{Carry, Leaf, Restore, Saved};
+use super::raw::{Raw, Source};
 use super::variables::Variables;
 use std::ops::Deref;
 
@@ -42,6 +43,17 @@ impl<T: Carry + ?Sized> Exclusive<'_, T> {
     pub fn show(self, scope: &mut Variables, name: &str) {
         scope.carry(name, self.0);
     }
+
+    /// Loads the parts of it that are still in memory.
+    pub fn settle(self) {
+        let mut leaves = Saved::of(self.0);
+        for leaf in &mut leaves {
+            if let Leaf::Value(raw @ Raw { source: Source::Unread { .. }, .. }) = leaf {
+                *raw = with(|builder| builder.settle(*raw));
+            }
+        }
+        Restore::apply(&leaves, self.0);
+    }
 }
 
 /// Host data that can at least be compared.
@@ -69,6 +81,9 @@ pub trait ShowRefused<T: ?Sized> {
         T: Carry,
     {
     }
+
+    /// Has nothing to load.
+    fn settle(&self) {}
 }
 
 impl<T: ?Sized> ShowRefused<T> for Exclusive<'_, T> {}
@@ -134,3 +149,26 @@ impl<T: ?Sized> Unchanging<'_, T> {
     {
     }
 }
+
+/// The variable that a method is called on.
+pub struct Receiver<'a, T>(pub &'a T);
+
+macro_rules! references {
+    ($($reference:ty),*) => {$(
+        impl<T: ?Sized> Receiver<'_, $reference> {
+            /// Notes that the reference is alive, so no store since it was made touched its target.
+            pub fn __in_use(self) {
+                crate::memory::cells::note_in_use::<T>(self.0);
+            }
+        }
+    )*};
+}
+references!(&T, &mut T);
+
+/// For a receiver that is no reference.
+pub trait OwnedReceiver {
+    /// Has nothing to note.
+    fn __in_use(&self) {}
+}
+
+impl<T> OwnedReceiver for Receiver<'_, T> {}

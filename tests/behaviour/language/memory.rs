@@ -97,6 +97,40 @@ fn structs_have_the_hosts_layout() {
 }
 
 #[test]
+fn a_method_by_value_reads_through_a_reference_when_it_is_called() {
+    #[device]
+    #[derive(Clone, Copy)]
+    #[repr(C)]
+    struct Pair([u32; 2]);
+    #[device]
+    impl Pair {
+        fn weigh(self, #[comptime] weights: (u32, u32), log: &mut [u32]) -> u32 {
+            let mut sum = 0;
+            for k in 0..2 {
+                log[0] = 0;
+                sum += self.0[k] * if k == 0 { weights.0 } else { weights.1 };
+            }
+            sum
+        }
+    }
+    const WEIGHTS: (u32, u32) = (1, 100);
+    #[kernel(block = 1)]
+    fn weigh_all(input: &[u32], output: &mut [u32]) {
+        let (pairs, total) = (shared::<[Pair; 2]>(), shared::<u32>());
+        *pairs = [Pair([input[0], 2]), Pair([3, 4])];
+        *total = 0;
+        for pair in pairs.iter() {
+            for _ in 0..input[0] {
+                *total += pair.weigh(WEIGHTS, output);
+            }
+        }
+        sync_threads();
+        output[0] = total.min(5000);
+    }
+    assert_eq!(run(weigh_all(), &[3]), [3 * (203 + 403)]);
+}
+
+#[test]
 fn shared_memory_is_reread_after_a_barrier() {
     #[device]
     fn block_sum(scratch: &mut [u32; 64], value: u32) -> u32 {
