@@ -8,6 +8,7 @@
 //! cargo bench --bench runner -- --ptx parity/NAME   our PTX; `--nvcc-ptx` for the peer's
 //! ```
 
+mod build;
 mod copy;
 mod data;
 mod launch;
@@ -33,12 +34,14 @@ struct Family {
     measure: fn(&[&str]) -> Result<row::Measurement>,
 }
 
-const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY, parity::FAMILY];
+const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY];
 
 const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
                      | --ptx parity/NAME | --nvcc-ptx parity/NAME";
 
 fn main() -> ExitCode {
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
     // `cargo bench` adds this flag.
     let arguments: Vec<String> = std::env::args().skip(1).filter(|a| a != "--bench").collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();

@@ -73,6 +73,14 @@ pub fn simulate() -> Result<()> {
     Ok(())
 }
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    CASES.iter().map(|case| case.name)
+}
+
+pub fn ptx(name: &str, target: Target) -> Result<String> {
+    Ok((find(name)?.ptx)(target)?)
+}
+
 /// Prints our PTX for `parity/NAME`.
 pub fn print_ptx(id: &str) -> Result<()> {
     print!("{}", (find_by_id(id)?.ptx)(OFFLINE_TARGET)?);
