@@ -21,7 +21,8 @@ pub fn is_primitive(name: &Ident) -> bool {
 }
 
 pub fn is_scalar(name: &Ident) -> bool {
-    is_primitive(name) || ["f16", "bf16", "E4m3", "E5m2"].iter().any(|scalar| name == scalar)
+    is_primitive(name)
+        || ["f16", "bf16", "E4m3", "E5m2", "F16x2", "Bf16x2"].iter().any(|scalar| name == scalar)
 }
 
 /// Whether it names one of ptx-dsl's own types that have neither generics nor a twin.

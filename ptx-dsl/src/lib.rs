@@ -63,8 +63,10 @@ pub use stage::host::{Comptime, Stage, Staged};
 pub use value::array::Array;
 pub use value::fast;
 pub use value::float::Float;
+pub use value::fp8::{E4m3, E5m2};
 pub use value::int::Int;
 pub use value::number::Number;
+pub use value::packed::{Bf16x2, F16x2};
 pub use value::scalar::{Scalar, Val, lit};
 
 /// What `Option`, ranges and iterators stand for in device code, with their methods.
@@ -79,6 +81,8 @@ pub mod staged {
 pub mod prelude {
     pub use crate::instruction::thread::*;
     pub use crate::value::fast;
+    pub use crate::value::fp8::{E4m3, E5m2};
+    pub use crate::value::packed::{Bf16x2, F16x2};
     pub use crate::{
         Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap,
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,

@@ -4,5 +4,6 @@
 mod asynchronous;
 mod collective;
 mod language;
+mod numbers;
 mod runtime;
 mod support;

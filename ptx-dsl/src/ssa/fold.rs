@@ -99,6 +99,7 @@ impl Folder<'_> {
         args.iter_mut().for_each(|arg| *arg = self.current(*arg));
         if self.function.binary_of(op, &args).is_some_and(|binary| binary.kind.commutes())
             && self.function.as_constant(args[0]).is_some()
+            && self.function.as_constant(args[1]).is_none()
         {
             args.swap(0, 1);
         }
@@ -243,6 +244,8 @@ impl Folder<'_> {
                 return true;
             }
             Arithmetic::Sub if ty.is_unsigned() => return self.is_below(right, 0, left),
+            // The mask of a shift's amount, which must change nothing.
+            Arithmetic::And => return 0 <= a.0 && a.1 <= b.0,
             Arithmetic::Add => [a.0 + b.0, a.1 + b.1, 0, 0],
             Arithmetic::Sub => [a.0 - b.1, a.1 - b.0, 0, 0],
             Arithmetic::Mul => {

@@ -1,10 +1,11 @@
 //! The operators on scalars, with Rust's meaning.
 
-use super::scalar::{Bitwise, Integer, Numeric, Signed};
+use super::scalar::{Bitwise, Calculable, Integer, Signed};
 use crate::memory::cells::{assign, read};
 use crate::stage::builder::{Builder, Message, with};
 use crate::stage::raw::{Raw, bits_type, operation_type};
 use crate::{Scalar, Target, Val};
+use half::bf16;
 use ptx_ir::{Compare, Op, Type};
 use std::ops;
 
@@ -47,7 +48,7 @@ impl Builder {
 
     /// Whether the target has no instruction for simple arithmetic on the type.
     pub fn lacks_arithmetic(&self, ty: Type) -> bool {
-        ty == Type::Bf16 && !self.target.includes(Target::Sm90)
+        matches!(ty, Type::Bf16 | Type::Bf16x2) && !self.target.includes(Target::Sm90)
     }
 
     /// Computes in `f32` and rounds back, which is how the `half` crate defines its operations.
@@ -64,9 +65,15 @@ impl Builder {
     pub fn arithmetic(&mut self, kind: Arithmetic, overflow: Overflow, a: Raw, b: Raw) -> Raw {
         let (ty, wide) = (a.ty, operation_type(a.ty));
         if self.lacks_arithmetic(ty) {
-            return self.through_f32(&[a, b], |builder, wide| {
-                builder.arithmetic(kind, overflow, wide[0], wide[1])
-            });
+            // It does have `fma`, which rounds the same.
+            let [one, minus_one, minus_zero] = [bf16::ONE, bf16::NEG_ONE, bf16::NEG_ZERO]
+                .map(|lane| Raw::constant(ty, u64::from(lane.to_bits()) * 0x1_0001));
+            let args = match kind {
+                Arithmetic::Add => [a, one, b],
+                Arithmetic::Sub => [b, minus_one, a],
+                Arithmetic::Mul => [a, b, minus_zero],
+            };
+            return self.op(Op::fma(ty), ty, &args);
         }
         let mut op = match kind {
             Arithmetic::Add => Op::add(wide),
@@ -101,7 +108,7 @@ impl Builder {
         self.wrap_to(result, ty)
     }
 
-    /// `a / b`, or with `remainder`, `a % b`.
+    /// `a / b`, or with `remainder`, `a % b` of integers.
     pub fn divide(&mut self, remainder: bool, a: Raw, b: Raw) -> Raw {
         let (ty, wide) = (a.ty, operation_type(a.ty));
         if matches!(ty, Type::F16 | Type::Bf16) {
@@ -135,9 +142,12 @@ impl Builder {
         }) {
             self.refuse(format!("a shift by {amount} overflows {}", rust_name(ty)));
         }
+        // A mark on the mask says that it changes nothing.
+        let wide = operation_type(amount.ty);
+        let must_fit = (overflow == Overflow::IsAFault && constant.is_none()).then_some(wide);
+        let args = [amount, Raw::constant(wide, (ty.bits() - 1).into())];
+        let amount = self.emit(Op::And { ty: bits_type(wide) }, &args, &[wide], must_fit)[0];
         let amount = self.cast(amount, Type::U32);
-        let amount =
-            self.op(Op::And { ty: Type::B32 }, Type::U32, &[amount, Raw::u32(ty.bits() - 1)]);
         if left {
             let shifted = self.op(Op::Shl { ty: bits_type(ty) }, operation_type(ty), &[a, amount]);
             self.wrap_to(shifted, ty)
@@ -146,12 +156,38 @@ impl Builder {
         }
     }
 
+    pub fn abs(&mut self, overflow: Overflow, a: Raw) -> Raw {
+        let (ty, wide) = (a.ty, operation_type(a.ty));
+        if ty.is_unsigned() {
+            return a;
+        }
+        let must_fit = (overflow == Overflow::IsAFault && ty.is_signed()).then_some(ty);
+        if must_fit.and(self.as_constant(a)).is_some_and(|bits| integer_value(ty, bits) < 0) {
+            return self.negate(overflow, a);
+        }
+        let magnitude = self.emit(Op::abs(wide), &[a], &[wide], must_fit)[0];
+        self.wrap_to(magnitude, ty)
+    }
+
     pub fn negate(&mut self, overflow: Overflow, a: Raw) -> Raw {
         if a.ty.is_float() {
             self.op(Op::neg(a.ty), a.ty, &[a])
         } else {
             self.arithmetic(Arithmetic::Sub, overflow, Raw::constant(a.ty, 0), a)
         }
+    }
+}
+
+#[track_caller]
+fn divide(remainder: bool, a: Raw, b: Raw) -> Raw {
+    if super::packed::is_pair(a.ty) {
+        let [a, b] = with(|builder| [a, b].map(|pair| builder.lanes(pair)));
+        let lanes = [divide(remainder, a[0], b[0]), divide(remainder, a[1], b[1])];
+        with(|builder| builder.pair(lanes))
+    } else if remainder && a.ty.is_float() {
+        super::math::remainder(a, b)[0]
+    } else {
+        with(|builder| builder.divide(remainder, a, b))
     }
 }
 
@@ -236,11 +272,11 @@ macro_rules! operators {
 }
 
 operators! {
-    Add add AddAssign add_assign, Numeric, Operand<T>, |a, b| a.arithmetic(Arithmetic::Add, Overflow::IsAFault, b.operand());
-    Sub sub SubAssign sub_assign, Numeric, Operand<T>, |a, b| a.arithmetic(Arithmetic::Sub, Overflow::IsAFault, b.operand());
-    Mul mul MulAssign mul_assign, Numeric, Operand<T>, |a, b| a.arithmetic(Arithmetic::Mul, Overflow::IsAFault, b.operand());
-    Div div DivAssign div_assign, Numeric, Operand<T>, |a, b| a.divide(false, b.operand());
-    Rem rem RemAssign rem_assign, Numeric, Operand<T>, |a, b| a.divide(true, b.operand());
+    Add add AddAssign add_assign, Calculable, Operand<T>, |a, b| a.arithmetic(Arithmetic::Add, Overflow::IsAFault, b.operand());
+    Sub sub SubAssign sub_assign, Calculable, Operand<T>, |a, b| a.arithmetic(Arithmetic::Sub, Overflow::IsAFault, b.operand());
+    Mul mul MulAssign mul_assign, Calculable, Operand<T>, |a, b| a.arithmetic(Arithmetic::Mul, Overflow::IsAFault, b.operand());
+    Div div DivAssign div_assign, Calculable, Operand<T>, |a, b| a.divide(false, b.operand());
+    Rem rem RemAssign rem_assign, Calculable, Operand<T>, |a, b| a.divide(true, b.operand());
     BitAnd bitand BitAndAssign bitand_assign, Bitwise, Operand<T>, |a, b| a.bitwise(|ty| Op::And { ty }, b.operand());
     BitOr bitor BitOrAssign bitor_assign, Bitwise, Operand<T>, |a, b| a.bitwise(|ty| Op::Or { ty }, b.operand());
     BitXor bitxor BitXorAssign bitxor_assign, Bitwise, Operand<T>, |a, b| a.bitwise(|ty| Op::Xor { ty }, b.operand());
@@ -256,7 +292,7 @@ impl<T: Scalar> Val<T> {
 
     #[track_caller]
     fn divide(self, remainder: bool, other: Self) -> Self {
-        Self::from_raw(with(|builder| builder.divide(remainder, self.raw(), other.raw())))
+        Self::from_raw(divide(remainder, self.raw(), other.raw()))
     }
 
     #[track_caller]

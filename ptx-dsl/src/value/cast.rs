@@ -1,9 +1,10 @@
 //! `as`, `From` and reinterpretation.
 
 use super::arithmetic::integer_limits;
+use super::packed::is_pair;
 use crate::stage::builder::{Builder, with};
 use crate::stage::raw::{Raw, bits_type, class_of, operation_type};
-use crate::{Scalar, Val};
+use crate::{E4m3, E5m2, Scalar, Val};
 use half::{bf16, f16};
 use ptx_ir::{Compare, Op, Round, Type};
 
@@ -14,6 +15,9 @@ impl Builder {
         let is_half = |ty| matches!(ty, Type::F16 | Type::Bf16);
         match (from, to) {
             _ if from == to => raw,
+            _ if is_pair(from) || is_pair(to) => {
+                self.refuse("a packed pair is not one number: use `to_array`, `splat` or `new`")
+            }
             (_, Type::Pred) => self.refuse("`as` cannot make a `bool`: compare with zero"),
             (Type::Pred, _) if to.is_integer() => {
                 self.select(raw, Raw::constant(to, 1), Raw::constant(to, 0))
@@ -24,8 +28,7 @@ impl Builder {
             }
             _ if from.is_integer() && to.is_integer() => self.resize(raw, to),
             _ if (is_half(from) || is_half(to)) && from != Type::F32 && to != Type::F32 => {
-                let single =
-                    if is_half(from) { self.cast(raw, Type::F32) } else { self.round_to_odd(raw) };
+                let single = self.round_to_odd(raw);
                 self.cast(single, to)
             }
             _ if to.is_integer() => self.saturate_float(raw, to),
@@ -50,8 +53,11 @@ impl Builder {
         }
     }
 
-    /// An `f32` that rounds to 16 bits as `raw` itself would: truncated, and odd if that lost bits.
+    /// An `f32` that rounds to fewer bits as `raw` itself would: truncated, and odd if that lost bits.
     fn round_to_odd(&mut self, raw: Raw) -> Raw {
+        if raw.ty.bits() <= 16 || raw.ty == Type::F32 || is_pair(raw.ty) {
+            return self.cast(raw, Type::F32);
+        }
         let from = operation_type(raw.ty);
         let truncated =
             self.op(Op::cvt_rounding(Some(Round::Rz), Type::F32, from), Type::F32, &[raw]);
@@ -107,7 +113,11 @@ pub trait Cast {
 impl<S: Scalar> Cast for Val<S> {
     #[track_caller]
     fn cast_to<T: Scalar>(self) -> Val<T> {
-        Val::from_raw(with(|builder| builder.cast(self.raw(), T::TYPE)))
+        let number = self.widened();
+        Val::from_raw(match T::FP8 {
+            Some(format) => format.encode(with(|builder| builder.round_to_odd(number))),
+            None => with(|builder| builder.cast(number, T::TYPE)),
+        })
     }
 }
 
@@ -146,6 +156,15 @@ pub fn discriminant<T: Scalar>(tag: Val<u32>, discriminants: &[i64]) -> Val<T> {
 }
 
 impl<S: Scalar> Val<S> {
+    /// The value in a type that PTX has: an 8-bit float becomes an `f16`.
+    #[track_caller]
+    pub(crate) fn widened(self) -> Raw {
+        match S::FP8 {
+            Some(format) => format.decode(self.raw()),
+            None => self.raw(),
+        }
+    }
+
     #[track_caller]
     pub(crate) fn reinterpret<T: Scalar>(self) -> Val<T> {
         Val::from_raw(with(|builder| builder.reinterpret(self.raw(), T::TYPE)))
@@ -171,6 +190,8 @@ lossless! {
     i8 => i16, i32, i64, isize, f16, bf16, f32, f64;
     i16 => i32, i64, isize, f32, f64;
     i32 => i64, f64;
+    E4m3 => f16, f32, f64;
+    E5m2 => f16, f32, f64;
     f16 => f32, f64;
     bf16 => f32, f64;
     f32 => f64;

@@ -14,6 +14,7 @@ impl Builder {
                 return self.op(Op::Xor { ty: Type::Pred }, Type::Pred, &[a, b]);
             }
             Type::Pred => Type::U32,
+            Type::F16x2 | Type::Bf16x2 => return self.compare_pairs(compare, a, b),
             ty if self.lacks_arithmetic(ty) => Type::F32,
             ty => ty,
         };
@@ -72,8 +73,8 @@ macro_rules! methods {
 
 #[track_caller]
 fn compare<T: Scalar>(compare: Compare, a: &Val<T>, b: &Val<T>) -> Val<bool> {
-    let (a, b) = (read(a), read(b));
-    Val::from_raw(with(|builder| builder.compare(compare, a.raw(), b.raw())))
+    let (a, b) = (read(a).widened(), read(b).widened());
+    Val::from_raw(with(|builder| builder.compare(compare, a, b)))
 }
 
 #[diagnostic::do_not_recommend]

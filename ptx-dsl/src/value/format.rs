@@ -21,8 +21,8 @@ impl<T: Scalar> Show for Val<T> {
     #[track_caller]
     fn piece(&self, specification: &str) -> Piece {
         match specification {
-            "" | "?" => Piece::Value(read(self).raw()),
-            _ => Piece::Formatted(read(self).raw(), specification.into()),
+            "" | "?" => Piece::Value(read(self).widened()),
+            _ => Piece::Formatted(read(self).widened(), specification.into()),
         }
     }
 }

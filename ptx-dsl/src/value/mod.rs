@@ -2,14 +2,19 @@
 
 pub(crate) mod arithmetic;
 pub(crate) mod array;
+pub(crate) mod bits;
 pub(crate) mod cast;
 pub(crate) mod compare;
 pub mod fast;
 pub(crate) mod float;
 pub(crate) mod format;
+pub(crate) mod fp8;
 pub(crate) mod int;
+pub(crate) mod math;
 pub(crate) mod number;
 pub(crate) mod option;
+pub(crate) mod overflow;
+pub(crate) mod packed;
 pub(crate) mod range;
 pub(crate) mod scalar;
 pub(crate) mod sequence;

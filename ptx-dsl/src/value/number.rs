@@ -1,5 +1,6 @@
 //! [`Number`]: what integers and floats have in common.
 
+use super::arithmetic::Overflow;
 use super::cast::Cast;
 use super::compare::PartialOrd;
 use super::scalar::Numeric;
@@ -83,16 +84,15 @@ pub trait Number:
     #[must_use]
     #[track_caller]
     fn abs(self) -> Self {
-        let (value, ty) = (self.into_val(), Val::<Self::Host>::TYPE);
-        if ty.is_unsigned() {
-            return self;
-        }
-        let magnitude = with(|builder| {
-            let wide = builder.op(Op::abs(operation_type(ty)), operation_type(ty), &[value.raw()]);
-            builder.wrap_to(wide, ty)
-        });
+        let magnitude = with(|builder| builder.abs(Overflow::IsAFault, self.into_val().raw()));
         Self::from_val(Val::from_raw(magnitude))
     }
+}
+
+/// `then` or `otherwise`, never by a branch.
+#[track_caller]
+pub(crate) fn choose<T: Number>(condition: Val<bool>, then: T, otherwise: T) -> T {
+    T::from_val(condition.select(then.into_val(), otherwise.into_val()))
 }
 
 #[track_caller]

@@ -1,5 +1,7 @@
 //! [`Val`], and the host types that it can hold.
 
+use super::bits::Bytes;
+use crate::Array;
 use crate::stage::builder::{refuse, try_with, with};
 use crate::stage::raw::{Raw, Source};
 use half::{bf16, f16};
@@ -8,27 +10,34 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub(crate) mod sealed {
+    use crate::value::fp8::Format;
     use ptx_ir::Type;
 
     /// # Safety
     /// The type has 1, 2, 4 or 8 bytes and no padding.
     pub unsafe trait Sealed {
         const TYPE: Type;
+        /// PTX has no type for one 8-bit float, so these are all `b8`, and differ here.
+        const FP8: Option<Format> = None;
 
         fn from_bits(bits: u64) -> Self;
     }
 }
 
-/// A host type that fits in one register: `bool`, an integer or a float.
+/// A host type that fits in one register: `bool`, an integer, a float or a packed pair of floats.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a scalar of device code")]
 pub trait Scalar: sealed::Sealed + Copy + fmt::Debug + Send + Sync + 'static {}
 
 /// A scalar for which any bits are a value, which is all but `bool`.
 pub trait Plain: Scalar {}
 
-/// A scalar with arithmetic.
+/// A scalar with `+`, `-`, `*`, `/` and `%`: a number, or a packed pair of them.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
-pub trait Numeric: Plain {
+pub trait Calculable: Plain {}
+
+/// An integer, or a float with arithmetic.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
+pub trait Numeric: Calculable {
     const ZERO: Self;
     const ONE: Self;
     const MIN: Self;
@@ -38,30 +47,36 @@ pub trait Numeric: Plain {
 /// An integer type.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
 pub trait Integer: Numeric + Bitwise {
+    type Signed: Integer;
     type Unsigned: Integer;
+    type Bytes: Bytes;
 }
 
 /// A floating-point type.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a floating-point number")]
-pub trait Floating: Signed {
+pub trait Floating: Numeric + Signed {
     type Bits: Integer;
     const INFINITY: Self;
     const NEG_INFINITY: Self;
+    const NAN: Self;
+    const EPSILON: Self;
+    const MIN_POSITIVE: Self;
 }
 
 /// A scalar with `-`.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be negated")]
-pub trait Signed: Numeric {}
+pub trait Signed: Calculable {}
 
 /// A scalar with `&`, `|`, `^` and `!`.
 #[diagnostic::on_unimplemented(message = "`{Self}` has no bitwise operators")]
 pub trait Bitwise: Scalar {}
 
 macro_rules! scalar {
-    ($host:ty, $ty:ident, $from_bits:expr) => {
+    ($host:ty, $ty:ident, $from_bits:expr $(, $format:expr)?) => {
         // SAFETY: it is a primitive, or a transparent wrapper of one.
         unsafe impl $crate::value::scalar::sealed::Sealed for $host {
             const TYPE: ptx_ir::Type = ptx_ir::Type::$ty;
+            $(const FP8: Option<$crate::value::fp8::Format> = Some($format);)?
 
             fn from_bits(bits: u64) -> Self {
                 $from_bits(bits)
@@ -77,9 +92,12 @@ macro_rules! scalar {
     };
 }
 
+pub(crate) use scalar;
+
 macro_rules! numeric {
     ($host:ty, $zero:expr, $one:expr) => {
         impl Plain for $host {}
+        impl Calculable for $host {}
 
         impl Numeric for $host {
             const ZERO: Self = $zero;
@@ -92,17 +110,19 @@ macro_rules! numeric {
 
 macro_rules! integers {
     ($($unsigned:ident $unsigned_ty:ident, $signed:ident $signed_ty:ident;)*) => {$(
-        integers!($unsigned, $unsigned_ty, $unsigned);
-        integers!($signed, $signed_ty, $unsigned);
+        integers!($unsigned, $unsigned_ty, $signed, $unsigned);
+        integers!($signed, $signed_ty, $signed, $unsigned);
         impl Signed for $signed {}
     )*};
-    ($host:ident, $ty:ident, $unsigned:ident) => {
+    ($host:ident, $ty:ident, $signed:ident, $unsigned:ident) => {
         scalar!($host, $ty, |bits| bits as $host);
         numeric!($host, 0, 1);
         impl Bitwise for $host {}
 
         impl Integer for $host {
+            type Signed = $signed;
             type Unsigned = $unsigned;
+            type Bytes = Array<Val<u8>, { size_of::<$host>() }>;
         }
     };
 }
@@ -117,6 +137,9 @@ macro_rules! floats {
             type Bits = $bits;
             const INFINITY: Self = $host::INFINITY;
             const NEG_INFINITY: Self = $host::NEG_INFINITY;
+            const NAN: Self = $host::NAN;
+            const EPSILON: Self = $host::EPSILON;
+            const MIN_POSITIVE: Self = $host::MIN_POSITIVE;
         }
     )*};
 }

@@ -31,6 +31,8 @@ impl OverflowCheck {
             Op::Mad { mode: Lo | Wide, .. } => (true, |[a, b, c]| a.checked_mul(b)?.checked_add(c)),
             Op::Shl { .. } => (true, |[a, b, _]| a.checked_mul(1 << b.clamp(0, 64))),
             Op::Div { .. } => (false, |[a, b, _]| a.checked_div(b).or(Some(0))),
+            // It masks the amount of a shift, and must change nothing.
+            Op::And { .. } => (false, |[a, b, _]| (a & b == a).then_some(a)),
             Op::Neg { .. } => (false, |[a, ..]| Some(-a)),
             Op::Abs { .. } => (false, |[a, ..]| Some(a.abs())),
             Op::Mov { .. } | Op::Cvt { .. } => (true, |[a, ..]| Some(a)),
@@ -76,6 +78,12 @@ impl OverflowCheck {
     #[cold]
     fn fault(&self, operands: [i128; 3]) -> Fault {
         let sign = if self.ty.is_signed() { 'i' } else { 'u' };
+        if let Op::And { .. } = self.op {
+            return Fault::ShiftOverflow {
+                amount: operands[0],
+                bits: (operands[1] as u32).wrapping_add(1),
+            };
+        }
         Fault::Overflow {
             operation: self.op.mnemonic().to_owned(),
             ty: format!("{sign}{}", self.ty.bits()),

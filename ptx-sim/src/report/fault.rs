@@ -57,6 +57,14 @@ pub enum Fault {
         /// The operands' values.
         operands: Vec<i128>,
     },
+    /// A shift that is marked as having to stay within its type, and does not.
+    #[error("integer overflow: a shift of {bits} bits by {amount}")]
+    ShiftOverflow {
+        /// How far it shifts.
+        amount: i128,
+        /// The width of the type.
+        bits: u32,
+    },
     /// Something that the simulator cannot execute faithfully.
     #[error("the simulator does not model {0}; run this kernel on a GPU")]
     Unmodelled(String),
