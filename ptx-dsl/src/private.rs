@@ -3,7 +3,7 @@
 pub use crate::instruction::inline::{InlineOperand, InlinePiece, inline_ptx};
 pub use crate::instruction::print::print;
 pub use crate::kernel::{Options, kernel};
-pub use crate::memory::cells::{Reference, assign, at, read, replace, swap, take};
+pub use crate::memory::cells::{Reference, assign, at, current, read, replace, swap, take};
 pub use crate::memory::shape::Shape;
 pub use crate::memory::shared::{align_of, in_memory, size_of};
 pub use crate::parameter::declare;

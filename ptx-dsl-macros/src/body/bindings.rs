@@ -167,6 +167,14 @@ impl Bindings {
         self.resolve(name).map(|index| self.all[index].holds)
     }
 
+    /// Whether the variable, or what it refers to, can be written.
+    pub fn may_change(&self, name: &Ident) -> bool {
+        self.resolve(name).map(|index| &self.all[index]).is_some_and(|binding| {
+            binding.mutable
+                || matches!(binding.holds, Holds::MutableReference | Holds::Memory | Holds::Unknown)
+        })
+    }
+
     /// `direct` is false for a use that goes on through `*` or an index.
     pub fn record(&mut self, name: &Ident, fields: Vec<Member>, access: Access, direct: bool) {
         let Some(binding) = self.resolve(name) else { return };

@@ -2,7 +2,7 @@
 
 use super::bindings::{Access, Holds};
 use super::flow::diverges;
-use super::place::{base_of, is_compound_assignment, variable};
+use super::place::{base_of, is_compound_assignment, is_indirect, variable};
 use super::{Stager, ungroup};
 use crate::names::{
     is_option_variant, is_scalar, last_two, split_variant, starts_uppercase, support,
@@ -18,33 +18,20 @@ use syn::{
     Member, Path, RangeLimits, UnOp, parse_quote_spanned,
 };
 
-/// Methods that do not change their receiver. If one of the user's does, the build says so.
-const READING_METHODS: [&str; 24] = [
-    "len",
-    "is_empty",
-    "iter",
-    "get",
-    "first",
-    "last",
-    "chunks",
-    "chunks_exact",
-    "windows",
-    "abs",
-    "min",
-    "max",
-    "clamp",
-    "sqrt",
-    "exp",
-    "mul_add",
-    "wrapping_add",
-    "wrapping_sub",
-    "wrapping_mul",
-    "is_some",
-    "is_none",
-    "to_bits",
-    "clone",
-    "contains",
-];
+/// Whether the method is one of those that take a number by value.
+pub fn takes_number(method: &Ident) -> bool {
+    const NAMES: &str = "abs min max clamp sqrt exp mul_add to_bits div_ceil";
+    let method = method.to_string();
+    let is_family = |prefix| method.starts_with(prefix);
+    NAMES.split(' ').any(|name| name == method)
+        || ["wrapping_", "saturating_", "checked_", "overflowing_"].into_iter().any(is_family)
+}
+
+/// Whether the method leaves its receiver as it is. If one of the user's does not, the build says so.
+pub fn only_reads(method: &Ident) -> bool {
+    const NAMES: &str = "len is_empty iter get first last chunks chunks_exact windows is_some is_none clone contains";
+    NAMES.split(' ').any(|name| method == name) || takes_number(method)
+}
 
 /// Whether the expression is a number as written, which rustc must see whole to type it.
 pub fn is_literal(expr: &Expr) -> bool {
@@ -71,11 +58,14 @@ impl Stager<'_> {
 
     /// A statement. A call is left bare, so that lints about its unused result see it.
     pub(super) fn discarded(&mut self, expr: &Expr) -> TokenStream {
-        match expr {
-            _ if self.is_host(expr) || super::hoist::may_exit(expr) => self.value(expr),
-            Expr::Call(call) => self.call(call, false),
-            Expr::MethodCall(call) => self.method_call(call, false),
-            _ => self.value(expr),
+        if self.is_host(expr) || !matches!(expr, Expr::Call(_) | Expr::MethodCall(_)) {
+            return self.value(expr);
+        }
+        match (self.hoist(expr), expr) {
+            (Some(block), _) => self.block(&block),
+            (None, Expr::MethodCall(call)) => self.method_call(call, false),
+            (None, Expr::Call(call)) => self.call(call, false),
+            _ => unreachable!("it is a call"),
         }
     }
 
@@ -91,7 +81,7 @@ impl Stager<'_> {
         if self.is_host(expr) {
             return self.enter(expr);
         }
-        if let Some(block) = self.hoist_exits(expr) {
+        if let Some(block) = self.destructure(expr).or_else(|| self.hoist(expr)) {
             return self.block(&block);
         }
         if base_of(expr).is_some() {
@@ -323,7 +313,6 @@ impl Stager<'_> {
                 "a kernel has no heap: write into an array or a slice with a `for` loop",
             );
         }
-        let reads = READING_METHODS.iter().any(|name| method == name);
         // Method lookup may copy the receiver out of a reference to memory, unseen.
         let may_point_at_memory = |name: &&Ident| {
             self.bindings
@@ -331,7 +320,13 @@ impl Stager<'_> {
                 .is_some_and(|holds| !matches!(holds, Holds::Memory | Holds::Comptime))
         };
         let in_use = variable(receiver).filter(may_point_at_memory).cloned();
-        let receiver = self.place(receiver, if reads { Access::Share } else { Access::Method });
+        let is_current = takes_number(method) && is_indirect(receiver);
+        let access = if only_reads(method) { Access::Share } else { Access::Method };
+        let mut receiver = self.place(receiver, access);
+        if is_current {
+            let (span, support) = (method.span(), support(method.span()));
+            receiver = quote_spanned!(span=> (*#support::current(&#receiver)));
+        }
         let mut turbofish = turbofish.clone();
         if let Some(arguments) = &mut turbofish {
             self.types

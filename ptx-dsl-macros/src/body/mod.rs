@@ -28,6 +28,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Block, Error, Expr, ExprClosure, Ident, Lifetime, Local, Pat, Result, Stmt, Type};
 
+const UNNAMED: &str = "__operand";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Kernel,
@@ -120,6 +122,11 @@ impl<'a> Stager<'a> {
     fn temporary(&mut self, stem: &str, span: Span) -> Ident {
         self.temporaries += 1;
         format_ident!("{stem}_{}", self.temporaries, span = Span::mixed_site().located_at(span))
+    }
+
+    /// A temporary for a `let` that stands for a part of the user's expression, and names nothing.
+    fn unnamed(&mut self, span: Span) -> Ident {
+        self.temporary(UNNAMED, span)
     }
 
     fn ty(&mut self, ty: &Type) -> Type {
@@ -222,6 +229,7 @@ impl<'a> Stager<'a> {
         let computed =
             !matches!(ungroup(&init.expr), Expr::Path(_) | Expr::Lit(_) | Expr::Closure(_));
         let naming = match pattern {
+            Pat::Ident(binding) if binding.ident.to_string().starts_with(UNNAMED) => None,
             Pat::Ident(binding) if computed => {
                 let (name, support) =
                     (binding.ident.unraw().to_string(), support(Span::call_site()));

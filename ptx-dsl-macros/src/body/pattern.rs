@@ -290,6 +290,9 @@ impl Stager<'_> {
         if names.is_empty() {
             return TokenStream::new();
         }
+        if let Pat::Paren(paren) = pattern {
+            return self.bind_matched(&paren.pat, scrutinee);
+        }
         let Pat::Or(or) = pattern else {
             let whole = matches!(pattern, Pat::Ident(_)) && variable(scrutinee).is_none();
             let value = if whole {

@@ -5,11 +5,11 @@
 
 use super::bindings::Access;
 use super::{Stager, ungroup};
-use crate::names::{identifiers, support};
+use crate::names::support;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprBinary, ExprReference, Ident, Member, UnOp};
+use syn::{BinOp, Block, Expr, ExprBinary, ExprReference, Ident, Member, UnOp, parse_quote};
 
 /// The place that `expr` is a field, element or target of.
 pub fn base_of(expr: &Expr) -> Option<&Expr> {
@@ -40,25 +40,23 @@ pub fn has_index(expr: &Expr) -> bool {
     has_step(expr, |step| matches!(step, Expr::Index(_)))
 }
 
-fn is_indirect(expr: &Expr) -> bool {
+pub fn is_indirect(expr: &Expr) -> bool {
     has_step(expr, |step| !matches!(step, Expr::Field(_)))
 }
 
 impl Stager<'_> {
     /// The place itself, with its use recorded.
     pub(super) fn place(&mut self, expr: &Expr, access: Access) -> TokenStream {
-        self.place_in(expr, access, &mut Vec::new(), true, None)
+        self.place_in(expr, access, &mut Vec::new(), true)
     }
 
-    /// `fields` lead from `expr` to the place that is used, last first. With `early`, the index
-    /// operands are evaluated there.
+    /// `fields` lead from `expr` to the place that is used, last first.
     fn place_in(
         &mut self,
         expr: &Expr,
         access: Access,
         fields: &mut Vec<Member>,
         direct: bool,
-        mut early: Option<&mut TokenStream>,
     ) -> TokenStream {
         if self.is_host(expr) {
             return self.value(expr);
@@ -72,28 +70,16 @@ impl Stager<'_> {
             Expr::Field(field) => {
                 fields.push(field.member.clone());
                 let (base, member) =
-                    (self.place_in(&field.base, access, fields, direct, early), &field.member);
+                    (self.place_in(&field.base, access, fields, direct), &field.member);
                 quote_spanned!(field.dot_token.span=> #base.#member)
             }
             Expr::Index(index) => {
-                let base = self.place_in(
-                    &index.expr,
-                    inward,
-                    &mut Vec::new(),
-                    false,
-                    early.as_deref_mut(),
-                );
-                let span = index.bracket_token.span.join();
-                let mut operand = self.operand(&index.index);
-                if let Some(early) = early {
-                    let name = self.temporary("index", span);
-                    early.extend(quote!(let #name = #operand;));
-                    operand = name.to_token_stream();
-                }
+                let base = self.place_in(&index.expr, inward, &mut Vec::new(), false);
+                let (span, operand) = (index.bracket_token.span.join(), self.operand(&index.index));
                 quote_spanned!(span=> #base[#operand])
             }
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => {
-                let base = self.place_in(&unary.expr, inward, &mut Vec::new(), false, early);
+                let base = self.place_in(&unary.expr, inward, &mut Vec::new(), false);
                 quote_spanned!(unary.op.span()=> (*#base))
             }
             root => match variable(root).filter(|name| self.bindings.holds(name).is_some()) {
@@ -108,35 +94,6 @@ impl Stager<'_> {
                 }
             },
         }
-    }
-
-    /// The statements that must come first, and a place that can then be borrowed mutably. In
-    /// `y[y.len() - 1]`, indexing borrows `y` before the operand is evaluated.
-    fn place_to_write(&mut self, expr: &Expr) -> (TokenStream, TokenStream) {
-        fn indices<'a>(expr: &'a Expr, found: &mut Vec<&'a Expr>) {
-            found.extend(if let Expr::Index(index) = ungroup(expr) {
-                Some(&*index.index)
-            } else {
-                None
-            });
-            if let Some(base) = base_of(expr) {
-                indices(base, found);
-            }
-        }
-        let mut operands = Vec::new();
-        indices(expr, &mut operands);
-        let conflicts = root_variable(expr).is_some_and(|root| {
-            operands.iter().any(|operand| identifiers(operand.to_token_stream()).contains(root))
-        });
-        let mut early = TokenStream::new();
-        let place = self.place_in(
-            expr,
-            Access::Assign,
-            &mut Vec::new(),
-            true,
-            conflicts.then_some(&mut early),
-        );
-        (early, place)
     }
 
     /// The value in a field, element or reference.
@@ -162,57 +119,49 @@ impl Stager<'_> {
             let place = self.place(&reference.expr, Access::Share);
             return quote_spanned!(span=> &#place);
         }
-        let (early, place) = self.place_to_write(&reference.expr);
-        if early.is_empty() {
-            quote_spanned!(span=> &mut #place)
-        } else {
-            quote_spanned!(span=> ({ #early &mut #place }))
-        }
+        let place = self.place(&reference.expr, Access::Assign);
+        quote_spanned!(span=> &mut #place)
     }
 
     pub(super) fn assign(&mut self, assignment: &syn::ExprAssign) -> TokenStream {
+        let (target, span) = (&*assignment.left, assignment.eq_token.span);
         let value = self.value(&assignment.right);
-        self.assign_to(&assignment.left, &value, assignment.eq_token.span)
-    }
-
-    fn assign_to(
-        &mut self,
-        target: &Expr,
-        value: &TokenStream,
-        span: proc_macro2::Span,
-    ) -> TokenStream {
-        let support = support(span);
         match ungroup(target) {
             Expr::Infer(_) => quote!({ let _ = #value; }),
-            Expr::Tuple(syn::ExprTuple { elems, .. })
-            | Expr::Array(syn::ExprArray { elems, .. }) => {
-                let parts: Vec<Ident> =
-                    elems.iter().map(|_| self.temporary("part", span)).collect();
-                let assignments: Vec<_> = (elems.iter().zip(&parts))
-                    .map(|(target, part)| self.assign_to(target, &quote!(#part), span))
-                    .collect();
-                let pattern = match ungroup(target) {
-                    Expr::Tuple(_) => quote!((#(#parts,)*)),
-                    _ => quote!(#support::Array([#(#parts),*])),
-                };
-                quote!({ let #pattern = #value; #(#assignments;)* })
-            }
             Expr::Path(_) => {
                 let place = self.place(target, Access::Assign);
                 quote_spanned!(span=> #place = #value)
             }
             _ if base_of(target).is_some() => {
-                let (mut name, (early, place)) =
-                    (self.temporary("__value", span), self.place_to_write(target));
+                let (mut name, place) =
+                    (self.temporary("__value", span), self.place(target, Access::Assign));
                 // Under the user's own span, a type error has no note about the macro.
                 name.set_span(span);
-                quote_spanned!(span=> { let #name = #value; #early #support::assign(&mut #place, #name); })
+                let support = support(span);
+                quote_spanned!(span=> { let #name = #value; #support::assign(&mut #place, #name); })
             }
             _ => self.refuse(
                 target,
                 "assign to a variable, field, element, `*reference`, tuple or array",
             ),
         }
+    }
+
+    /// An assignment to a tuple or array of places, as a block that assigns to each in turn.
+    pub(super) fn destructure(&mut self, expr: &Expr) -> Option<Block> {
+        let Expr::Assign(syn::ExprAssign { left, eq_token, right, .. }) = expr else { return None };
+        let (Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. })) =
+            ungroup(left)
+        else {
+            return None;
+        };
+        let parts: Vec<Ident> = elems.iter().map(|_| self.unnamed(eq_token.span)).collect();
+        let pattern = match ungroup(left) {
+            Expr::Tuple(_) => quote!((#(#parts,)*)),
+            _ => quote!([#(#parts),*]),
+        };
+        let targets = elems.iter();
+        Some(parse_quote!({ let #pattern = #right; #(#targets #eq_token #parts;)* }))
     }
 
     /// Evaluates the right side first, as Rust does for numbers.
@@ -222,7 +171,7 @@ impl Stager<'_> {
         let value = self.operand(&binary.right);
         let written_right = self.bindings.written_since(start);
         let middle = self.bindings.mark();
-        let (early, place) = self.place_to_write(&binary.left);
+        let place = self.place(&binary.left, Access::Assign);
         let root = root_variable(&binary.left);
         let mut written_left = self.bindings.written_since(middle).into_iter();
         if let Some(name) =
@@ -234,7 +183,7 @@ impl Stager<'_> {
             return self.refuse(binary, &message);
         }
         let name = self.temporary("value", span);
-        quote_spanned!(span=> { let #name = #value; #early #place #operator #name; })
+        quote_spanned!(span=> { let #name = #value; #place #operator #name; })
     }
 }
 

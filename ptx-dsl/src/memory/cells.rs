@@ -43,6 +43,8 @@ pub(crate) struct Cell {
 #[derive(Default)]
 pub(crate) struct Cells {
     pub all: Vec<Cell>,
+    /// For each `Source::Select`, the condition and the two values.
+    pub selects: Vec<[Raw; 3]>,
     by_address: BTreeMap<usize, u32>,
     arena: Arena,
 }
@@ -122,14 +124,14 @@ impl Builder {
             // SAFETY: the kernel's body has returned, so no reference to a cell is in use.
             let scalars = unsafe { scalars.as_ref() };
             match meaning {
-                Meaning::Memory(_) if !holds_marks(&Part { cell, leaves: 0..scalars.len() }, scalars) => {
+                Meaning::Memory(_)
+                    if !holds_marks(&Part { cell, leaves: 0..scalars.len() }, scalars) =>
+                {
                     self.refuse_at(*location, CHANGED_UNSEEN)
                 }
-                Meaning::Choice(choice) if !choice.is_written_back(scalars) => self.refuse_at(
-                    *location,
-                    "this element is chosen at run time, and the reference to it is written after \
-                     an early exit or by a plain function: copy it, change the copy and assign it back",
-                ),
+                Meaning::Choice(choice) if !choice.is_written_back(scalars) => {
+                    self.refuse_at(*location, CHANGED_UNSEEN)
+                }
                 _ => {}
             }
         }
@@ -272,6 +274,18 @@ impl<T> Reference<'_, T> {
     {
         read(self.0)
     }
+}
+
+/// The place itself or, if it is a number in memory, a copy of what it holds now.
+#[track_caller]
+pub fn current<T>(place: &T) -> &T {
+    let copy = with(|builder| {
+        let (part, place) = builder.memory.cells.find_memory(place)?;
+        let loaded = (part.leaves.len() == 1).then(|| builder.load(&place, part.leaves))?;
+        Some(builder.memory.cells.arena.allocate(&loaded))
+    });
+    // SAFETY: the copy has the one scalar that a `T` consists of, and lives for ever.
+    copy.map_or(place, |copy| unsafe { copy.cast().as_ref() })
 }
 
 /// What a place in memory holds, between looking at the place and copying it.

@@ -4,7 +4,7 @@ use super::cells::{Meaning, Part, is_plain, scalars_of};
 use super::{Place, shape::Shape};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Leaf, Saved};
-use crate::stage::control::Context;
+use crate::stage::control::Split;
 use crate::stage::raw::{Raw, Source};
 use crate::{Carry, Val};
 use ptx_ir::{Compare, Op, Space, Type};
@@ -21,18 +21,18 @@ pub(crate) struct Choice {
     is_chosen: Vec<Raw>,
     /// The chosen element as the array now has it.
     written: Vec<Raw>,
-    /// What each value of the element made of the array, the original ones first.
-    /// A branch that puts a value back must
-    /// get the array that goes with it.
+    /// The array's scalars when the element was chosen.
+    original: Vec<Raw>,
+    /// What each value of the element made of the array. A branch that puts a value back must get
+    /// the array that goes with it.
     versions: Vec<Version>,
 }
 
 struct Version {
     leaf: usize,
     value: Raw,
-    /// This leaf of each element, and the context that computed them.
+    /// This leaf of each element.
     column: Vec<Raw>,
-    context: Context,
 }
 
 impl Choice {
@@ -66,7 +66,12 @@ pub(crate) fn choose<T: Carry>(
     let scalars = unsafe { scalars_of(elements) };
     let width = scalars.len() / elements.len();
     with(|builder| {
-        let original: Vec<Raw> = scalars.to_vec();
+        // Otherwise each write would lengthen a chain of selects that every later use goes through.
+        let computed = |&raw: &Raw| match builder.live(raw) {
+            raw @ Raw { source: Source::Select(_), .. } => builder.settle(raw),
+            raw => raw,
+        };
+        let original: Vec<Raw> = scalars.iter().map(computed).collect();
         let equals = |k| {
             builder.op(
                 Op::setp(Compare::Eq, Type::U64),
@@ -84,16 +89,14 @@ pub(crate) fn choose<T: Carry>(
             builder.pick(&candidates, index.raw())
         };
         let first: Vec<Raw> = (0..width).map(column).collect();
-        let context = builder.flow.context();
         let version = |(leaf, &value): (usize, &Raw)| Version {
             leaf,
             value,
-            column: original.iter().skip(leaf).step_by(width).copied().collect(),
-            context,
+            column: scalars.iter().skip(leaf).step_by(width).copied().collect(),
         };
-        let versions = first.iter().enumerate().map(version).collect();
-        let choice =
-            Choice { array: array.map(NonNull::cast), is_chosen, written: first.clone(), versions };
+        let (versions, array) =
+            (first.iter().enumerate().map(version).collect(), array.map(NonNull::cast));
+        let choice = Choice { array, is_chosen, written: first.clone(), original, versions };
         builder.add_cell(&first, Meaning::Choice(choice)).as_ptr().cast()
     })
 }
@@ -128,49 +131,51 @@ impl Builder {
         })
     }
 
-    /// Passes new values of a part of a chosen element on to its array. Each element is computed
-    /// from what it was at first, so the last write, after all branches have joined, settles it.
+    fn choice(&mut self, cell: u32) -> &mut Choice {
+        match &mut self.memory.cells.all[cell as usize].meaning {
+            Meaning::Choice(choice) => choice,
+            _ => unreachable!("the cell is a chosen element"),
+        }
+    }
+
+    /// This leaf of every element of the array, when the chosen one has `value` there.
+    ///
+    /// It emits nothing: the exits that are pending may need the result too, wherever they are.
+    fn column(&mut self, cell: u32, leaf: usize, value: Raw) -> Vec<Raw> {
+        let choice = self.choice(cell);
+        let is_known = |version: &&Version| (version.leaf, version.value) == (leaf, value);
+        if let Some(version) = choice.versions.iter().find(is_known) {
+            return version.column.clone();
+        }
+        let original = choice.original.iter().skip(leaf).step_by(choice.written.len());
+        let selects: Vec<[Raw; 3]> =
+            choice.is_chosen.iter().zip(original).map(|(&is, &old)| [is, value, old]).collect();
+        let column: Vec<Raw> = if let Source::Split(index) = value.source {
+            let Split { edge, before, after } = self.flow.split(index);
+            let (before, after) = (self.column(cell, leaf, before), self.column(cell, leaf, after));
+            before.into_iter().zip(after).map(|(old, new)| self.split(edge, old, new)).collect()
+        } else {
+            selects.into_iter().map(|select| self.select_later(select)).collect()
+        };
+        self.choice(cell).versions.push(Version { leaf, value, column: column.clone() });
+        column
+    }
+
+    fn select_later(&mut self, [condition, then, otherwise]: [Raw; 3]) -> Raw {
+        if self.as_constant(condition).is_some() || then == otherwise {
+            return self.select(condition, then, otherwise);
+        }
+        self.memory.cells.selects.push([condition, then, otherwise]);
+        self.raw(then.ty, Source::Select(self.memory.cells.selects.len() as u32 - 1))
+    }
+
+    /// Passes new values of a part of a chosen element on to its array.
     pub fn write_back(&mut self, part: &Part, scalars: &[Raw]) {
+        let Some(array) = self.choice(part.cell).array else { return };
         for (leaf, &scalar) in part.leaves.clone().zip(scalars) {
-            let Meaning::Choice(choice) = &mut self.memory.cells.all[part.cell as usize].meaning
-            else {
-                return;
-            };
-            let Some(array) = choice.array else { return };
-            if matches!(scalar.source, Source::Split(_)) {
-                continue;
-            }
-            choice.written[leaf] = scalar;
-            let width = choice.written.len();
-            let reusable = |version: &&Version| {
-                (version.leaf, version.value) == (leaf, scalar)
-                    && self.flow.is_open(version.context)
-            };
-            let column = if let Some(version) = choice.versions.iter().find(reusable) {
-                version.column.clone()
-            } else {
-                let original: Vec<_> = choice
-                    .is_chosen
-                    .iter()
-                    .copied()
-                    .zip(choice.versions[leaf].column.clone())
-                    .collect();
-                let column: Vec<Raw> = original
-                    .into_iter()
-                    .map(|(is_chosen, original)| self.select(is_chosen, scalar, original))
-                    .collect();
-                if let Meaning::Choice(choice) =
-                    &mut self.memory.cells.all[part.cell as usize].meaning
-                {
-                    choice.versions.push(Version {
-                        leaf,
-                        value: scalar,
-                        column: column.clone(),
-                        context: self.flow.context(),
-                    });
-                }
-                column
-            };
+            let written = &mut self.choice(part.cell).written;
+            written[leaf] = scalar;
+            let (width, column) = (written.len(), self.column(part.cell, leaf, scalar));
             for (element, updated) in column.into_iter().enumerate() {
                 // SAFETY: the cell's reference, which is in use, keeps the array lent to it.
                 let target = unsafe { array.add(element * width + leaf).as_mut() };

@@ -193,6 +193,11 @@ impl Builder {
                 let loaded = self.read_late(cell, leaf, stamp);
                 self.value(loaded)
             }
+            Source::Select(index) => {
+                let [condition, then, otherwise] = self.memory.cells.selects[index as usize];
+                let selected = self.select(condition, then, otherwise);
+                self.value(selected)
+            }
             Source::Split(_) => unreachable!("`live` resolves splits"),
         }
     }

@@ -21,10 +21,11 @@ pub(crate) struct Edge {
     from: Block,
 }
 
-struct Split {
-    edge: u32,
-    before: Raw,
-    after: Raw,
+#[derive(Clone, Copy)]
+pub(crate) struct Split {
+    pub edge: u32,
+    pub before: Raw,
+    pub after: Raw,
 }
 
 #[derive(Default)]
@@ -52,6 +53,10 @@ impl Flow {
     pub fn add_split(&mut self, edge: u32, before: Raw, after: Raw) -> u32 {
         self.splits.push(Split { edge, before, after });
         self.splits.len() as u32 - 1
+    }
+
+    pub fn split(&self, index: u32) -> Split {
+        self.splits[index as usize]
     }
 
     pub fn on_edge(&self, mut raw: Raw, number: u32) -> Raw {
@@ -83,11 +88,6 @@ impl Flow {
 
     pub fn context(&self) -> Context {
         Context { depth: self.contexts.len(), number: self.contexts.last().copied().unwrap_or(0) }
-    }
-
-    /// Whether what was computed in the context is still at hand.
-    pub fn is_open(&self, context: Context) -> bool {
-        context.depth == 0 || self.contexts.get(context.depth - 1) == Some(&context.number)
     }
 }
 

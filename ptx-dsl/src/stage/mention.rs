@@ -103,6 +103,12 @@ impl<T: Carry + ?Sized> Shared<'_, T> {
     pub fn release(&self, scope: &mut Variables, name: &str) {
         let lends = |leaf: &Leaf| matches!(leaf, Leaf::Address { exclusive: true, .. });
         if scope.is_active() && Saved::of(self.0.0).iter().any(lends) {
+            if name.starts_with("scrutinee_") {
+                refuse(
+                    "this holds a `&mut` to a variable, and is matched at run time: test the \
+                     condition with `if`, then borrow the variable or its element",
+                );
+            }
             refuse(format!(
                 "`{name}` holds a `&mut` to a variable, and may be moved under run-time control \
                  flow: declare it as `let {name}: &mut _`, or use it as `&mut *{name}` or `&mut {name}`"

@@ -22,6 +22,8 @@ pub(crate) enum Source {
     Value(Value),
     /// Differs between the exits that are still pending and the code that goes on.
     Split(u32),
+    /// An element of an array that was written at a run-time index. It is computed where it is used.
+    Select(u32),
     /// In a stand-in for memory, which was known not to have changed at time `stamp`.
     Unread {
         cell: u32,

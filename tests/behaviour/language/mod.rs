@@ -39,6 +39,7 @@ mod data;
 mod escapes;
 mod memory;
 mod miscompiles;
+mod order;
 
 use crate::support::device;
 use ptx_dsl::Kernel;
