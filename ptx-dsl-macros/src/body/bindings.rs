@@ -236,8 +236,9 @@ impl Bindings {
             (_, Holds::Memory) => return None,
             (Access::WriteInto, _) => Form::Through,
             (Access::Read, _) | (_, Holds::Closure) => return None,
-            (Access::Share | Access::Pass, Holds::Plain) => return None,
-            (Access::Method, Holds::Plain) if !binding.mutable => return None,
+            (Access::Pass, Holds::Plain) => return None,
+            // A user's method may be named like one that only reads, and yet take `&mut self`.
+            (Access::Share | Access::Method, Holds::Plain) if !binding.mutable => return None,
             (Access::Share, _) | (_, Holds::Comptime) => Form::Shared,
             // Exclusive access would turn an `Fn` closure into an `FnMut`.
             _ if captured => Form::Shared,

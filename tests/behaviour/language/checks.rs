@@ -195,3 +195,25 @@ fn recursion_on_a_run_time_value_is_refused() {
     }
     assert_refused(recurses(), line!() - 6, "calls nest more than 64 deep");
 }
+
+#[test]
+fn a_write_by_a_method_named_like_a_reading_one_is_not_lost() {
+    #[device]
+    #[derive(Clone, Copy)]
+    struct Level(u32);
+    #[device]
+    impl Level {
+        fn clamp(&mut self) {
+            self.0 = self.0.min(9);
+        }
+    }
+    #[kernel(block = 32)]
+    fn clamps(output: &mut [u32]) {
+        let mut level = [Level(output[0])][0];
+        if thread_index() == 0 {
+            level.clamp();
+        }
+        output[thread_index()] = level.0;
+    }
+    assert_refused(clamps(), line!() - 4, "`level` changes under run-time control flow");
+}
