@@ -115,7 +115,13 @@ fn buffer(name: &str, shape: Shape, align: u32, read_only: bool) -> Place {
 
 fn slice<'a, T: Element>(name: &str, read_only: bool) -> &'a mut Slice<T> {
     let place = buffer(name, T::shape(), 1, read_only);
-    Slice::handle(Some(Region { place, len: length(&format!("{name}_len")).raw() }))
+    let len = length(&format!("{name}_len")).raw();
+    with(|builder| {
+        let (start, element_bytes) = (builder.value(place.base), place.shape.bytes());
+        let length = ParameterId(builder.function.parameters.len() as u32 - 1);
+        builder.function.buffers.push(ssa::Buffer { start, length, element_bytes });
+    });
+    Slice::handle(Some(Region { place, len }))
 }
 
 #[diagnostic::do_not_recommend]

@@ -1,18 +1,16 @@
 //! Turns check nodes into branches to the failure path.
 //!
-//! The checks between two observable instructions form a group and share one branch, since a branch
-//! per load would stop ptxas from batching the loads. Until that branch a thread may compute with
-//! nonsense, but it touches memory only under a predicate that says that all has gone well so far.
+//! The checks between two instructions that involve other threads form a group and share one branch,
+//! since a branch per access would stop ptxas from batching the loads. A [`Guard`] keeps the
+//! accesses before that branch from doing harm.
 
-use super::carried;
 use super::failure::{Failures, Report};
 use crate::abi::CheckSite;
 use crate::ssa::{
-    Arithmetic, Block, Cfg, Class, Effect, Folder, Function, InstructionId, Kind, LocationId,
-    Scope, Terminator, Value,
+    Block, Cfg, Class, Effect, Folder, Function, Guard, InstructionId, LocationId, Scope,
+    Terminator,
 };
-use ptx_ir::Op;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::mem;
 
 /// What a pending check would report takes up registers, so a group has at most this many.
@@ -20,12 +18,9 @@ const GROUP_LIMIT: usize = 16;
 
 /// Returns the sites that the failure record can name, and the function that writes it.
 pub(super) fn lower(function: &mut Function, traps: bool) -> (Vec<CheckSite>, Option<Function>) {
-    let cfg = Cfg::new(function);
     let mut failures = Failures::default();
-    for &block in &cfg.order {
-        if !carried::lower(function, &cfg, block, &mut failures) {
-            lower_block(function, block, &mut failures);
-        }
+    for block in Cfg::new(function).order {
+        lower_block(function, block, &mut failures);
     }
     failures.finish(function, traps)
 }
@@ -36,9 +31,11 @@ fn lower_block(function: &mut Function, mut block: Block, failures: &mut Failure
     let mut rest = &instructions[..];
     while let Some(first) = rest.iter().position(|&id| is_check(function, id)) {
         function.blocks[block].instructions.extend(&rest[..first]);
-        let group;
-        (group, rest) = rest[first..].split_at(group_length(function, &rest[first..]));
-        block = lower_group(function, block, group, failures);
+        let end = first + group_length(function, &rest[first..]);
+        let ok = function.constant(Class::Pred, 1);
+        let guard = Guard::new(function, ok, &rest[..end]);
+        block = lower_group(function, block, &rest[first..end], guard, failures);
+        rest = &rest[end..];
     }
     function.blocks[block].instructions.extend(rest);
     if let Terminator::Fail { check, values, location } = terminator {
@@ -49,20 +46,17 @@ fn lower_block(function: &mut Function, mut block: Block, failures: &mut Failure
     }
 }
 
-pub(super) fn is_check(function: &Function, id: InstructionId) -> bool {
-    matches!(function.instructions[id].kind, Kind::Check(_))
+fn is_check(function: &Function, id: InstructionId) -> bool {
+    function.instructions[id].is_check()
 }
 
+/// A group goes on after its last check for as long as nothing is written.
 fn group_length(function: &Function, instructions: &[InstructionId]) -> usize {
-    let mut checks = 0;
-    let ends = |&id: &InstructionId| {
-        if is_check(function, id) {
-            checks += 1;
-            return checks > GROUP_LIMIT;
-        }
-        function.instructions[id].effect == Effect::Observable
-    };
-    instructions.iter().position(ends).unwrap_or(instructions.len())
+    let all = || instructions.iter().map(|&id| &function.instructions[id]);
+    let plain = all().take_while(|instruction| instruction.is_plain());
+    let checks = plain.enumerate().filter(|(_, instruction)| instruction.is_check());
+    let end = checks.take(GROUP_LIMIT).last().map_or(0, |(last, _)| last + 1);
+    end + all().skip(end).take_while(|i| i.is_plain() && i.effect != Effect::Observable).count()
 }
 
 /// Appends a group and its branch to `block`, and returns the block in which the kernel goes on.
@@ -70,17 +64,20 @@ fn lower_group(
     function: &mut Function,
     block: Block,
     group: &[InstructionId],
+    mut guard: Guard,
     failures: &mut Failures,
 ) -> Block {
     let (mut early, mut late) = partition(function, group, false);
-    // If the branch must wait for a load, the other loads had better be under way by then.
-    if early.iter().any(|&id| function.instructions[id].effect == Effect::Load) {
+    // If the branch must follow an access, the other loads had better be under way by then.
+    if early
+        .iter()
+        .any(|&id| function.instructions[id].effect != Effect::Pure && !is_check(function, id))
+    {
         (early, late) = partition(function, group, true);
     }
     let (passed, failed) = (function.add_block(), function.add_block());
     function.blocks[passed].instructions = late;
 
-    let mut guard = Guard::new(function.constant(Class::Pred, 1));
     let mut folder =
         Folder { function, scope: &mut Scope::default(), block, location: LocationId(0) };
     let mut pending = Vec::new();
@@ -100,52 +97,7 @@ fn lower_group(
     passed
 }
 
-/// What a value is if a check has failed without being tested yet.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Spoiled {
-    /// Computed with zeros in place of loads, by operations that zeros cannot make overflow.
-    Zeroed,
-    Arbitrary,
-}
-
-/// Appends instructions that may follow a failure.
-pub(super) struct Guard {
-    /// Whether every check so far has passed.
-    pub ok: Value,
-    spoiled: FxHashMap<Value, Spoiled>,
-}
-
-impl Guard {
-    pub fn new(ok: Value) -> Self {
-        Self { ok, spoiled: FxHashMap::default() }
-    }
-
-    pub fn append(&mut self, folder: &mut Folder<'_>, id: InstructionId) {
-        let instruction = &mut folder.function.instructions[id];
-        let Kind::Op(op) = instruction.kind else {
-            folder.location = instruction.location;
-            let passes = instruction.args[0];
-            self.ok = folder.binary(Arithmetic::And, false, self.ok, passes);
-            return folder.function.name(self.ok, "ok");
-        };
-        instruction.guard = (instruction.effect == Effect::Load).then_some(self.ok);
-        let inherited =
-            instruction.args.iter().filter_map(|arg| self.spoiled.get(arg)).max().copied();
-        let spoiled = match op {
-            _ if instruction.guard.is_some() => Some(Spoiled::Zeroed),
-            Op::Div { .. } | Op::Rem { .. } => Some(Spoiled::Arbitrary),
-            Op::Add { .. } | Op::Mul { .. } | Op::Cvt { .. } => inherited,
-            _ => inherited.map(|_| Spoiled::Arbitrary),
-        };
-        // The simulator would report an overflow that only follows from the real failure.
-        instruction.must_fit = instruction.must_fit.filter(|_| spoiled != Some(Spoiled::Arbitrary));
-        self.spoiled
-            .extend(instruction.results.iter().filter_map(|&result| Some((result, spoiled?))));
-        folder.function.blocks[folder.block].instructions.push(id);
-    }
-}
-
-/// The checks, perhaps the loads, and all that these need; then what can wait for the branch.
+/// The checks, the writes, perhaps the loads, and all that these need; then what can wait for the branch.
 fn partition(
     function: &Function,
     group: &[InstructionId],
@@ -154,7 +106,7 @@ fn partition(
     let mut needed = FxHashSet::default();
     let (mut early, mut late): (Vec<_>, Vec<_>) = group.iter().rev().partition(|&&id| {
         let instruction = &function.instructions[id];
-        let is_early = is_check(function, id)
+        let is_early = instruction.effect == Effect::Observable
             || (with_loads && instruction.effect == Effect::Load)
             || instruction.results.iter().any(|result| needed.contains(result));
         if is_early {

@@ -105,6 +105,9 @@ impl Emitter<'_, '_> {
         if let Some(&label) = self.labels.get(&placed.block) {
             self.out.function.statements.push(Statement::Label(label));
         }
+        if self.function.blocks[placed.block].stays_rolled {
+            self.out.function.statements.push(Statement::Pragma("nounroll".into()));
+        }
         for instruction in self.function.instructions_of(placed.block) {
             self.instruction(instruction);
         }

@@ -1,6 +1,5 @@
 //! From SSA form to a PTX module.
 
-mod carried;
 mod checks;
 mod declarations;
 mod emit;
@@ -43,7 +42,7 @@ pub(crate) fn compile(mut function: Function, options: &Options) -> Output {
     opt::run(&mut function, options.passes);
     let traps = failure::must_trap(&function);
     let (checks, mut reporter) = checks::lower(&mut function, traps);
-    opt::tidy(&mut function, options.passes);
+    opt::finish(&mut function, options.passes);
 
     let mut declarations = Declarations::new(options.target);
     if let Some(reporter) = &mut reporter {

@@ -21,8 +21,11 @@ pub(super) fn split_offsets(folder: &mut Folder<'_>, id: InstructionId) -> Optio
         if let Shape::Address(_) = slot.shape {
             let address = folder.function.instructions[id].args[index];
             let (base, offset) = split(folder, address, DEPTH);
-            let (base, offset) =
-                i32::try_from(offset).map_or((address, 0), |offset| (base, offset));
+            let offsets = &mut folder.function.instructions[id].offsets;
+            let earlier = offsets.iter().position(|&(own, _)| usize::from(own) == index);
+            let earlier = earlier.map_or(0, |entry| offsets.remove(entry).1);
+            let (base, offset) = i32::try_from(offset.saturating_add(earlier.into()))
+                .map_or((address, earlier), |offset| (base, offset));
             let base = with_fused_scaling(folder, base).unwrap_or(base);
             let instruction = &mut folder.function.instructions[id];
             instruction.args[index] = base;

@@ -1,6 +1,7 @@
 //! Removes instructions and block parameters that nothing observable depends on.
 
-use crate::ssa::{Cfg, Effect, Function, Table, Terminator, Value};
+use crate::ssa::{Cfg, Effect, Function, Instruction, Kind, Table, Terminator, Value};
+use ptx_ir::{AtomicOp, Op, Semantics};
 use std::mem;
 
 pub(super) fn run(function: &mut Function) {
@@ -9,13 +10,27 @@ pub(super) fn run(function: &mut Function) {
     for &block in &cfg.order {
         let mut instructions = mem::take(&mut function.blocks[block].instructions);
         instructions.retain(|&id| {
-            let instruction = &function.instructions[id];
-            instruction.effect == Effect::Observable
-                || instruction.results.iter().any(|&result| live[result])
+            let instruction = &mut function.instructions[id];
+            let is_used = instruction.results.iter().any(|&result| live[result]);
+            if !is_used {
+                drop_old_value(instruction);
+            }
+            is_used || instruction.effect == Effect::Observable
         });
         function.blocks[block].instructions = instructions;
         let keep: Vec<bool> = function.blocks[block].parameters.iter().map(|&p| live[p]).collect();
         function.retain_parameters(block, &cfg.predecessors[block], &keep);
+    }
+}
+
+/// Turns `atom` into `red`, which does not wait for an answer.
+fn drop_old_value(instruction: &mut Instruction) {
+    if let Kind::Op(Op::Atom { semantics, scope, space, operation, noftz, ty }) = instruction.kind
+        && !matches!(operation, AtomicOp::Cas | AtomicOp::Exch)
+        && matches!(semantics, None | Some(Semantics::Relaxed | Semantics::Release))
+    {
+        instruction.kind = Kind::Op(Op::Red { semantics, scope, space, operation, noftz, ty });
+        instruction.results.clear();
     }
 }
 

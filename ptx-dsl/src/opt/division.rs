@@ -1,10 +1,13 @@
-//! Division and remainder by a constant as a multiplication by its reciprocal.
+//! Division and remainder: by a constant as a multiplication by its reciprocal, and otherwise in 32
+//! bits whenever the numbers turn out to be small.
 //!
-//! The method is that of Granlund and Montgomery, "Division by Invariant Integers using
+//! The method for constants is that of Granlund and Montgomery, "Division by Invariant Integers using
 //! Multiplication" (1994).
 
 use crate::ssa::Arithmetic::*;
-use crate::ssa::{Binary, Class, Folder, InstructionId, Kind, Value};
+use crate::ssa::{Binary, Cfg, Class, Folder, Function, InstructionId, Kind, Scope, Value};
+use ptx_ir::{Compare, Op};
+use std::mem;
 
 pub(super) fn by_constant(folder: &mut Folder<'_>, id: InstructionId) -> Option<Value> {
     let instruction = &folder.function.instructions[id];
@@ -14,18 +17,68 @@ pub(super) fn by_constant(folder: &mut Folder<'_>, id: InstructionId) -> Option<
     else {
         return None;
     };
-    let divisor = folder.function.as_constant(right).filter(|&divisor| divisor != 0)?;
-    let quotient = if signed {
-        let ty = folder.function.class(left).integer(true);
-        signed_quotient(folder, left, ty.extend(divisor) as i64)
-    } else {
-        unsigned_quotient(folder, left, divisor)
+    let class = folder.function.class(left);
+    let quotient = match folder.function.as_constant(right) {
+        // This lets a quotient and a remainder share one division.
+        None if kind == Rem && class == Class::B64 => folder.binary(Div, signed, left, right),
+        None | Some(0) => return None,
+        Some(divisor) if signed => {
+            signed_quotient(folder, left, class.integer(true).extend(divisor) as i64)
+        }
+        Some(divisor) => unsigned_quotient(folder, left, divisor),
     };
     if kind == Div {
         return Some(quotient);
     }
     let multiple = folder.binary(Mul, false, quotient, right);
     Some(folder.binary(Sub, false, left, multiple))
+}
+
+/// A 64-bit division is a long subroutine, which most indices do not need.
+pub(super) fn add_narrow_paths(function: &mut Function) {
+    for mut block in Cfg::new(function).order {
+        let terminator = mem::take(&mut function.blocks[block].terminator);
+        for id in mem::take(&mut function.blocks[block].instructions) {
+            let instruction = &function.instructions[id];
+            if matches!(instruction.kind, Kind::Op(Op::Div { ty }) if ty.bits() == 64) {
+                let (scope, location) = (&mut Scope::default(), instruction.location);
+                let mut folder = Folder { function, scope, block, location };
+                divide_by_size(&mut folder, id);
+                block = folder.block;
+            } else {
+                function.blocks[block].instructions.push(id);
+            }
+        }
+        function.blocks[block].terminator = terminator;
+    }
+    function.resolve_aliases();
+}
+
+fn divide_by_size(folder: &mut Folder<'_>, id: InstructionId) {
+    let instruction = folder.function.instructions[id].clone();
+    let [left, right] = [0, 1].map(|index| folder.function.resolve(instruction.args[index]));
+    let both = folder.binary(Or, false, left, right);
+    let most = folder.function.constant(Class::B64, u32::MAX.into());
+    let is_small = folder.compare(Compare::Le, both, most);
+    let [narrow, wide, join] = [(); 3].map(|()| folder.function.add_block());
+    folder.function.branch(folder.block, is_small, narrow, wide);
+
+    folder.block = narrow;
+    let [left, right] = [left, right].map(|value| folder.resize(value, Class::B32));
+    let quotient = folder.binary(Div, false, left, right);
+    let quotient = folder.resize(quotient, Class::B64);
+    folder.function.jump(narrow, join, &[quotient]);
+
+    let result = instruction.results[0];
+    let copy = folder.function.add_copy(instruction);
+    let quotient = folder.function.instructions[copy].results[0];
+    folder.function.blocks[wide].instructions.push(copy);
+    folder.function.blocks[wide].cold = Some("wide_division");
+    folder.function.jump(wide, join, &[quotient]);
+
+    let parameter = folder.function.add_parameter_like(join, result);
+    folder.function.replace(result, parameter);
+    folder.block = join;
 }
 
 fn unsigned_quotient(folder: &mut Folder<'_>, dividend: Value, divisor: u64) -> Value {

@@ -5,6 +5,7 @@ use crate::ssa::{
     Arithmetic, Binary, Block, Cfg, Comparison, Facts, Folder, Function, Id, Relation, Table,
     Terminator, Value, greatest,
 };
+use ptx_ir::Op;
 
 /// How many dominators of a latch are searched for conditions.
 const MOST_DOMINATORS: usize = 32;
@@ -91,6 +92,12 @@ impl<'a> Induction<'a> {
         (first, entry): (Option<Value>, Facts),
     ) -> Next {
         let mut next = Next { facts: folder.facts(arg), below: None, rises: false };
+        if let Some(end) = wraps_at(folder, parameter, arg)
+            && self.latches.len() == 1
+            && entry.max < end
+        {
+            return Next { facts: Facts::between(0, end - 1), ..next };
+        }
         let update = folder.function.as_binary(arg).and_then(|binary| match binary {
             Binary { left, right, .. } if left == parameter => Some((binary, right)),
             Binary { kind, left, right, .. } if right == parameter && kind.commutes() => {
@@ -176,6 +183,24 @@ impl<'a> Induction<'a> {
         }
         next
     }
+}
+
+/// The `N` of a counter that goes round: `if s + 1 == N { 0 } else { s + 1 }`, however it is put.
+fn wraps_at(folder: &Folder<'_>, counter: Value, next: Value) -> Option<u64> {
+    let function = &*folder.function;
+    let (Op::Selp { .. }, choice) = function.operation(next)? else { return None };
+    let goes_on_if = function.as_constant(choice[1]) == Some(0);
+    let (more, zero) = if goes_on_if { (choice[0], choice[1]) } else { (choice[1], choice[0]) };
+    let Comparison { left, relation, right, signed } =
+        function.as_comparison(choice[2], goes_on_if)?;
+    let limit = function.as_constant(right)?;
+    let end = if left == counter { limit.checked_add(1)? } else { limit };
+    (function.as_constant(zero) == Some(0)
+        && function.as_offset(more) == Some((counter, 1))
+        && [counter, more].contains(&left)
+        && matches!(relation, Relation::Unequal | Relation::Below(1))
+        && end <= greatest(function.class(counter).integer(signed)))
+    .then_some(end)
 }
 
 /// The limit in a condition `step < limit - counter`, which is how to step without overflowing.

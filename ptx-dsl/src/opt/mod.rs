@@ -1,19 +1,25 @@
 //! The improvements that ptxas leaves to us. Each pass takes time linear in the kernel's size.
 
 mod address;
+mod affine;
 mod clean;
+mod copy;
 mod dead;
 mod division;
 mod induction;
+mod loops;
 mod repair;
+mod rotate;
 mod select;
 mod simplify;
 mod thread;
+mod unroll;
+mod version;
 
 use crate::ssa::Function;
 
 /// Each round can unravel one more level of nested control flow.
-const MOST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 24;
 
 /// Which passes run. A kernel means the same with any choice.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +32,10 @@ pub(crate) struct Passes {
     pub division: bool,
     pub select: bool,
     pub thread: bool,
+    pub rotate: bool,
+    pub unroll: bool,
+    pub guard: bool,
+    pub version: bool,
     pub dead: bool,
 }
 
@@ -40,6 +50,10 @@ impl Passes {
             thread: on,
             address: on,
             division: on,
+            rotate: on,
+            unroll: on,
+            guard: on,
+            version: on,
             dead: on,
         }
     }
@@ -53,6 +67,7 @@ impl Default for Passes {
 
 pub(crate) fn run(function: &mut Function, passes: Passes) {
     function.split_edges();
+    let mut budget = unroll::budget(function);
     for _ in 0..MOST_ROUNDS {
         tidy(function, passes);
         let mut changed = passes.simplify && simplify::run(function, passes.narrow);
@@ -60,16 +75,39 @@ pub(crate) fn run(function: &mut Function, passes: Passes) {
         // A choice without a branch beats a better branch, so threading gets what is left.
         changed |=
             (passes.select && select::run(function)) || (passes.thread && thread::run(function));
+        // Loops are judged by their size, so they wait until the rest has settled.
+        changed = changed
+            || (passes.rotate && rotate::run(function))
+            || (passes.unroll && unroll::run(function, &mut budget));
         if !changed {
             break;
         }
     }
     // These come last because they hide ranges and relations that the other passes use.
-    if passes.simplify && passes.address {
-        simplify::rewrite(function, passes.narrow, address::split_offsets);
+    let rewrite = |function: &mut Function, on: bool, rule: simplify::Rule| {
+        if passes.simplify && on {
+            simplify::rewrite(function, passes.narrow, rule);
+        }
+        tidy(function, passes);
+    };
+    rewrite(function, passes.address, address::split_offsets);
+    for _ in 0..MOST_ROUNDS {
+        if !(passes.guard && select::guard_accesses(function)) {
+            break;
+        }
+        tidy(function, passes);
     }
-    if passes.simplify && passes.division {
-        simplify::rewrite(function, passes.narrow, division::by_constant);
+    if passes.version && version::run(function) {
+        rewrite(function, true, |_, _| None);
+        rewrite(function, passes.address, address::split_offsets);
+    }
+    rewrite(function, passes.division, division::by_constant);
+}
+
+/// The part that would get in the way of grouping checks, and so follows their lowering.
+pub(crate) fn finish(function: &mut Function, passes: Passes) {
+    if passes.division {
+        division::add_narrow_paths(function);
     }
     tidy(function, passes);
 }

@@ -33,8 +33,7 @@ pub(super) fn run(function: &mut Function, before: &Cfg, duplicated: &[Duplicate
                 if join != *original && before.dominates(*original, join) && joins.insert(join) {
                     work.push(join);
                     for &value in values {
-                        let parameter = function.add_block_parameter(join, function.class(value));
-                        function.inherit_name(parameter, value);
+                        let parameter = function.add_parameter_like(join, value);
                         merged[join].push((value, parameter));
                     }
                 }
@@ -62,8 +61,9 @@ fn rename(
                     versions.entry(value).or_default().push(parameter);
                 }
                 function.rewrite_uses(block, |_, value| current(&versions, value));
-                for &(value, copy) in &copied[block] {
-                    let copy = current(&versions, copy);
+                // All at once, since the copy of one value may be what another was until now.
+                let copies = copied[block].iter().map(|&(v, copy)| (v, current(&versions, copy)));
+                for (value, copy) in copies.collect::<Vec<_>>() {
                     versions.entry(value).or_default().push(copy);
                 }
                 if let Terminator::Jump { to, args } = &mut function.blocks[block].terminator {

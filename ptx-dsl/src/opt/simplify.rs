@@ -163,6 +163,10 @@ impl Walk<'_> {
         let mut args = mem::take(&mut self.folder.function.instructions[id].args);
         args.iter_mut().for_each(|arg| *arg = self.folder.current(*arg));
         self.folder.function.instructions[id].args = args;
+        if let Some(guard) = self.folder.function.instructions[id].guard.take() {
+            let guard = self.folder.current(guard);
+            self.folder.restrict(id, guard);
+        }
     }
 
     fn terminator(&mut self, block: Block) {

@@ -31,8 +31,7 @@ fn thread_through(function: &mut Function, cfg: &Cfg, join: Block) -> Option<Dup
     {
         return None;
     }
-    let results = function.instructions_of(join).flat_map(|i| i.results.iter().copied());
-    let values: Vec<Value> = data.parameters.iter().copied().chain(results).collect();
+    let values = function.values_of(join);
     let decider = values.iter().position(|&value| value == condition)?;
 
     let mut copies = Vec::new();

@@ -12,6 +12,7 @@ impl Function {
             snippets: Vec::new(),
             block_shape: block,
             memory: Memory::new(),
+            buffers: Vec::new(),
             values: Table::new(),
             instructions: Table::new(),
             blocks: Table::new(),
@@ -34,6 +35,13 @@ impl Function {
         let value = self.add_value(class, Definition::Parameter(block));
         self.blocks[block].parameters.push(value);
         value
+    }
+
+    /// Adds a parameter that only receives what `value` could be.
+    pub fn add_parameter_like(&mut self, block: Block, value: Value) -> Value {
+        let parameter = self.add_value_like(value, Definition::Parameter(block));
+        self.blocks[block].parameters.push(parameter);
+        parameter
     }
 
     /// Bits above the width of the class are ignored.
@@ -126,6 +134,7 @@ impl Function {
             results: Values::new(),
             offsets: SmallVec::new(),
             guard: None,
+            cannot_fault: false,
             must_fit: None,
             location,
         });
@@ -170,9 +179,24 @@ impl Function {
             results,
             offsets: SmallVec::new(),
             guard: None,
+            cannot_fault: false,
             must_fit,
             location,
         })
+    }
+
+    /// Adds an instruction, in no block yet, with new results like the ones that it names.
+    pub fn add_copy(&mut self, mut instruction: Instruction) -> InstructionId {
+        let definition = Definition::Result(InstructionId::new(self.instructions.len()));
+        for result in &mut instruction.results {
+            *result = self.add_value_like(*result, definition);
+        }
+        self.instructions.push(instruction)
+    }
+
+    fn add_value_like(&mut self, value: Value, definition: Definition) -> Value {
+        let ValueData { class, facts, ref name, .. } = self.values[value];
+        self.values.push(ValueData { class, definition, facts, name: name.clone() })
     }
 
     fn effect(&self, op: Op, args: &[Value]) -> Effect {

@@ -58,6 +58,11 @@ impl Cfg {
         self.position[block] != UNREACHABLE && (first..=last).contains(&self.span[block].0)
     }
 
+    /// Puts blocks in reverse postorder.
+    pub fn sort(&self, blocks: &mut [Block]) {
+        blocks.sort_by_key(|&block| self.position[block]);
+    }
+
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
         self.position[from] >= self.position[to]
     }

@@ -8,6 +8,18 @@ impl Function {
         self.blocks[block].instructions.iter().map(|&id| &self.instructions[id])
     }
 
+    /// A block's parameters, and then the results of its instructions.
+    pub fn values_of(&self, block: Block) -> Vec<Value> {
+        let results = self.instructions_of(block).flat_map(|i| i.results.iter().copied());
+        self.blocks[block].parameters.iter().copied().chain(results).collect()
+    }
+
+    /// Sends a block's jump elsewhere, with the same arguments.
+    pub fn redirect(&mut self, from: Block, to: Block) {
+        let args = Values::from(self.jump_args(from));
+        self.jump(from, to, &args);
+    }
+
     /// What a block passes to its successor; nothing unless it ends in a jump.
     pub fn jump_args(&self, from: Block) -> &[Value] {
         match &self.blocks[from].terminator {

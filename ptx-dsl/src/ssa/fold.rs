@@ -55,6 +55,20 @@ impl Folder<'_> {
         self.op(Op::cvt(to.integer(false), from.integer(false)), &[value], to)
     }
 
+    /// An unsigned comparison.
+    pub fn compare(&mut self, compare: Compare, left: Value, right: Value) -> Value {
+        let ty = self.function.class(left).integer(false);
+        self.op(Op::setp(compare, ty), &[left, right], Class::Pred)
+    }
+
+    /// Lets an access that is not placed yet happen only where `condition` holds too.
+    pub fn restrict(&mut self, id: InstructionId, condition: Value) {
+        let own = self.function.instructions[id].guard;
+        let both = own.map_or(condition, |own| self.binary(Arithmetic::And, false, condition, own));
+        self.function.instructions[id].guard =
+            Some(both).filter(|&both| self.function.as_constant(both) != Some(1));
+    }
+
     pub fn not(&mut self, predicate: Value) -> Value {
         self.op(Op::Not { ty: Type::Pred }, &[predicate], Class::Pred)
     }
@@ -185,6 +199,19 @@ impl Folder<'_> {
         let slot = op.form().operands[0];
         let bits = if slot.widens { slot.ty.extend(bits) } else { bits };
         Some(smallvec![self.function.constant(class, bits)])
+    }
+
+    /// Records in the scope what follows for a value from what is known there of its arguments.
+    pub fn predict(&mut self, value: Value) {
+        let Some((op, mut args)) = self.function.operation(value) else { return };
+        args.iter_mut().for_each(|arg| *arg = self.current(*arg));
+        let constant = op.form().is_pure().then(|| self.evaluate(op, &args, &[value])).flatten();
+        let facts = match (constant, self.function.comparison_of(op, &args)) {
+            (Some(constant), _) => Some(self.facts(constant[0])),
+            (_, Some(test)) => self.decide(test).map(|truth| Facts::exactly(truth.into())),
+            _ => self.derive(op, &args, self.function.class(value)),
+        };
+        facts.into_iter().for_each(|facts| self.refine(value, facts));
     }
 
     /// What follows for a result of this class from what is known of the arguments.

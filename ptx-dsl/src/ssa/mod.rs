@@ -14,6 +14,7 @@ mod compare;
 mod edit;
 mod facts;
 mod fold;
+mod guard;
 mod identities;
 mod memory;
 mod scope;
@@ -24,6 +25,7 @@ pub(crate) use cfg::{Cfg, Visit, reverse_postorder};
 pub(crate) use compare::{Comparison, Relation};
 pub(crate) use facts::Facts;
 pub(crate) use fold::Folder;
+pub(crate) use guard::{Buffer, Guard};
 pub(crate) use memory::Memory;
 pub(crate) use scope::Scope;
 pub(crate) use table::{Id, Table};
@@ -213,8 +215,10 @@ pub(crate) struct Instruction {
     pub results: Values,
     /// For an argument that is an address, by its index: bytes to add to it.
     pub offsets: SmallVec<[(u8, i32); 2]>,
-    /// Where this is false, nothing happens and the results are zero. Set when checks are lowered.
+    /// Where this is false, nothing happens and the results are zero.
     pub guard: Option<Value>,
+    /// For a load: it is harmless even after a check has failed.
+    pub cannot_fault: bool,
     pub must_fit: Option<Type>,
     pub location: LocationId,
 }
@@ -222,6 +226,32 @@ pub(crate) struct Instruction {
 impl Instruction {
     pub fn uses(&self) -> impl Iterator<Item = Value> {
         self.args.iter().copied().chain(self.guard)
+    }
+
+    pub fn is_check(&self) -> bool {
+        matches!(self.kind, Kind::Check(_))
+    }
+
+    /// Whether it only computes, checks, or accesses its first argument without ordering anything.
+    /// Such an instruction may be copied, and an access may be guarded.
+    pub fn is_plain(&self) -> bool {
+        match self.kind {
+            Kind::Op(Op::Ld { .. }) => self.effect != Effect::Observable,
+            Kind::Op(op @ (Op::St { .. } | Op::Red { .. } | Op::Atom { .. })) => {
+                !op.form().effects.synchronises
+            }
+            Kind::Op(_) => self.effect == Effect::Pure,
+            Kind::Check(_) => true,
+        }
+    }
+
+    /// Whether it takes many machine instructions.
+    pub fn is_slow(&self) -> bool {
+        use Op::{Div, DivFloat, Rcp, Rem, Sqrt};
+        matches!(
+            self.kind,
+            Kind::Op(Div { .. } | Rem { .. } | DivFloat { .. } | Sqrt { .. } | Rcp { .. })
+        )
     }
 }
 
@@ -265,7 +295,7 @@ impl Terminator {
         }
     }
 
-    fn uses_mut(&mut self) -> &mut [Value] {
+    pub fn uses_mut(&mut self) -> &mut [Value] {
         match self {
             Self::Jump { args: values, .. } | Self::Fail { values, .. } => values,
             Self::Branch { condition, .. } => std::slice::from_mut(condition),
@@ -279,8 +309,10 @@ pub(crate) struct BlockData {
     pub parameters: Vec<Value>,
     pub instructions: Vec<InstructionId>,
     pub terminator: Terminator,
-    /// For a block that runs only after a failure: the stem of its label.
+    /// For a block that hardly ever runs: the stem of its label.
     pub cold: Option<&'static str>,
+    /// For the header of a loop that is not worth ptxas's unrolling.
+    pub stays_rolled: bool,
 }
 
 /// A kernel in SSA form.
@@ -292,6 +324,7 @@ pub(crate) struct Function {
     /// The one shape of thread block that it runs with.
     pub block_shape: [u32; 3],
     pub memory: Memory,
+    pub buffers: Vec<Buffer>,
     /// Nothing is ever deleted from these three; what counts is what the entry reaches.
     pub values: Table<Value, ValueData>,
     pub instructions: Table<InstructionId, Instruction>,

@@ -3,7 +3,7 @@
 use crate::abi::{CheckSite, FAILURE_RECORD_SYMBOL, FailureRecord, MAX_LENGTH, MessagePart};
 use crate::lower::{Options, Output, Passes, compile};
 use crate::ssa::{
-    Block, CheckId, Class, Emit, Function, LocationId, Parameter, ParameterId, Value,
+    Block, Buffer, CheckId, Class, Emit, Function, LocationId, Parameter, ParameterId, Value,
 };
 use crate::{Frame, Location};
 use ptx_ir::{Axis, Compare, Op, Space, Special, Target, Type};
@@ -61,6 +61,9 @@ impl Kit {
         let address = self.named(name, address);
         let length = self.scalar(&format!("{name}_len"), Type::U64);
         self.function.assume_range(length, 0, MAX_LENGTH - 1);
+        self.function.assume_aligned(address, 4);
+        let parameter = ParameterId(self.function.parameters.len() as u32 - 1);
+        self.function.buffers.push(Buffer { start: address, length: parameter, element_bytes: 4 });
         Slice(address, length)
     }
 

@@ -173,12 +173,73 @@ impl Generator {
             variable,
             rotated,
             by_distance,
-            body: if self.random.random() {
-                self.straight(0.6)
-            } else {
-                self.statements(depth, true)
+            body: match self.random.random_range(0..3) {
+                0 => self.straight(0.6),
+                1 => self.strided(variable),
+                _ => self.statements(depth, true),
             },
         }
+    }
+
+    /// Accesses whose indices move in a line with the counter, some of them conditional or gathering.
+    fn strided(&mut self, counter: usize) -> Vec<Statement> {
+        let mut body = Vec::new();
+        for _ in 0..self.random.random_range(1..4) {
+            let (mut ty, mut from) = (VARIABLES[counter], Source::Variable(counter));
+            let mut step = |this: &mut Self, op: Op, from: &mut Source, by: Option<Source>| {
+                let to = this.variable(op.form().operands[0].ty);
+                body.push(Statement::Assign(to, op, [*from].into_iter().chain(by).collect()));
+                *from = Source::Variable(to);
+            };
+            for _ in 0..self.random.random_range(0..3) {
+                let small = Source::Constant(ty, self.random.random_range(0..4));
+                let by = if self.random.random_bool(0.7) { small } else { self.source(ty, 0.3) };
+                let op = self.pick(&[Op::add(ty), Op::add(ty), Op::sub(ty), Op::mul(ty)]);
+                step(self, op, &mut from, Some(by));
+                if ty == U64 && self.random.random_bool(0.15) {
+                    step(self, Op::cvt(U32, U64), &mut from, None);
+                    ty = U32;
+                }
+            }
+            if ty == U32 {
+                let op = self.pick(&[Op::cvt(U64, U32), Op::cvt(S64, S32)]);
+                step(self, op, &mut from, None);
+            }
+            let (label, value) = (self.random.random(), self.variable(U32));
+            let access = self.pick(&[Statement::Load, Statement::Load, Statement::Store]);
+            let mut accesses = vec![access(label, value, from)];
+            if self.random.random_bool(0.3) {
+                let (index, other) = (self.variable(U64), self.variable(U32));
+                let widen = vec![Source::Variable(value)];
+                accesses.push(Statement::Assign(index, Op::cvt(U64, U32), widen));
+                accesses.push(Statement::Load(!label, other, Source::Variable(index)));
+            }
+            if self.random.random_bool(0.25) {
+                let test = self.comparison(U64);
+                body.push(self.assign(test));
+                accesses = vec![Statement::If(Source::Variable(self.latest), accesses, Vec::new())];
+            }
+            body.extend(accesses);
+        }
+        body
+    }
+
+    /// A program that is one such loop, and so mostly gets as far as running it.
+    pub fn strided_loop(&mut self) -> Vec<Statement> {
+        let mut repeat = self.repeat(0);
+        repeat.body = self.strided(repeat.variable);
+        if let Source::Constant(ty, _) = repeat.limit {
+            repeat.limit = self.source(ty, 0.0);
+        }
+        if self.random.random_bool(0.7)
+            && repeat.test == Op::setp(Compare::Gt, VARIABLES[repeat.variable])
+        {
+            (repeat.start, repeat.limit) =
+                (repeat.limit, Source::Constant(VARIABLES[repeat.variable], 1));
+        } else if let Source::Constant(_, start) = &mut repeat.start {
+            *start %= 4;
+        }
+        vec![Statement::Loop(repeat)]
     }
 
     /// Statements that a pass may move or carry a failure through: arithmetic and perhaps loads.

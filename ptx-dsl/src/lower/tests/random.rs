@@ -219,7 +219,10 @@ fn stage(program: &[Statement]) -> Kit {
 
 fn generate(seed: u64) -> (Generator, Vec<Statement>) {
     let mut generator = Generator { random: SeedableRng::seed_from_u64(seed), latest: 0 };
-    let program = generator.statements(1 + (seed % 3) as u32, false);
+    let program = match seed % 6 {
+        depth @ 0..3 => generator.statements(1 + depth as u32, false),
+        _ => generator.strided_loop(),
+    };
     (generator, program)
 }
 
@@ -239,15 +242,21 @@ fn compare(seed: u64) -> [u32; 2] {
         thread: on(),
         address: on(),
         division: on(),
+        rotate: on(),
+        unroll: on(),
+        guard: on(),
+        version: on(),
         dead: on(),
     };
     let builds =
         [Passes::all(true), Passes::all(false), some].map(|p| (p, stage(&program).compile(p)));
     let mut counts = [0; 2];
-    for _ in 0..6 {
+    for _ in 0..10 {
         let inputs = VARIABLES.map(|ty| generator.number() & ty.mask());
-        let length = generator.random.random_range(0..30);
-        let data: Vec<u32> = (0..length).map(|_| generator.number() as u32).collect();
+        let length = generator.random.random_range(0..40);
+        // Small elements let a gather get through some rounds.
+        let mask = if generator.random.random() { u32::MAX } else { 15 };
+        let data: Vec<u32> = (0..length).map(|_| generator.number() as u32 & mask).collect();
         let variables = [&inputs[..], &[length]].concat();
         let mut host = Interpreter { variables, data: data.clone() };
         let (failed, results) = match host.run(&program) {
@@ -274,7 +283,7 @@ fn compare(seed: u64) -> [u32; 2] {
 
 #[test]
 fn random_programs_keep_their_meaning() {
-    let programs = if std::env::var_os("PTX_FULL").is_some() { 3000 } else { 300 };
+    let programs = if std::env::var_os("PTX_FULL").is_some() { 6000 } else { 600 };
     let counts = (0..programs).map(compare);
     let [passed, failed] =
         counts.fold([0; 2], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]]);
