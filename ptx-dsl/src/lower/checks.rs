@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use std::mem;
 
 /// What a pending check would report takes up registers, so a group has at most this many.
-const GROUP_LIMIT: usize = 16;
+const GROUP_LIMIT: usize = 8;
 
 /// Returns the sites that the failure record can name, and the function that writes it.
 pub(super) fn lower(function: &mut Function, traps: bool) -> (Vec<CheckSite>, Option<Function>) {

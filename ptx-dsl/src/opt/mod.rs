@@ -2,21 +2,26 @@
 
 mod address;
 mod affine;
+mod ceiling;
 mod clean;
 mod copy;
 mod dead;
 mod division;
 mod induction;
 mod loops;
+mod polynomial;
+mod premise;
 mod repair;
 mod rotate;
 mod select;
 mod simplify;
+mod specialise;
 mod thread;
 mod unroll;
 mod version;
 
 use crate::ssa::Function;
+use std::mem;
 
 /// Each round can unravel one more level of nested control flow.
 const MOST_ROUNDS: usize = 24;
@@ -33,6 +38,8 @@ pub(crate) struct Passes {
     pub select: bool,
     pub thread: bool,
     pub rotate: bool,
+    /// It needs `simplify`.
+    pub specialise: bool,
     pub unroll: bool,
     pub guard: bool,
     pub version: bool,
@@ -51,6 +58,7 @@ impl Passes {
             address: on,
             division: on,
             rotate: on,
+            specialise: on,
             unroll: on,
             guard: on,
             version: on,
@@ -68,6 +76,7 @@ impl Default for Passes {
 pub(crate) fn run(function: &mut Function, passes: Passes) {
     function.split_edges();
     let mut budget = unroll::budget(function);
+    let mut specialises = passes.simplify && passes.specialise;
     for _ in 0..MOST_ROUNDS {
         tidy(function, passes);
         let mut changed = passes.simplify && simplify::run(function, passes.narrow);
@@ -78,6 +87,7 @@ pub(crate) fn run(function: &mut Function, passes: Passes) {
         // Loops are judged by their size, so they wait until the rest has settled.
         changed = changed
             || (passes.rotate && rotate::run(function))
+            || (mem::take(&mut specialises) && specialise::run(function))
             || (passes.unroll && unroll::run(function, &mut budget));
         if !changed {
             break;

@@ -36,6 +36,7 @@ pub(super) fn guard_accesses(function: &mut Function) -> bool {
             && sides.work.iter().all(|i| i.is_plain())
             && (in_loops.contains(&sides.join) || sides.work.iter().any(|i| i.is_check()))
             && !is_last
+            && !join.is_fallback
     })
 }
 

@@ -12,6 +12,8 @@ use std::mem;
 /// An extra rule, tried first. It may change the instruction, or give a value for its result.
 pub(super) type Rule = fn(&mut Folder<'_>, InstructionId) -> Option<Value>;
 
+type Visitor<'a> = &'a mut dyn FnMut(&mut Folder<'_>, InstructionId);
+
 /// Returns whether another run may find more.
 pub(super) fn run(function: &mut Function, narrow: bool) -> bool {
     rewrite(function, narrow, |_, _| None)
@@ -19,12 +21,22 @@ pub(super) fn run(function: &mut Function, narrow: bool) -> bool {
 
 /// Simplifies with one more rule.
 pub(super) fn rewrite(function: &mut Function, narrow: bool, rule: Rule) -> bool {
+    walk(function, narrow, rule, None)
+}
+
+/// Shows each check to the visitor, with what branches and loops say there but not other checks.
+pub(super) fn visit_checks(function: &mut Function, visitor: Visitor<'_>) {
+    walk(function, false, |_, _| None, Some(visitor));
+}
+
+fn walk(function: &mut Function, narrow: bool, rule: Rule, visitor: Option<Visitor<'_>>) -> bool {
     let cfg = Cfg::new(function);
     let mut scope = Scope::default();
     scope.narrows = narrow;
     let mut walk = Walk {
         cfg: &cfg,
         rule,
+        visitor,
         visited: Table::filled(function.values.len(), false),
         incoming: FxHashMap::default(),
         narrowed: false,
@@ -44,10 +56,11 @@ pub(super) fn rewrite(function: &mut Function, narrow: bool, rule: Rule) -> bool
     walk.narrowed
 }
 
-struct Walk<'a> {
+struct Walk<'a, 'b> {
     folder: Folder<'a>,
     cfg: &'a Cfg,
     rule: Rule,
+    visitor: Option<Visitor<'b>>,
     /// For the values older than the walk: whether it has passed their definition.
     visited: Table<Value, bool>,
     /// For each block parameter, what holds for its arguments on the jumps passed so far.
@@ -55,7 +68,7 @@ struct Walk<'a> {
     narrowed: bool,
 }
 
-impl Walk<'_> {
+impl Walk<'_, '_> {
     fn enter(&mut self, block: Block) {
         self.folder.scope.enter();
         self.folder.block = block;
@@ -155,7 +168,10 @@ impl Walk<'_> {
         function.instructions[id].args = args;
         if function.as_constant(ok) != Some(1) {
             function.blocks[self.folder.block].instructions.push(id);
-            self.folder.assume(ok, true);
+            match &mut self.visitor {
+                Some(visitor) => visitor(&mut self.folder, id),
+                None => self.folder.assume(ok, true),
+            }
         }
     }
 

@@ -41,7 +41,9 @@ fn unroll(function: &mut Function, cfg: &Cfg, found: &Loop, budget: &mut usize) 
     let rounds = count_rounds(function, cfg, found, test)?;
     let work = found.instructions(function).filter(|i| !may_fold(function, i)).count();
     if (rounds - 1) * work > MOST_WORK
-        || !found.instructions(function).all(is_synchronous)
+        || !found.instructions(function).all(Instruction::is_synchronous)
+        || (function.blocks[found.header].is_fallback
+            && found.instructions(function).any(Instruction::is_check))
         || !found.inner_headers(cfg).all(|inner| gets_a_count(function, cfg, found, inner))
     {
         return None;
@@ -78,13 +80,6 @@ fn with_dead_ends(function: &Function, cfg: &Cfg, found: &Loop, last: Test) -> O
 fn may_fold(function: &Function, instruction: &Instruction) -> bool {
     matches!(instruction.kind, Kind::Op(Op::Selp { .. }))
         || instruction.results.iter().any(|&result| function.class(result) == Class::Pred)
-}
-
-/// The author of an asynchronous pipeline decides its shape.
-fn is_synchronous(instruction: &Instruction) -> bool {
-    instruction.is_plain()
-        || matches!(instruction.kind, Kind::Op(op)
-            if op.form().convergent && !op.form().effects.asynchronous)
 }
 
 /// Whether an inner loop's test rests on nothing but constants and the counters of the nest.

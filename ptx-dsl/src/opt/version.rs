@@ -97,9 +97,11 @@ impl<'a> Version<'a> {
     fn build(&self, folder: &mut Folder<'_>) {
         let firsts = folder.function.jump_args(self.found.preheader).to_vec();
         let (original, outputs) = self.move_original(folder.function);
+        let give_up = folder.function.add_block();
+        folder.function.jump(give_up, original, &firsts);
         let leave_unless = |folder: &mut Folder<'_>, condition: Value| {
-            let [next, edge] = [(); 2].map(|()| folder.function.add_block());
-            folder.function.jump(edge, original, &firsts);
+            let next = folder.function.add_block();
+            let edge = folder.function.add_edge_block(give_up);
             folder.function.branch(folder.block, condition, next, edge);
             folder.block = next;
         };
@@ -301,6 +303,7 @@ impl<'a> Version<'a> {
             let stride = self.progress.affine(address).expect("it has a pointer").stride;
             state.push(folder.binary(Add, false, pointer, stride));
         }
+        code.append(&mut folder.function.blocks[folder.block].instructions);
         copier
     }
 }

@@ -126,11 +126,17 @@ impl Folder<'_> {
 
     /// Records that a predicate has the value `truth` from here on.
     pub fn assume(&mut self, predicate: Value, truth: bool) {
+        let mut signed: SmallVec<[Comparison; 4]> = SmallVec::new();
         for (predicate, truth) in self.function.implied(predicate, truth) {
             self.refine(predicate, Facts::exactly(truth.into()));
             if let Some(comparison) = self.function.as_comparison(predicate, truth) {
                 self.assume_comparison(comparison);
+                signed.extend(comparison.signed.then_some(comparison));
             }
+        }
+        // `i < n` says more once `i >= 0` is known.
+        if signed.len() > 1 {
+            signed.into_iter().for_each(|comparison| self.assume_comparison(comparison));
         }
     }
 
@@ -165,6 +171,18 @@ impl Folder<'_> {
         let gap = gap.next_multiple_of(1 << a.zeros.min(b.zeros).min(32));
         let below = Facts::between(0, b.max.saturating_sub(gap));
         self.refine(low, below);
+        self.scope.note_test(self.number(low));
+        // One test of `a | b | c` bounds them all.
+        let mut rest = low;
+        for _ in 0..MOST_CONDITIONS {
+            let Some(Binary { kind: Arithmetic::Or, left, right, .. }) =
+                self.function.as_binary(rest)
+            else {
+                break;
+            };
+            [left, right].into_iter().for_each(|part| self.refine(part, below));
+            rest = left;
+        }
         self.refine(high, Facts::between(a.min.saturating_add(gap), u64::MAX));
         let ((base, offset), limit) = (self.without_offset(low), self.number(high));
         if let Ok(offset) = u64::try_from(offset) {

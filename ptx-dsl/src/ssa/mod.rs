@@ -245,6 +245,14 @@ impl Instruction {
         }
     }
 
+    /// Whether it is no part of an asynchronous pipeline, whose author decides its shape. It may be
+    /// copied if all threads of a block take the same copy.
+    pub fn is_synchronous(&self) -> bool {
+        self.is_plain()
+            || matches!(self.kind, Kind::Op(op)
+                if op.form().convergent && !op.form().effects.asynchronous)
+    }
+
     /// Whether it takes many machine instructions.
     pub fn is_slow(&self) -> bool {
         use Op::{Div, DivFloat, Rcp, Rem, Sqrt};
@@ -313,6 +321,9 @@ pub(crate) struct BlockData {
     pub cold: Option<&'static str>,
     /// For the header of a loop that is not worth ptxas's unrolling.
     pub stays_rolled: bool,
+    /// For the body of a kernel that only unusual sizes take. Its checks are kept compact, since
+    /// the registers that it needs are taken from the other body too.
+    pub is_fallback: bool,
 }
 
 /// A kernel in SSA form.

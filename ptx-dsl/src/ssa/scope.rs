@@ -4,6 +4,8 @@ use super::{Class, Facts, InstructionId, Value, Values};
 use ptx_ir::Op;
 use rustc_hash::FxHashMap;
 
+const MOST_RECALLED: usize = 8;
+
 /// A pure operation, its arguments and the class of its first result.
 pub(super) type Key = (Op, Values, Class);
 
@@ -18,6 +20,7 @@ enum Undo {
     Numbered(Key, Option<InstructionId>),
     Refined(Value, Option<Facts>),
     Bounded(Value),
+    Tested,
 }
 
 /// The default knows nothing, which is the scope of an instruction that is being built.
@@ -28,6 +31,7 @@ pub(crate) struct Scope {
     numbers: FxHashMap<Key, InstructionId>,
     refined: FxHashMap<Value, Facts>,
     bounds: FxHashMap<Value, Vec<Bound>>,
+    tested: Vec<Value>,
     log: Vec<Undo>,
     marks: Vec<usize>,
 }
@@ -47,6 +51,7 @@ impl Scope {
                 Undo::Refined(value, Some(old)) => _ = self.refined.insert(value, old),
                 Undo::Refined(value, None) => _ = self.refined.remove(&value),
                 Undo::Bounded(value) => _ = self.bounds.entry(value).or_default().pop(),
+                Undo::Tested => _ = self.tested.pop(),
             }
         }
     }
@@ -72,6 +77,21 @@ impl Scope {
     pub(super) fn refine(&mut self, value: Value, facts: Facts) {
         let old = self.refined.insert(value, facts);
         self.log.push(Undo::Refined(value, old));
+    }
+
+    /// The latest few values that a branch or a loop has said something about.
+    pub fn lately_tested(&self) -> Vec<Value> {
+        self.tested.iter().rev().take(MOST_RECALLED).copied().collect()
+    }
+
+    pub(super) fn note_test(&mut self, value: Value) {
+        self.tested.push(value);
+        self.log.push(Undo::Tested);
+    }
+
+    /// The latest few values that this one stays below, and by how much.
+    pub fn limits(&self, value: Value) -> impl Iterator<Item = (Value, i128)> {
+        self.bounds(value).iter().rev().take(MOST_RECALLED).map(|bound| (bound.limit, bound.gap))
     }
 
     /// Oldest first.

@@ -243,6 +243,7 @@ fn compare(seed: u64) -> [u32; 2] {
         address: on(),
         division: on(),
         rotate: on(),
+        specialise: on(),
         unroll: on(),
         guard: on(),
         version: on(),
