@@ -49,7 +49,8 @@ fn reduce_huge(x: f64) -> (f64, i32) {
 fn wave<T: Real>(r: T, is_cosine: bool) -> T {
     let (square, first) = (r * r, choose(is_cosine, T::ONE, r));
     // Adding zero makes the product +0 for -0, so that the sine keeps that sign.
-    either_polynomial(is_cosine, square, COS, SIN).mul_add(square.mul_add(first, T::ZERO), first)
+    let factor = choose(is_cosine, square, square.mul_add(r, T::ZERO));
+    either_polynomial(is_cosine, square, COS, SIN).mul_add(factor, first)
 }
 
 #[device]
@@ -62,7 +63,11 @@ fn negate_if<T: Real>(negate: bool, x: T) -> T {
 fn shifted_sin<T: Real>(x: T, quarters: i32) -> T {
     let (r, quadrant) = reduce(x);
     let quadrant = quadrant.wrapping_add(quarters);
-    negate_if(quadrant & 2 != 0, wave(r, quadrant & 1 != 0))
+    let is_odd = quadrant & 1 != 0;
+    // In `f32`, both polynomials cost less than choosing their coefficients.
+    let value =
+        if T::IS_SINGLE { choose(is_odd, wave(r, true), wave(r, false)) } else { wave(r, is_odd) };
+    negate_if(quadrant & 2 != 0, value)
 }
 
 #[device]
