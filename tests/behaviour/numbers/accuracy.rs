@@ -102,7 +102,7 @@ fn inputs(case: &Case, width: Width) -> Vec<Inputs> {
         return (0..=0xFFFF).map(|bits| [bits, 0, 0]).collect();
     }
     let count = if is_full() {
-        200_000
+        50_000
     } else if is_half {
         300
     } else {

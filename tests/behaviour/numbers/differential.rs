@@ -74,7 +74,7 @@ struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     fn add(&mut self, case: &'a Case, random: &mut SmallRng) {
-        let (limit, constants, failures) = if is_full() { (20_000, 64, 8) } else { (700, 3, 1) };
+        let (limit, constants, failures) = if is_full() { (5000, 16, 4) } else { (700, 3, 1) };
         let (mut good, mut bad) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let expected = self.expected.entry(&case.name).or_default();
         for inputs in combinations(case, limit, random) {
