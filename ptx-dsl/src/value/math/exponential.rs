@@ -50,29 +50,23 @@ pub fn exp_of_sum<T: Real>(x: T, tail: T) -> T {
     assemble(x, r + tail, n)
 }
 
-/// `exp(x) / 2^halvings`, which may be finite where `exp(x)` is not.
 #[device]
-fn exp_halved<T: Real>(x: T, halvings: i32) -> T {
+pub fn exp<T: Real>(x: T) -> T {
     if T::IS_SINGLE {
         // Takes out the nearest normal power of two. The hardware handles all that is left, so
         // overflow, underflow and NaN need no test.
-        let (x, halvings) = (x.to_f32(), halvings as f32);
+        let x = x.to_f32();
         let slope = k::<f32>(consts::LOG2_E / 253.0);
-        let share = saturating_mul_add(x, slope, (126.0 - halvings) / 253.0);
+        let share = saturating_mul_add(x, slope, 126.0 / 253.0);
         let rounder = T::ROUNDER.to_f32();
         let biased = share.mul_add(253.0, rounder + 1.0);
-        let minus_n = (rounder + 127.0 - halvings) - biased;
+        let minus_n = (rounder + 127.0) - biased;
         let rest = x.mul_add(part(LOG2_E, 1), x.mul_add(part(LOG2_E, 0), minus_n));
         T::from_f32(fast::exp2(rest) * f32::from_bits(biased.to_bits() << 23))
     } else {
         let (r, n) = reduce(x);
-        assemble(x, r, n.wrapping_sub(halvings))
+        assemble(x, r, n)
     }
-}
-
-#[device]
-pub fn exp<T: Real>(x: T) -> T {
-    exp_halved(x, 0)
 }
 
 /// `2^x`, which must be normal.
@@ -109,7 +103,10 @@ pub fn exp_m1<T: Real>(x: T) -> T {
 /// `(exp(|x|) + sign * exp(-|x|)) / 2`
 #[device]
 fn hyperbolic<T: Real>(x: T, sign: T) -> T {
-    let half = exp_halved(x.abs(), 1);
+    // The hardware's exponential is too coarse for a difference. Scaling in two steps keeps the
+    // half finite where the whole is not.
+    let (r, n) = reduce(at_most(x.abs(), by_width(90.0, 711.0)));
+    let half = exp_small(r) * power_of_two(n.wrapping_sub(4)) * k(8.0);
     // The hardware's reciprocal of infinity is 0, but refining it would give NaN.
     let finite = if T::IS_SINGLE { half } else { half.min(k(1e30)) };
     finite.normal_recip().mul_add(sign * k(0.25), half)
