@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     readme "../README.md"
     language "../docs/language.md"
+    numbers "../docs/numbers.md"
     runtime "../docs/runtime.md"
     testing "../docs/testing.md"
 }
