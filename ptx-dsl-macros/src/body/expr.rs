@@ -365,7 +365,10 @@ impl Stager<'_> {
             let rest = literal.rest.as_ref().map(|rest| self.value(rest)).into_iter();
             let fields = literal.fields.iter().zip(&values).map(|(field, value)| {
                 let member = &field.member;
-                let shorthand = field.colon_token.is_none() && !self.is_host(&field.expr);
+                let shorthand = field.colon_token.is_none()
+                    && !self.is_host(&field.expr)
+                    // Hoisting may have put a temporary there.
+                    && matches!(member, Member::Named(name) if variable(&field.expr) == Some(name));
                 if shorthand { quote!(#member) } else { quote!(#member: #value) }
             });
             // Without the braces, rustc crashes on a closure that captures a twin field by field.

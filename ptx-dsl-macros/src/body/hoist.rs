@@ -53,6 +53,16 @@ fn may_exit(expr: &Expr) -> bool {
     })
 }
 
+/// The first of a macro's arguments that may exit before a later one does anything.
+pub fn early_exit(arguments: &[Expr]) -> Option<&Expr> {
+    let last = arguments.iter().rposition(|argument| !is_inert(argument))?;
+    arguments[..last].iter().find(|argument| may_exit(argument))
+}
+
+fn is_inert(expr: &Expr) -> bool {
+    matches!(ungroup(expr), Expr::Lit(_) | Expr::Path(_))
+}
+
 fn is_target(target: &Expr, name: &Ident) -> bool {
     match ungroup(target) {
         Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
@@ -93,7 +103,10 @@ fn operands(expr: &mut Expr, visit: &mut dyn FnMut(Operand<'_>)) {
     match expr {
         Expr::Array(array) => array.elems.iter_mut().for_each(value),
         Expr::Tuple(tuple) => tuple.elems.iter_mut().for_each(value),
-        Expr::Call(call) => call.args.iter_mut().for_each(value),
+        Expr::Call(call) => {
+            let callee = may_exit(&call.func).then_some(&mut *call.func);
+            callee.into_iter().chain(&mut call.args).for_each(value);
+        }
         Expr::Struct(literal) => literal.fields.iter_mut().for_each(|field| value(&mut field.expr)),
         Expr::Range(range) => {
             range.start.iter_mut().chain(&mut range.end).for_each(|end| value(end))
@@ -193,7 +206,7 @@ impl Stager<'_> {
                 _ => return,
             };
             values.push(value.clone());
-            let is_after_exit = exited && !matches!(value, Expr::Lit(_) | Expr::Path(_));
+            let is_after_exit = exited && !is_inert(value);
             let exits = may_exit(value);
             exited |= exits;
             let is_ordered = if lends { is_after_exit } else { exits };

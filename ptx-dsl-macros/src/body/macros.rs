@@ -14,7 +14,15 @@ pub fn is_panic(call: &Macro) -> bool {
 }
 
 fn parse_arguments(call: &Macro) -> Result<Vec<Expr>> {
-    Ok(call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect())
+    let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
+    let arguments: Vec<Expr> = arguments.into_iter().collect();
+    match super::hoist::early_exit(&arguments) {
+        Some(argument) => Err(Error::new_spanned(
+            argument,
+            "this may exit before the macro's other arguments run: put it in a `let` first",
+        )),
+        None => Ok(arguments),
+    }
 }
 
 impl Stager<'_> {

@@ -1,6 +1,7 @@
 //! Stages `if`, `if let`, `let .. else` and `match` as chains of two-way branches.
 
 use super::bindings::{Access, Holds};
+use super::host::bound_names;
 use super::pattern::{constant_path, constructor};
 use super::place::{has_index, root_variable};
 use super::{Stager, ungroup};
@@ -26,6 +27,17 @@ fn conjuncts(condition: &Expr) -> Vec<&Expr> {
 
 pub fn has_let(condition: &Expr) -> bool {
     conjuncts(condition).iter().any(|conjunct| matches!(conjunct, Expr::Let(_)))
+}
+
+/// A guard is tried with the variables of each alternative that matches, so each needs an arm.
+fn tried_in_turn(arm: &Arm) -> Vec<Arm> {
+    let with_pattern = |pat: &Pat| tried_in_turn(&Arm { pat: pat.clone(), ..arm.clone() });
+    match &arm.pat {
+        _ if arm.guard.is_none() || bound_names(&arm.pat).is_empty() => vec![arm.clone()],
+        Pat::Or(or) => or.cases.iter().flat_map(with_pattern).collect(),
+        Pat::Paren(paren) => with_pattern(&paren.pat),
+        _ => vec![arm.clone()],
+    }
 }
 
 impl Stager<'_> {
@@ -98,6 +110,7 @@ impl Stager<'_> {
         if self.is_host(scrutinee) && arms.iter().all(|arm| arm.guard.is_none()) {
             return self.host_match(scrutinee, arms);
         }
+        let arms: &[Arm] = &arms.iter().flat_map(tried_in_turn).collect::<Vec<_>>();
         let (scrutinee, temporary) = self.scrutinee(scrutinee);
         let place = self.place(&scrutinee, Access::Read);
         let mut tests: Vec<_> = arms.iter().map(|arm| self.test(&arm.pat, &place)).collect();

@@ -61,6 +61,23 @@ agree! { alternatives_in_brackets_bind_in_let_else:
     }
 }
 
+agree! { a_guard_is_tried_for_each_alternative:
+    pub fn f(x: u32) -> u32 {
+        match (x % 7, x % 5) {
+            (n, 0..=3) | (1..=6, n) if n > 2 => n,
+            _ => 100,
+        }
+    }
+}
+
+agree! { a_shorthand_field_is_read_before_a_later_one_changes_it_and_exits:
+    struct Pair { x: u32, y: u32 }
+    pub fn f(mut x: u32) -> u32 {
+        let pair = Pair { x, y: { x += 1; if x % 3 == 0 { return 0 } x } };
+        pair.x * 1000 + pair.y
+    }
+}
+
 #[test]
 fn a_method_on_a_dereference_reads_memory_anew() {
     use ptx_dsl::prelude::*;
