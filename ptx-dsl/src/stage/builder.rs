@@ -38,23 +38,44 @@ thread_local! {
     static CURRENT: RefCell<Option<Box<Builder>>> = const { RefCell::new(None) };
 }
 
+/// The running build, which goes back to the thread when this is dropped.
+///
+/// Every use of [`with`] is compiled anew in the user's crate, so its work is done here instead.
+struct Loan(Option<Box<Builder>>);
+
+impl Loan {
+    #[track_caller]
+    fn take() -> Self {
+        let mut builder = CURRENT.take();
+        if let Some(builder) = &mut builder {
+            builder.frames.move_to(panic::Location::caller());
+        }
+        Self(builder)
+    }
+
+    #[track_caller]
+    fn builder(&mut self) -> &mut Builder {
+        self.0.as_mut().expect("device code was called on the host: only a `#[kernel]` can call it")
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Some(builder) = self.0.take() {
+            CURRENT.set(Some(builder));
+        }
+    }
+}
+
 /// Gives access to the running build, and notes the caller's position.
 #[track_caller]
 pub(crate) fn with<R>(action: impl FnOnce(&mut Builder) -> R) -> R {
-    match try_with(action) {
-        Some(result) => result,
-        None => panic!("device code was called on the host: only a `#[kernel]` can call it"),
-    }
+    action(Loan::take().builder())
 }
 
 #[track_caller]
 pub(crate) fn try_with<R>(action: impl FnOnce(&mut Builder) -> R) -> Option<R> {
-    let position = panic::Location::caller();
-    CURRENT.with_borrow_mut(|builder| {
-        let builder = builder.as_deref_mut()?;
-        builder.frames.move_to(position);
-        Some(action(builder))
-    })
+    Loan::take().0.as_deref_mut().map(action)
 }
 
 /// Ends the build with an error at the current position.

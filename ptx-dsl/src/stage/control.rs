@@ -205,47 +205,29 @@ impl Join {
     }
 }
 
-/// The exits to one place, and the value that they bring.
-pub(crate) struct Exits<T> {
+/// The exits to one place, and the leaves of the value that they bring.
+#[derive(Default)]
+struct Arrivals {
     edges: Vec<Edge>,
     leaves: Vec<Leaf>,
-    /// The first exit's value, which lends its host parts to the joined one.
-    value: Option<T>,
-    /// `T: Carry` is asked for only where a value comes in, so that its absence is one error.
-    restore: fn(&[Leaf], &mut T),
 }
 
-impl<T> Exits<T> {
-    pub fn new() -> Self {
-        Self { edges: Vec::new(), leaves: Vec::new(), value: None, restore: |_, _| {} }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.edges.is_empty()
-    }
-
+impl Arrivals {
     #[track_caller]
-    pub fn add(&mut self, value: T)
-    where
-        T: Carry,
-    {
-        self.restore = |leaves, value| Restore::apply(leaves, value);
-        let mut saved = Saved::default();
-        value.save(&mut saved);
+    fn add(&mut self, saved: Saved) {
         with(|builder| {
             let edge = builder.open_edge();
-            self.leaves = match self.value {
-                Some(_) => since(builder, "", edge.number, &self.leaves, &saved.0),
-                None => saved.0,
+            self.leaves = if self.edges.is_empty() {
+                saved.0
+            } else {
+                since(builder, "", edge.number, &self.leaves, &saved.0)
             };
             self.edges.push(edge);
         });
-        self.value.get_or_insert(value);
     }
 
-    /// Goes on at the target. The variables must still pass through the join that this gives.
     #[track_caller]
-    pub fn join(&mut self) -> Step {
+    fn join(&mut self) -> Step {
         Step::Join(with(|builder| {
             let mut join = Join::forward(builder, std::mem::take(&mut self.edges));
             let others_pending = std::mem::replace(&mut join.others_pending, false);
@@ -254,11 +236,52 @@ impl<T> Exits<T> {
             Join { others_pending, ..join }
         }))
     }
+}
+
+/// The exits to one place, and the value that they bring.
+pub(crate) struct Exits<T> {
+    arrivals: Arrivals,
+    /// The first exit's value, which lends its host parts to the joined one.
+    value: Option<T>,
+    /// `T: Carry` is asked for only where a value comes in, so that its absence is one error.
+    restore: fn(&[Leaf], &mut T),
+}
+
+impl<T> Exits<T> {
+    pub fn new() -> Self {
+        Self { arrivals: Arrivals::default(), value: None, restore: |_, _| {} }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.arrivals.edges.is_empty()
+    }
+
+    /// Adds an exit, if control gets here with a value.
+    #[track_caller]
+    pub fn add(&mut self, value: Option<T>)
+    where
+        T: Carry,
+    {
+        let Some(value) = value else { return };
+        self.restore = |leaves, value| Restore::apply(leaves, value);
+        let mut saved = Saved::default();
+        value.save(&mut saved);
+        self.arrivals.add(saved);
+        if self.value.is_none() {
+            self.value = Some(value);
+        }
+    }
+
+    /// Goes on at the target. The variables must still pass through the join that this gives.
+    #[track_caller]
+    pub fn join(&mut self) -> Step {
+        self.arrivals.join()
+    }
 
     /// The joined value, or `None` if control never arrives.
     pub fn into_value(mut self) -> Option<T> {
         if let Some(value) = &mut self.value {
-            (self.restore)(&self.leaves, value);
+            (self.restore)(&self.arrivals.leaves, value);
         }
         self.value
     }
@@ -339,7 +362,7 @@ impl<T> Branch<T> {
             self.chosen = self.chosen.take().or(value);
             return;
         }
-        value.into_iter().for_each(|value| self.exits.add(value));
+        self.exits.add(value);
         with(|builder| builder.flow.close_context());
         if was_second {
             self.variables.boundary([Step::Since(self.second_side_since), self.exits.join()]);
@@ -375,7 +398,7 @@ impl<T> Labelled<T> {
     where
         T: Carry,
     {
-        self.exits.add(value);
+        self.exits.add(Some(value));
     }
 
     /// Ends it, with its value if control reaches its end.
@@ -387,7 +410,7 @@ impl<T> Labelled<T> {
         if self.exits.is_empty() {
             self.only = value;
         } else {
-            value.into_iter().for_each(|value| self.exits.add(value));
+            self.exits.add(value);
             self.variables.boundary([self.exits.join()]);
         }
     }

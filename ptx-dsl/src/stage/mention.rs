@@ -65,7 +65,7 @@ pub trait ShowComparable {
 impl<T: Clone + PartialEq + 'static> ShowComparable for Exclusive<'_, T> {
     #[track_caller]
     fn show(self, scope: &mut Variables, name: &str) {
-        scope.watch(name, || {
+        scope.watch(name, &|| {
             let mut saved = Saved::default();
             saved.host(&*self.0);
             saved.0
@@ -95,7 +95,7 @@ impl<T: Carry + ?Sized> Shared<'_, T> {
     /// Checks that it stays the same.
     #[track_caller]
     pub fn show(&self, scope: &mut Variables, name: &str) {
-        scope.watch(name, || Saved::of(self.0.0));
+        scope.watch(name, &|| Saved::of(self.0.0));
     }
 
     /// Lets the code that follows move it, which must not take a variable's `&mut` out of sight.

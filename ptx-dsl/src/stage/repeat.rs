@@ -71,10 +71,11 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
     #[track_caller]
     fn new(sequence: S, mode: Mode, exhausted: Option<fn() -> T>) -> Self {
         let (cursor, more) = sequence.first();
-        let done = more.as_constant() == Some(false);
+        let done = more.as_constant() == Some(false)
+            || matches!(mode, Mode::Unrolled { rounds_left: 0, .. });
         let (variables, continues, breaks) = (Variables::default(), Exits::new(), Exits::new());
-        let only = exhausted.filter(|_| done).map(|value| value());
-        let mut repeat = Self {
+        let only = value_if(done, exhausted);
+        Self {
             variables,
             sequence,
             cursor,
@@ -86,23 +87,16 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
             breaks,
             exhausted,
             only,
-        };
-        if let Mode::Unrolled { rounds_left: 0, .. } = repeat.mode {
-            (repeat.done, repeat.only) = (true, exhausted.map(|value| value()));
         }
-        repeat
     }
 
     /// Leaves the loop where `more` is false, and goes on where it is true.
     fn leave_unless_more(&mut self) {
-        let Some(exhausted) = self.exhausted.filter(|_| self.more.as_constant() != Some(true))
-        else {
-            return;
-        };
-        let (more, finished) = with(|builder| builder.fork(self.more.raw()));
-        with(|builder| builder.block = finished);
-        self.breaks.add(exhausted());
-        with(|builder| builder.block = more);
+        let Some(exhausted) = self.exhausted else { return };
+        if let Some(more) = enter_unless(self.more) {
+            self.breaks.add(Some(exhausted()));
+            resume_at(more);
+        }
     }
 
     fn show_own_variables(&mut self) {
@@ -123,24 +117,8 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
         if !matches!(self.mode, Mode::Unrolled { exact: true, .. }) {
             self.leave_unless_more();
         }
-        let entry = with(|builder| {
-            let Mode::Rolled { header } = &mut self.mode else { return None };
-            let edge = builder.open_edge();
-            *header = Some(builder.block);
-            Some(Step::Join(Join::new(builder, JoinKind::Entry, vec![edge], builder.block)))
-        });
-        self.round_since = with(|builder| {
-            (entry.is_some() || builder.flow.has_pending_edges()).then(|| {
-                builder.flow.open_context();
-                builder.flow.now()
-            })
-        });
-        let is_rolled = entry.is_some();
-        if is_rolled {
-            // A later round sees what this one and the other threads store.
-            with(|builder| builder.memory.disturb());
-        }
-        self.variables.boundary(self.round_since.map(|_| Step::Remember).into_iter().chain(entry));
+        let is_rolled = matches!(self.mode, Mode::Rolled { .. });
+        self.round_since = open_round(&mut self.mode, &mut self.variables);
         self.show_own_variables();
         if is_rolled {
             self.sequence.describe(self.cursor);
@@ -151,7 +129,7 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
     /// The item of this round.
     #[track_caller]
     pub fn item(&mut self) -> S::Item {
-        with(|builder| builder.latest = None);
+        forget_latest();
         let item = self.sequence.item_at(self.cursor);
         self.cursor.offer_for_naming();
         item
@@ -160,13 +138,13 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
     /// A `continue`.
     #[track_caller]
     pub fn next_round(&mut self) {
-        self.continues.add(());
+        self.continues.add(Some(()));
     }
 
     /// A `break`.
     #[track_caller]
     pub fn break_with(&mut self, value: T) {
-        self.breaks.add(value);
+        self.breaks.add(Some(value));
     }
 
     /// Ends the body. `completed` says whether control reaches its end.
@@ -176,7 +154,7 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
         let mut steps = Vec::new();
         let goes_on = completed.is_some() || !self.continues.is_empty();
         if !self.continues.is_empty() {
-            completed.into_iter().for_each(|()| self.continues.add(()));
+            self.continues.add(completed);
             steps.push(std::mem::replace(&mut self.continues, Exits::new()).join());
         }
         let mut runs_out = false;
@@ -187,10 +165,7 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
                 if goes_on {
                     (self.cursor, self.more) = self.sequence.advance(self.cursor, lit(1));
                     self.leave_unless_more();
-                    steps.push(Step::Join(with(|builder| {
-                        let edge = builder.open_edge();
-                        Join::new(builder, JoinKind::Back, vec![edge], header)
-                    })));
+                    steps.push(jump_back(header));
                 }
             }
             Mode::Unrolled { rounds_left, .. } => {
@@ -203,14 +178,13 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
             }
         }
         if let Some(since) = self.round_since {
-            with(|builder| builder.flow.close_context());
-            steps.push(Step::Since(since));
+            steps.push(close_round(since));
         }
-        let last_value = self.exhausted.filter(|_| runs_out).map(|value| value());
+        let last_value = value_if(runs_out, self.exhausted);
         if self.breaks.is_empty() {
             self.only = last_value;
         } else if self.done {
-            last_value.into_iter().for_each(|value| self.breaks.add(value));
+            self.breaks.add(last_value);
             steps.push(self.breaks.join());
         }
         self.variables.boundary(steps);
@@ -222,4 +196,67 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
         self.variables.boundary([]);
         self.only.or_else(|| self.breaks.into_value())
     }
+}
+
+// The methods of `Loop` are compiled in the user's crate, for each kind of loop. These are not.
+
+fn value_if<T>(runs_out: bool, exhausted: Option<fn() -> T>) -> Option<T> {
+    if runs_out { Some(exhausted?()) } else { None }
+}
+
+/// Goes on where `more` is false, unless it never is, and gives the block for the other case.
+fn enter_unless(more: Val<bool>) -> Option<Block> {
+    (more.as_constant() != Some(true)).then(|| {
+        with(|builder| {
+            let (more, finished) = builder.fork(more.raw());
+            builder.block = finished;
+            more
+        })
+    })
+}
+
+fn resume_at(block: Block) {
+    with(|builder| builder.block = block);
+}
+
+#[track_caller]
+fn forget_latest() {
+    with(|builder| builder.latest = None);
+}
+
+/// Gives the number of the round's first edge, if any older one can be pending.
+#[track_caller]
+fn open_round(mode: &mut Mode, variables: &mut Variables) -> Option<u32> {
+    let (entry, since) = with(|builder| {
+        let mut entry = None;
+        if let Mode::Rolled { header } = mode {
+            let edge = builder.open_edge();
+            *header = Some(builder.block);
+            entry =
+                Some(Step::Join(Join::new(builder, JoinKind::Entry, vec![edge], builder.block)));
+            // A later round sees what this one and the other threads store.
+            builder.memory.disturb();
+        }
+        let since = (entry.is_some() || builder.flow.has_pending_edges()).then(|| {
+            builder.flow.open_context();
+            builder.flow.now()
+        });
+        (entry, since)
+    });
+    variables.boundary(since.map(|_| Step::Remember).into_iter().chain(entry));
+    since
+}
+
+#[track_caller]
+fn jump_back(header: Block) -> Step {
+    Step::Join(with(|builder| {
+        let edge = builder.open_edge();
+        Join::new(builder, JoinKind::Back, vec![edge], header)
+    }))
+}
+
+#[track_caller]
+fn close_round(since: u32) -> Step {
+    with(|builder| builder.flow.close_context());
+    Step::Since(since)
 }

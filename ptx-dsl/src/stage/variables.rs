@@ -28,12 +28,16 @@ pub struct Variables {
 impl Variables {
     /// Completes the joins of the last boundary, and starts another.
     pub(crate) fn boundary(&mut self, steps: impl IntoIterator<Item = Step>) {
+        self.complete_joins();
+        self.steps.extend(steps);
+    }
+
+    fn complete_joins(&mut self) {
         for step in self.steps.drain(..) {
             if let Step::Join(join) = step {
                 with(|builder| join.complete(builder));
             }
         }
-        self.steps.extend(steps);
         self.position = 0;
     }
 
@@ -56,7 +60,13 @@ impl Variables {
         if self.steps.is_empty() {
             return;
         }
-        let (slot, mut leaves) = (self.next_slot(), Saved::of(variable));
+        Restore::apply(&self.take_steps(name, Saved::of(variable)), variable);
+    }
+
+    /// Apart from `carry`, so that it is not compiled again for each type.
+    #[track_caller]
+    fn take_steps(&mut self, name: &str, mut leaves: Vec<Leaf>) -> Vec<Leaf> {
+        let slot = self.next_slot();
         let kept = &mut self.kept[slot];
         with(|builder| {
             for step in &mut self.steps {
@@ -72,13 +82,13 @@ impl Variables {
                 }
             }
         });
-        Restore::apply(&leaves, variable);
+        leaves
     }
 
     /// Shows a variable that the code in between must not change. `leaves` is not called if it runs
     /// unconditionally.
     #[track_caller]
-    pub(crate) fn watch(&mut self, name: &str, leaves: impl FnOnce() -> Vec<Leaf>) {
+    pub(crate) fn watch(&mut self, name: &str, leaves: &dyn Fn() -> Vec<Leaf>) {
         let remembers = self.steps.iter().any(|step| matches!(step, Step::Remember));
         if !remembers && !self.steps.iter().any(|step| matches!(step, Step::Swap | Step::Since(_)))
         {
