@@ -95,8 +95,11 @@ pub fn compile(mut seeds: Vec<u64>, folder: &Path) -> (PathBuf, BTreeMap<u64, St
             {
                 let is_staged = text.lines().take(line).any(|line| line == "mod staged {");
                 let kind = if is_staged { "does not compile" } else { "invalid Rust" };
+                let program = generate::program(seed).concat();
                 let code = text.lines().nth(line - 1).unwrap_or_default().trim();
-                rejected.entry(seed).or_insert_with(|| format!("{kind}: {error}\n    {code}"));
+                rejected
+                    .entry(seed)
+                    .or_insert(format!("{kind}: {error}\n    {code}\nin\n{program}"));
             }
         }
         assert!(rejected.len() > before, "{errors}");

@@ -121,7 +121,15 @@ impl Generator {
     fn integer(&mut self, ty: Ty, bits: u32, depth: u32) -> String {
         self.choose(&[
             (8, &|g| {
-                let name = g.pick(&["wrapping_add", "wrapping_sub", "wrapping_mul", "min", "max"]);
+                let name = g.pick(&[
+                    "wrapping_add",
+                    "wrapping_sub",
+                    "wrapping_mul",
+                    "min",
+                    "max",
+                    "saturating_add",
+                    "saturating_sub",
+                ]);
                 Some(format!("{}.{name}({})", g.expression(ty, depth), g.second(ty, depth)))
             }),
             (4, &|g| g.infix(ty, &["^", "^", "&", "|"], depth)),
@@ -142,6 +150,15 @@ impl Generator {
                 Some(format!("({value} {operator} {divisor})"))
             }),
             (1, &|g| Some(format!("(!{})", g.expression(ty, depth)))),
+            (2, &|g| {
+                let value = g.expression(ty, depth);
+                Some(match g.below(4) {
+                    0 => format!("{value}.rotate_left({})", g.pure(|g| g.expression(U32, 0))),
+                    1 => format!("({value}.leading_zeros() as {ty})"),
+                    2 => format!("{value}.checked_mul({}).unwrap_or(1)", g.second(ty, depth)),
+                    _ => format!("{value}.rem_euclid({})", 1 + g.below(9)),
+                })
+            }),
             (2, &|g| {
                 let from = g.any_type();
                 (ty == U32).then(|| from.digest(&g.expression(from, depth)))
@@ -320,6 +337,13 @@ impl Generator {
     fn any_closure(&mut self, parameters: &[Ty], result: Ty, statements: usize) -> String {
         self.scoped(|g| {
             (g.scope.targets, g.scope.result) = (Vec::new(), Some(result));
+            // A closure's branches cannot follow a capture into a method or another function.
+            for captured in &mut g.scope.variables {
+                let is_plain = captured.ty.is_scalar() && !captured.is_reference;
+                if !is_plain && captured.name != "m" {
+                    captured.right = captured.right.min(Right::Read);
+                }
+            }
             let names: Vec<_> =
                 parameters.iter().map(|&ty| format!("{}: {ty}", g.bind(ty))).collect();
             format!("|{}| -> {result} {}", names.join(", "), g.block(Some(result), statements, 1))

@@ -108,19 +108,18 @@ impl Generator {
 
     /// A reference, which borrows until the scope ends.
     pub(super) fn reference(&mut self, ty: Ty, right: Right) -> Option<String> {
+        let before = self.scope.variables.clone();
         let place = match ty {
             Ty::Slice(&element) => self.sequence(right, |found| found == element)?,
             _ => self.lent_place(right, |found| found == ty)?,
         };
-        // A `&mut` from a pattern must be reborrowed by hand.
-        let is_whole = [format!("(*{})", place.root), place.root.clone()].contains(&place.code);
-        let is_reference = place.root.starts_with(['r', 'm']);
-        let target = if is_whole && place.root.starts_with('p') {
-            format!("*{}", place.root)
-        } else {
-            place.code
-        };
-        let borrowed = format!("{}{target}", right.borrow());
-        Some(if is_whole && is_reference { place.root } else { borrowed })
+        let root = before.iter().find(|variable| variable.name == place.root)?;
+        let is_whole = root.is_reference && [&root.path(), &root.name].contains(&&place.code);
+        // A `&mut` that a pattern bound, or that is borrowed, must be reborrowed by hand.
+        Some(match (is_whole, root.is_lent || root.name.starts_with('p')) {
+            (true, false) => place.root,
+            (true, true) => format!("{}*{}", right.borrow(), place.root),
+            (false, _) => format!("{}{}", right.borrow(), place.code),
+        })
     }
 }

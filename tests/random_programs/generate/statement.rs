@@ -49,6 +49,7 @@ impl Generator {
             (weight, &|g| Some(g.endless_loop(None, inner))),
             (2 * weight, &|g| Some(g.labelled_block(None, inner))),
             (3 * weight, &|g| g.alias(inner)),
+            (2 * weight, &|g| g.moving_reference(inner)),
             (2 * weight, &|g| g.match_by_reference(inner)),
         ])
     }
@@ -131,6 +132,25 @@ impl Generator {
             };
             let (name, body) = (g.bind_reference("r", ty, right), g.statements(2, depth));
             Some(format!("{{\nlet {name} = {}{value};\n{body}}}", right.borrow()))
+        })
+    }
+
+    /// A reference to memory that is chosen at run time, or moves on in a loop.
+    fn moving_reference(&mut self, depth: u32) -> Option<String> {
+        self.scoped(|g| {
+            g.scope.variables.iter().find(|v| v.name == "m" && v.right > Right::None)?;
+            let (condition, first, second) = g.pure(|g| (g.condition(1), g.index(8), g.index(8)));
+            g.lend("m", Right::Read);
+            if g.chance(50) {
+                let value = format!("if {condition} {{ &m[{first}] }} else {{ &m[{second}] }}");
+                let name = g.bind_reference("r", U32, Right::Read);
+                return Some(format!("{{\nlet {name} = {value};\n{}}}", g.statements(2, depth)));
+            }
+            let (rest, step) = (g.fresh("rest"), 1 + g.below(2));
+            let (name, label) = (g.bind_reference("r", U32, Right::Read), g.enter(true, None));
+            let header = format!("{label}: while let Some({name}) = {rest}.get({})", step - 1);
+            let body = format!("{rest} = &{rest}[{step}..];\n{}", g.statements(2, depth));
+            Some(format!("{{\nlet mut {rest} = &m[{first}..];\n{header} {{\n{body}}}\n}}"))
         })
     }
 
