@@ -100,6 +100,9 @@ pub fn expand(host: &ItemEnum) -> Result<TokenStream> {
             impl #twin { #(#tests)* }
             #conversions #carry #equality #cast #default
         };
+        #[doc(hidden)]
+        #[allow(unused_imports)]
+        #visibility use ::ptx_dsl::__twin_struct as #name;
     })
 }
 

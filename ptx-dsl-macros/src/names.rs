@@ -54,10 +54,13 @@ pub fn is_option_variant(path: &Path, name: &str) -> bool {
 /// Splits `Shape::Circle` into the enum's path and the variant.
 pub fn split_variant(path: &Path) -> Option<(Path, &Ident)> {
     let (owner, variant) = last_two(path);
-    (starts_uppercase(owner?) && starts_uppercase(variant)).then(|| {
-        let segments = path.segments.iter().take(path.segments.len() - 1).cloned().collect();
-        (Path { leading_colon: path.leading_colon, segments }, variant)
-    })
+    (starts_uppercase(owner?) && starts_uppercase(variant)).then(|| (owner_of(path), variant))
+}
+
+/// The path without its last segment.
+pub fn owner_of(path: &Path) -> Path {
+    let segments = path.segments.iter().take(path.segments.len() - 1).cloned().collect();
+    Path { leading_colon: path.leading_colon, segments }
 }
 
 /// The type that stands for a `#[device]` struct or enum inside kernels.

@@ -65,11 +65,12 @@ pub fn expand(mut host: ItemStruct) -> Result<TokenStream> {
     let carry = impl_carry(name, generics, &fields);
     let equality =
         derives(&host.attrs, "PartialEq").then(|| impl_equality(name, generics, &fields));
+    let order = derives(&host.attrs, "PartialOrd").then(|| impl_order(name, generics, &fields));
     let element = impl_element(&host, &staged, &fields)?;
     let (visibility, host_name) = (&host.vis, &host.ident);
     let rewriter = if in_place { quote!(__same_struct) } else { quote!(__twin_struct) };
     Ok(quote! {
-        #definition #carry #equality #element
+        #definition #carry #equality #order #element
         #[doc(hidden)]
         #[allow(unused_imports)]
         #visibility use ::ptx_dsl::#rewriter as #host_name;
@@ -80,9 +81,11 @@ fn define_in_place(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field])
     let same_tokens =
         |a: &Type, b: &Type| a.to_token_stream().to_string() == b.to_token_stream().to_string();
     if !fields.iter().all(|field| same_tokens(&field.written, &field.staged)) {
-        // Run-time values have no `PartialEq` that gives a host `bool`.
+        // Run-time values have no comparisons that give a host `bool`.
         let kept = (arguments_of(&host.attrs, "derive").into_iter()).filter(|derived| {
-            !derived.path().is_ident("PartialEq") && !derived.path().is_ident("Eq")
+            !["PartialEq", "Eq", "PartialOrd", "Ord"]
+                .iter()
+                .any(|name| derived.path().is_ident(name))
         });
         take_attribute(&mut staged.attrs, "derive");
         staged.attrs.push(parse_quote!(#[derive(#(#kept),*)]));
@@ -252,6 +255,28 @@ fn impl_equality(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenSt
             #[track_caller]
             fn eq(&self, other: &Self) -> ::ptx_dsl::Val<bool> {
                 ::ptx_dsl::__private::lit(true) #(& #bound::eq(&self.#members, &other.#members))*
+            }
+        }
+    }
+}
+
+fn impl_order(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenStream {
+    let (support, bound) = (quote!(::ptx_dsl::__private), quote!(::ptx_dsl::__private::PartialOrd));
+    let generics = bounded(generics, &fields.iter().collect::<Vec<_>>(), &bound);
+    let (parameters, arguments, where_clause) = generics.split_for_impl();
+    let pairs = fields.iter().map(|Field { member, .. }| quote!(&self.#member, &other.#member));
+    let pairs: Vec<_> = pairs.collect();
+    quote! {
+        #[allow(unused_variables)]
+        impl #parameters #bound for #name #arguments #where_clause {
+            #[track_caller]
+            fn lt(&self, other: &Self) -> ::ptx_dsl::Val<bool> {
+                #support::lexicographic(&[#((#bound::lt(#pairs), #support::PartialEq::eq(#pairs))),*])
+            }
+
+            #[track_caller]
+            fn gt(&self, other: &Self) -> ::ptx_dsl::Val<bool> {
+                #bound::lt(other, self)
             }
         }
     }

@@ -72,6 +72,8 @@ pub use value::scalar::{Scalar, Val, lit};
 /// What `Option`, ranges and iterators stand for in device code, with their methods.
 pub mod staged {
     pub use crate::value::compare::{PartialEq, PartialOrd};
+    pub use crate::value::consume::Consume;
+    pub use crate::value::filtered::Filtered;
     pub use crate::value::option::Option;
     pub use crate::value::range::{Range, RangeInclusive};
     pub use crate::value::sequence::{IntoSequence, Sequence};

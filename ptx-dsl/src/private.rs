@@ -16,7 +16,8 @@ pub use crate::stage::mention::Receiver;
 pub use crate::stage::repeat::Loop;
 pub use crate::value::array::from_fn;
 pub use crate::value::cast::{Cast, cast, discriminant};
-pub use crate::value::compare::{Matchable, PartialEq, PartialOrd};
+pub use crate::value::compare::{Matchable, PartialEq, PartialOrd, lexicographic};
+pub use crate::value::filtered::Filtered;
 pub use crate::value::format::{Show, assert, assert_comparison, panic};
 pub use crate::value::number::{max, min};
 pub use crate::value::option::Option;
@@ -36,20 +37,23 @@ pub mod methods {
         ShowRefused as _,
     };
     pub use crate::value::compare::Matchable as _;
+    pub use crate::value::consume::Consume as _;
     pub use crate::value::sequence::{IntoSequence as _, Sequence as _};
     pub use crate::{Float as _, Int as _, Number as _};
 }
 
-/// A literal or pattern of a struct that has a twin.
+/// A literal, pattern or `from` of a type that has a twin.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __twin_struct {
+    ([$($name:tt)*] ::from) => { <$crate::Staged<$($name)*>>::from };
     ([$($name:tt)*] $($fields:tt)*) => { $crate::Staged::<$($name)*> { $($fields)* } };
 }
 
-/// A literal or pattern of a struct that was staged in place.
+/// A literal, pattern or `from` of a struct that was staged in place.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __same_struct {
+    ([$($name:tt)*] ::from) => { $($name)*::from };
     ([$($name:tt)*] $($fields:tt)*) => { $($name)* { $($fields)* } };
 }

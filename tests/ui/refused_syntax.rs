@@ -69,8 +69,8 @@ fn prints(x: u32) {
 }
 
 #[device]
-fn filters(x: &[f32]) -> f32 {
-    x.iter().filter(|v| **v > 0.0).sum()
+fn ends_early(x: &[f32]) -> f32 {
+    x.iter().take_while(|v| **v > 0.0).sum()
 }
 
 fn main() {}

@@ -5,7 +5,7 @@ use super::flow::diverges;
 use super::place::{base_of, is_compound_assignment, is_indirect, variable};
 use super::{Stager, ungroup};
 use crate::names::{
-    is_option_variant, is_scalar, last_two, split_variant, starts_uppercase, support,
+    is_option_variant, is_scalar, last_two, owner_of, split_variant, starts_uppercase, support,
     variant_constructor,
 };
 use crate::types::refusal;
@@ -256,11 +256,26 @@ impl Stager<'_> {
             (None | Some("mem"), "size_of_val" | "align_of_val" | "transmute" | "transmute_copy" | "zeroed") => {
                 self.refuse(written, "this would see the kernel's stand-in for the value: use `size_of::<T>()`, `to_bits` or `from_bits`")
             }
+            // The host type has a `from` too, which is not the one meant.
+            (Some(_), "from") if self.may_have_twin(&owner_of(&written.path)) => {
+                let owner = owner_of(&written.path);
+                quote_spanned!(span=> (#owner!([#owner] ::from)))
+            }
             _ => match owner.filter(|owner| is_scalar(owner)) {
                 Some(scalar) => quote_spanned!(span=> <#support::Val<#scalar>>::#name #arguments),
                 None => staged.to_token_stream(),
             },
         }
+    }
+
+    fn may_have_twin(&self, ty: &Path) -> bool {
+        let name = last_two(ty).1;
+        starts_uppercase(name)
+            && !(is_scalar(name) || self.types.is_parameter(&ty.segments[0].ident))
+            && !["Self", "From", "Option"]
+                .iter()
+                .any(|other| ty.segments[0].ident == other || name == other)
+            && ty.segments.iter().all(|segment| segment.arguments.is_none())
     }
 
     fn call(&mut self, call: &ExprCall, is_used: bool) -> TokenStream {

@@ -8,7 +8,18 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     Block, Expr, ExprClosure, ExprForLoop, Ident, Label, Lifetime, Pat, ReturnType, Stmt, Type,
+    parse_quote_spanned,
 };
+
+/// Whether the chain of methods leaves items out, so that a loop has to test for each.
+fn is_filtered(sequence: &Expr) -> bool {
+    let Expr::MethodCall(call) = ungroup(sequence) else { return false };
+    match call.method.to_string().as_str() {
+        "filter" | "filter_map" => true,
+        "map" | "copied" => is_filtered(&call.receiver),
+        _ => false,
+    }
+}
 
 /// Somewhere that `break`, `continue` or `return` can go.
 pub struct Target {
@@ -292,6 +303,15 @@ impl Stager<'_> {
     pub(super) fn for_loop(&mut self, each: &ExprForLoop) -> TokenStream {
         let (span, unroll) = (each.for_token.span, has_attribute(&each.attrs, "unroll"));
         let support = support(span);
+        if is_filtered(&each.expr) && !self.is_host(&each.expr) {
+            let ExprForLoop { attrs, label, pat, expr, body, .. } = each;
+            let slot = self.unnamed(span);
+            return self.for_loop(&parse_quote_spanned! {span=>
+                #(#attrs)* #label for #slot in #support::Filtered::slots(#expr) {
+                    if let Some(#pat) = #slot #body
+                }
+            });
+        }
         let (sequence, holds) = if let Some(items) = self.host_iterable(&each.expr) {
             (quote_spanned!(span=> #support::HostItems::new(#items)), Holds::Comptime)
         } else {

@@ -289,6 +289,37 @@ impl<T: Copy> [T] {
     pub fn swap(&mut self, a: usize, b: usize) {
         (self[a], self[b]) = (self[b], self[a]);
     }
+
+    /// Reverses the elements, from this thread alone.
+    pub fn reverse(&mut self) {
+        let half = self.len() / 2;
+        let (front, back) = self.split_at_mut(half);
+        for (a, b) in front.iter_mut().zip(back.iter_mut().rev()) {
+            std::mem::swap(a, b);
+        }
+    }
+
+    /// Whether an element equals `value`.
+    pub fn contains(&self, value: &T) -> bool
+    where
+        T: PartialEq,
+    {
+        self.iter().any(|element| element == value)
+    }
+
+    /// The index of the first element for which `is_before` fails, by binary search.
+    pub fn partition_point(&self, mut is_before: impl FnMut(&T) -> bool) -> usize {
+        let (mut start, mut end) = (0, self.len());
+        while start < end {
+            let middle = start + (end - start) / 2;
+            if is_before(&self[middle]) {
+                start = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        start
+    }
 }
 
 #[diagnostic::do_not_recommend]

@@ -42,7 +42,7 @@ pub trait PartialEq<Rhs: ?Sized = Self> {
     }
 }
 
-/// `<`, `<=`, `>` and `>=` in device code. `#[device] impl PartialOrd` implements this one, by `lt`.
+/// `<`, `<=`, `>` and `>=` in device code. `#[device] impl PartialOrd` implements this one.
 #[diagnostic::on_unimplemented(
     message = "cannot order `{Self}` and `{Rhs}`",
     note = "both sides must have the same type: convert one with `as`"
@@ -52,13 +52,19 @@ pub trait PartialOrd<Rhs: ?Sized = Self>: PartialEq<Rhs> {
     fn lt(&self, other: &Rhs) -> Val<bool>;
 
     /// `self <= other`
-    fn le(&self, other: &Rhs) -> Val<bool>;
+    #[track_caller]
+    fn le(&self, other: &Rhs) -> Val<bool> {
+        self.lt(other) | self.eq(other)
+    }
 
     /// `self > other`
     fn gt(&self, other: &Rhs) -> Val<bool>;
 
     /// `self >= other`
-    fn ge(&self, other: &Rhs) -> Val<bool>;
+    #[track_caller]
+    fn ge(&self, other: &Rhs) -> Val<bool> {
+        self.gt(other) | self.eq(other)
+    }
 }
 
 macro_rules! methods {
@@ -101,6 +107,13 @@ macro_rules! through_references {
 through_references!(PartialEq: eq ne);
 through_references!(PartialOrd: lt le gt ge);
 
+/// Whether one value is less than another, given for each field whether it is less, and equal.
+#[track_caller]
+pub fn lexicographic(fields: &[(Val<bool>, Val<bool>)]) -> Val<bool> {
+    crate::stage::frames::note_position();
+    fields.iter().rfold(lit(false), |rest, &(less, equal)| less | equal & rest)
+}
+
 macro_rules! tuples {
     ($(($($name:ident $index:tt)*))*) => {$(
         #[diagnostic::do_not_recommend]
@@ -109,6 +122,20 @@ macro_rules! tuples {
             #[track_caller]
             fn eq(&self, other: &Self) -> Val<bool> {
                 lit(true) $(& self.$index.eq(&other.$index))*
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        #[allow(unused_variables)]
+        impl<$($name: PartialOrd),*> PartialOrd for ($($name,)*) {
+            #[track_caller]
+            fn lt(&self, other: &Self) -> Val<bool> {
+                lexicographic(&[$((self.$index.lt(&other.$index), self.$index.eq(&other.$index))),*])
+            }
+
+            #[track_caller]
+            fn gt(&self, other: &Self) -> Val<bool> {
+                PartialOrd::lt(other, self)
             }
         }
 

@@ -104,6 +104,11 @@ impl<T> Option<T> {
         if self.is_some { f(self.value) } else { default }
     }
 
+    /// What `f` makes of the value, or else what `default` gives.
+    pub fn map_or_else<U>(self, default: impl FnOnce() -> U, f: impl FnOnce(T) -> U) -> U {
+        if self.is_some { f(self.value) } else { default() }
+    }
+
     /// What `f` makes of the value, or else `None`.
     pub fn and_then<U>(self, f: impl FnOnce(T) -> Option<U>) -> Option<U> {
         if self.is_some { f(self.value) } else { None }

@@ -1,15 +1,17 @@
-//! What `for` runs over, and the adapters and consumers of iterators.
+//! What `for` runs over, and the adapters of iterators.
 //!
 //! Every sequence knows its length and can give any item, so `rev`, `zip` and `skip` need no state.
 
 use super::compare::{PartialEq, PartialOrd};
-use super::option;
+use super::consume::Consume;
+use super::filtered::Filtered;
+use super::option::Option as Maybe;
 use crate::memory::cells::read;
 use crate::stage::builder::{refuse, with};
 use crate::stage::carry::{Leaf, Restore, Saved};
 use crate::stage::raw::{Raw, Source};
 use crate::stage::variables::Variables;
-use crate::{Array, Carry, Int, Number, Val, device, lit};
+use crate::{Array, Carry, Int, Number, Val, lit};
 
 /// The position of a loop in its sequence: an index, or for a range the item itself.
 #[derive(Clone, Copy)]
@@ -147,20 +149,31 @@ pub trait Sequence: Sized {
         Map { inner: self, f }
     }
 
-    #[doc(hidden)]
-    fn filter(self, _: impl FnMut(&Self::Item) -> Val<bool>) -> Self
-    where
-        Self: SkipsItems,
-    {
-        self
+    /// The items for which `keep` holds.
+    fn filter(
+        self,
+        keep: impl Fn(&Self::Item) -> Val<bool>,
+    ) -> Filtered<impl Sequence<Item = Maybe<Self::Item>>> {
+        self.filter_map(move |value| Maybe { is_some: keep(&value), value })
+    }
+
+    /// The values that `f` gives.
+    fn filter_map<U, F: Fn(Self::Item) -> Maybe<U>>(self, f: F) -> Filtered<Map<Self, F>> {
+        Filtered(self.map(f))
     }
 
     #[doc(hidden)]
     fn take_while(self, _: impl FnMut(&Self::Item) -> Val<bool>) -> Self
     where
-        Self: SkipsItems,
+        Self: EndsEarly,
     {
         self
+    }
+
+    /// The index of the first item for which `f` holds.
+    #[track_caller]
+    fn position(self, mut f: impl FnMut(Self::Item) -> Val<bool>) -> Maybe<Val<usize>> {
+        self.enumerate().find_map(|(value, item)| Maybe { is_some: f(item), value })
     }
 
     /// The values that the items point at.
@@ -171,110 +184,27 @@ pub trait Sequence: Sized {
         self.map(|reference| read(reference))
     }
 
-    /// Combines the items from first to last.
-    #[track_caller]
-    fn fold<B: Carry>(self, initial: B, f: impl FnMut(B, Self::Item) -> B) -> B {
-        fold(self, initial, f)
-    }
-
-    /// Calls `f` on each item.
-    #[track_caller]
-    fn for_each(self, mut f: impl FnMut(Self::Item)) {
-        fold(self, (), |(), item| f(item));
-    }
-
-    /// The sum of the items, from first to last.
-    #[track_caller]
-    fn sum<T: Number>(self) -> T
+    /// The same as [`copied`](Self::copied).
+    fn cloned<'a, T: Copy + 'a>(self) -> Map<Self, fn(&'a T) -> T>
     where
-        Self::Item: Summand<T>,
+        Self: Sequence<Item = &'a T>,
     {
-        // As in the standard library, floats start from -0.0, which changes no sum.
-        let ty = Val::<T::Host>::TYPE;
-        let zero = if ty.is_float() {
-            T::from_val(Val::from_raw(Raw::constant(ty, 1 << (ty.bits() - 1))))
-        } else {
-            T::ZERO
-        };
-        fold(self, zero, |sum, item| sum + item.summand())
+        self.copied()
     }
-
-    /// The product of the items, from first to last.
-    #[track_caller]
-    fn product<T: Number>(self) -> T
-    where
-        Self::Item: Summand<T>,
-    {
-        fold(self, T::ONE, |product, item| product * item.summand())
-    }
-
-    /// The index of the first item for which `f` holds.
-    #[track_caller]
-    fn position(self, f: impl FnMut(Self::Item) -> Val<bool>) -> option::Option<Val<usize>> {
-        position(self, f)
-    }
-
-    /// Whether `f` holds for some item. It stops at the first.
-    #[track_caller]
-    fn any(self, f: impl FnMut(Self::Item) -> Val<bool>) -> Val<bool> {
-        position(self, f).is_some()
-    }
-
-    /// Whether `f` holds for every item. It stops at the first for which it does not.
-    #[track_caller]
-    fn all(self, mut f: impl FnMut(Self::Item) -> Val<bool>) -> Val<bool> {
-        position(self, |item| !f(item)).is_none()
-    }
-}
-
-#[device]
-fn fold<S: Iterator, B>(items: S, initial: B, mut f: impl FnMut(B, S::Item) -> B) -> B {
-    let mut accumulator = initial;
-    for item in items {
-        accumulator = f(accumulator, item);
-    }
-    accumulator
-}
-
-#[device]
-fn position<S: Iterator>(items: S, mut f: impl FnMut(S::Item) -> bool) -> Option<usize> {
-    for (index, item) in items.enumerate() {
-        if f(item) {
-            return Some(index);
-        }
-    }
-    None
 }
 
 /// Nothing implements it: it is there for its message.
 #[diagnostic::on_unimplemented(
-    message = "this adapter is not available in device code, where an iterator knows its length",
-    label = "write a `for` loop with `if`, `continue` or `break`"
+    message = "this adapter is not available in device code",
+    label = "write a `for` loop with `if` and `break`"
 )]
-pub trait SkipsItems {}
-
-/// A number, or a reference to one.
-pub trait Summand<T> {
-    /// The number.
-    fn summand(self) -> T;
-}
-
-impl<T: Number> Summand<T> for T {
-    fn summand(self) -> T {
-        self
-    }
-}
-
-impl<T: Number> Summand<T> for &T {
-    fn summand(self) -> T {
-        read(self)
-    }
-}
+pub trait EndsEarly {}
 
 /// What `IntoIterator` stands for in device code.
 #[diagnostic::on_unimplemented(
     message = "device code cannot loop over `{Self}`",
-    note = "it can loop over ranges, arrays, slices and their adapters, and over a host iterator in `host!(..)`"
+    note = "it can loop over ranges, arrays, slices and their adapters, and over a host iterator in `host!(..)`",
+    note = "a `filter` has to be written in the `for` itself"
 )]
 pub trait IntoSequence {
     /// What the sequence gives.

@@ -115,3 +115,26 @@ agree! { narrow_integers_and_casts:
             ^ (signed % 5) as u32
     }
 }
+
+agree! { lexicographic_order:
+    #[derive(Clone, Copy, PartialEq, PartialOrd)]
+    struct Key { score: f32, index: u32 }
+    pub fn f(x: u32) -> u32 {
+        let key = |v: u32| Key { score: (v % 3) as f32 / (v % 2) as f32, index: v % 5 };
+        let (a, b, c, d) = (key(x), key(x / 7), (x % 3, x % 2), (1, x / 3 % 2));
+        [a < b, a <= b, a > b, a >= b, c < d, c <= d, c > d, c >= d].into_iter().fold(0, |bits, bit| bits * 2 + bit as u32)
+    }
+}
+
+agree! { conversions:
+    struct Wrapped(u32);
+    impl From<u32> for Wrapped { fn from(v: u32) -> Self { Self(v + 1) } }
+    enum Parity { Even, Odd }
+    impl From<u32> for Parity { fn from(v: u32) -> Self { if v % 2 == 0 { Self::Even } else { Self::Odd } } }
+    struct Pair<T>(T, T);
+    impl<T: Copy> From<T> for Pair<T> { fn from(v: T) -> Self { Self(v, v) } }
+    pub fn f(x: u32) -> u32 {
+        let (wrapped, pair): (Wrapped, Pair<u32>) = (x.into(), Pair::from(x));
+        wrapped.0 + Wrapped::from(x * 3).0 + Parity::from(x) as u32 + pair.1
+    }
+}

@@ -37,6 +37,7 @@ mod control;
 mod crates;
 mod data;
 mod escapes;
+mod iterators;
 mod memory;
 mod miscompiles;
 mod order;
