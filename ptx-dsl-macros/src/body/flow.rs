@@ -437,10 +437,10 @@ impl Stager<'_> {
         let (scope, value) = (self.temporary("captures", span), self.temporary("value", span));
         let shown = show(&self.bindings.mentions_since(start, true), &scope, start, None);
         let (support, capture, source) = (support(span), closure.capture, source(span));
-        let output = result.map(|ty| quote!(-> #ty));
+        let (output, is_move) = (result.map(|ty| quote!(-> #ty)), capture.is_some());
         // The context is looked up by the closure's position, so that it captures nothing extra.
         quote_spanned! {span=> {
-            #support::Captures::define();
+            #support::Captures::define(#is_move);
             #capture |#(#parameters),*| #output {
                 let mut #scope = #support::Captures::call(#source);
                 #shown

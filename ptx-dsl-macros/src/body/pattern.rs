@@ -1,9 +1,9 @@
 //! Splits a pattern into a run-time test and an irrefutable pattern that binds its variables.
 
 use super::Stager;
-use super::bindings::Holds;
+use super::bindings::{Access, Holds};
 use super::host::bound_names;
-use super::place::variable;
+use super::place::{is_indirect, variable};
 use crate::names::{
     is_option_variant, payload_field, split_variant, starts_uppercase, support, variant_test,
 };
@@ -297,8 +297,12 @@ impl Stager<'_> {
             let whole = matches!(pattern, Pat::Ident(_)) && variable(scrutinee).is_none();
             let value = if whole {
                 self.value(scrutinee)
+            } else if is_indirect(scrutinee) {
+                let (support, place) =
+                    (support(pattern.span()), self.place(scrutinee, Access::Read));
+                quote!((*#support::current(&#place)))
             } else {
-                self.place(scrutinee, super::bindings::Access::Pass)
+                self.place(scrutinee, Access::Pass)
             };
             return self.bind(pattern, None, &value, Holds::Unknown);
         };

@@ -276,15 +276,16 @@ impl<T> Reference<'_, T> {
     }
 }
 
-/// The place itself or, if it is a number in memory, a copy of what it holds now.
+/// The place itself or, if it is a small one in memory, a copy of what it holds now.
 #[track_caller]
 pub fn current<T>(place: &T) -> &T {
     let copy = with(|builder| {
         let (part, place) = builder.memory.cells.find_memory(place)?;
-        let loaded = (part.leaves.len() == 1).then(|| builder.load(&place, part.leaves))?;
+        let loaded =
+            (part.leaves.len() <= MAX_REFRESHED).then(|| builder.load(&place, part.leaves))?;
         Some(builder.memory.cells.arena.allocate(&loaded))
     });
-    // SAFETY: the copy has the one scalar that a `T` consists of, and lives for ever.
+    // SAFETY: the copy has the scalars that a `T` consists of, and lives for ever.
     copy.map_or(place, |copy| unsafe { copy.cast().as_ref() })
 }
 

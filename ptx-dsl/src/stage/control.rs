@@ -38,8 +38,16 @@ pub(crate) struct Flow {
     /// The pieces of code that run under a condition and are open now, each with its own number.
     contexts: Vec<u32>,
     contexts_opened: u32,
-    /// Where and when closures were made.
-    closures: Vec<(Position, Context)>,
+    closures: Vec<Definition>,
+}
+
+/// Where and when a closure was made.
+#[derive(PartialEq)]
+struct Definition {
+    position: Position,
+    context: Context,
+    /// If it borrows its captures, how deep the call is that they belong to.
+    frame: Option<usize>,
 }
 
 /// A piece of code that runs under one set of conditions.
@@ -83,7 +91,12 @@ impl Flow {
 
     pub fn close_context(&mut self) {
         self.contexts.pop();
-        self.closures.retain(|(_, context)| context.depth <= self.contexts.len());
+        self.closures.retain(|made| made.context.depth <= self.contexts.len());
+    }
+
+    /// Forgets the closures that cannot outlive the calls deeper than `depth`.
+    pub fn return_to(&mut self, depth: usize) {
+        self.closures.retain(|made| made.frame.is_none_or(|frame| frame <= depth));
     }
 
     pub fn context(&self) -> Context {
@@ -462,13 +475,17 @@ scope!(Captures);
 impl Captures {
     /// Notes that the closure at the caller's position is made now.
     #[track_caller]
-    pub fn define() {
+    pub fn define(is_move: bool) {
         let position = std::panic::Location::caller();
         super::builder::try_with(|builder| {
-            let context = builder.flow.context();
-            if !builder.flow.closures.contains(&(position, context)) {
-                builder.flow.closures.push((position, context));
-            }
+            let frame = (!is_move).then(|| builder.frames.depth());
+            let new = Definition { position, context: builder.flow.context(), frame };
+            // One that borrows from this same call was made in an earlier round, and is gone.
+            let is_replaced = |old: &Definition| {
+                *old == new || frame.is_some() && (old.position, old.frame) == (position, frame)
+            };
+            builder.flow.closures.retain(|old| !is_replaced(old));
+            builder.flow.closures.push(new);
         });
     }
 
@@ -479,9 +496,9 @@ impl Captures {
         frames::enter(source);
         let moved = with(|builder| {
             let mut definitions =
-                builder.flow.closures.iter().filter(|(at, ..)| *at == position).peekable();
+                builder.flow.closures.iter().filter(|made| made.position == position).peekable();
             definitions.peek().is_none()
-                || definitions.any(|(_, context)| *context != builder.flow.context())
+                || definitions.any(|made| made.context != builder.flow.context())
         });
         let mut variables = Variables::default();
         variables.boundary(moved.then_some(Step::Remember));

@@ -60,6 +60,10 @@ impl Frames {
         }
     }
 
+    pub fn depth(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn in_library(&self) -> bool {
         self.0.last().is_some_and(|(source, _)| source.package == env!("CARGO_PKG_NAME"))
     }
@@ -94,7 +98,10 @@ pub(crate) fn enter(source: Source) {
 }
 
 pub(crate) fn leave() {
-    with(|builder| builder.frames.0.pop());
+    with(|builder| {
+        builder.frames.0.pop();
+        builder.flow.return_to(builder.frames.depth());
+    });
 }
 
 /// Runs the body of a `#[device]` function.

@@ -78,6 +78,35 @@ agree! { a_shorthand_field_is_read_before_a_later_one_changes_it_and_exits:
     }
 }
 
+agree! { a_closure_changes_its_captures_in_each_call_of_its_function:
+    fn twice(mut x: u32) -> u32 {
+        let mut step = || x = x * 3 + 1;
+        step();
+        step();
+        x
+    }
+    pub fn f(x: u32) -> u32 {
+        let first = twice(x);
+        if x % 2 == 0 { twice(first) } else { first }
+    }
+}
+
+#[test]
+fn a_pattern_copies_from_memory_when_it_matches() {
+    use ptx_dsl::prelude::*;
+
+    #[kernel(block = 1)]
+    fn overwrite(input: &[u32], output: &mut [u32]) {
+        let pair = local::<[u32; 2]>();
+        *pair = [input[0], input[1]];
+        if let [1, old] = *pair {
+            pair[1] = 9;
+            (output[0], output[1]) = (old, pair[1]);
+        }
+    }
+    assert_eq!(super::run(overwrite(), &[1, 4]), [4, 9]);
+}
+
 #[test]
 fn a_method_on_a_dereference_reads_memory_anew() {
     use ptx_dsl::prelude::*;
