@@ -2,7 +2,7 @@
 
 use crate::body::Role;
 use crate::function::{self, typed_inputs};
-use crate::names::has_attribute;
+use crate::names::{has_attribute, identifiers};
 use crate::types::Types;
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -12,8 +12,8 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, GenericParam, Generics, Ident, ItemFn, Lifetime, MetaNameValue, PatType, Result,
-    ReturnType, Token, Type, TypeReference, parse_quote,
+    Error, FnArg, GenericParam, Generics, Ident, ItemFn, Lifetime, MetaNameValue, Pat, PatType,
+    Result, ReturnType, Signature, Token, Type, TypeReference, parse_quote,
 };
 
 const OPTIONS: [&str; 5] = ["block", "max_registers", "blocks_per_sm", "watchdog_ms", "contract"];
@@ -21,6 +21,7 @@ const OPTIONS: [&str; 5] = ["block", "max_registers", "blocks_per_sm", "watchdog
 pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let written = item.sig.clone();
     let name = &written.ident;
+    allow_unused(&mut item.sig, &identifiers(options.clone()));
     let mut errors = Vec::new();
     let options = parse_options(options).unwrap_or_else(|error| {
         errors.push(error);
@@ -90,6 +91,17 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
             #(#errors)*
             #item
             #construct
+        }
+    }
+}
+
+/// Marks the parameters that the options use, which the body need not.
+fn allow_unused(signature: &mut Signature, used: &[Ident]) {
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(typed) = input
+            && matches!(&*typed.pat, Pat::Ident(pattern) if used.contains(&pattern.ident))
+        {
+            typed.attrs.push(parse_quote!(#[allow(unused_variables)]));
         }
     }
 }

@@ -17,6 +17,11 @@ fn k(ignored: u32, y: &mut [f32]) {
     y[0] = 1.0;
 }
 
+#[deny(unused)]
+#[kernel(block = threads)]
+fn sized(#[comptime] threads: usize, #[comptime] spare: usize) {}
+
 fn main() {
     k();
+    sized(32, 0);
 }
