@@ -20,7 +20,8 @@ use syn::{
 
 /// Whether the method is one of those that take a number by value.
 pub fn takes_number(method: &Ident) -> bool {
-    const NAMES: &str = "abs min max clamp sqrt exp mul_add to_bits div_ceil";
+    const NAMES: &str = "abs min max clamp sqrt exp ln mul_add to_bits div_ceil div_euclid rem_euclid \
+        abs_diff pow powi powf signum is_nan is_finite count_ones leading_zeros trailing_zeros";
     let method = method.to_string();
     let is_family = |prefix| method.starts_with(prefix);
     NAMES.split(' ').any(|name| name == method)
@@ -334,7 +335,11 @@ impl Stager<'_> {
                 .holds(name)
                 .is_some_and(|holds| !matches!(holds, Holds::Memory | Holds::Comptime))
         };
-        let in_use = variable(receiver).filter(may_point_at_memory).cloned();
+        let reference = match ungroup(receiver) {
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => expr,
+            receiver => receiver,
+        };
+        let in_use = variable(reference).filter(may_point_at_memory).cloned();
         let is_current = takes_number(method) && is_indirect(receiver);
         let access = if only_reads(method) { Access::Share } else { Access::Method };
         let mut receiver = self.place(receiver, access);

@@ -70,7 +70,7 @@ impl Generator {
             (Ty::Tuple, 0..3) => format!("({}, {})", self.bind(U32), self.chance(50)),
             (Ty::Tuple, _) => format!("({}, {})", self.pattern(U32), self.inner(Ty::Bool)),
             (Ty::Struct, _) => {
-                format!("Record {{ x: {}, y: {}, .. }}", self.inner(U32), self.inner(I16))
+                format!("Record {{ x: {}, y: {}, .. }}", self.inner(U32), self.pattern(I16))
             }
             (ROW, _) => format!("[{}, .., {}]", self.pattern(U8), self.bind(U8)),
             (Ty::Enum, 0) => "Shape::Empty".into(),

@@ -153,7 +153,7 @@ impl Generator {
             (2, &|g| {
                 let value = g.expression(ty, depth);
                 Some(match g.below(4) {
-                    0 => format!("{value}.rotate_left({})", g.pure(|g| g.expression(U32, 0))),
+                    0 => format!("{value}.wrapping_shl({})", g.expression(U32, depth)),
                     1 => format!("({value}.leading_zeros() as {ty})"),
                     2 => format!("{value}.checked_mul({}).unwrap_or(1)", g.second(ty, depth)),
                     _ => format!("{value}.rem_euclid({})", 1 + g.below(9)),
