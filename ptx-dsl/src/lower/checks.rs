@@ -7,7 +7,7 @@
 use super::failure::{Failures, Report};
 use crate::abi::CheckSite;
 use crate::ssa::{
-    Block, Cfg, Class, Effect, Folder, Function, Guard, InstructionId, LocationId, Scope,
+    Block, Cfg, Class, Effect, Folder, Function, Guard, InstructionId, LocationId, Scope, Table,
     Terminator,
 };
 use rustc_hash::FxHashSet;
@@ -19,13 +19,23 @@ const GROUP_LIMIT: usize = 8;
 /// Returns the sites that the failure record can name, and the function that writes it.
 pub(super) fn lower(function: &mut Function, traps: bool) -> (Vec<CheckSite>, Option<Function>) {
     let mut failures = Failures::default();
-    for block in Cfg::new(function).order {
-        lower_block(function, block, &mut failures);
+    let cfg = Cfg::new(function);
+    let depths = cfg.loop_depths();
+    let mut before_loop = Table::filled(function.blocks.len(), false);
+    for &block in cfg.order.iter().rev() {
+        let successors = function.blocks[block].terminator.successors();
+        before_loop[block] = successors.iter().any(|&next| depths[next] > 0 || before_loop[next]);
+    }
+    for &block in &cfg.order {
+        // After a branch that never comes back, ptxas stops using uniform registers, which slows a
+        // loop that follows. Coming back keeps more registers alive across the call.
+        let rejoins = !traps && depths[block] == 0 && before_loop[block];
+        lower_block(function, block, rejoins, &mut failures);
     }
     failures.finish(function, traps)
 }
 
-fn lower_block(function: &mut Function, mut block: Block, failures: &mut Failures) {
+fn lower_block(function: &mut Function, mut block: Block, rejoins: bool, failures: &mut Failures) {
     let instructions = mem::take(&mut function.blocks[block].instructions);
     let terminator = mem::take(&mut function.blocks[block].terminator);
     let mut rest = &instructions[..];
@@ -34,7 +44,7 @@ fn lower_block(function: &mut Function, mut block: Block, failures: &mut Failure
         let end = first + group_length(function, &rest[first..]);
         let ok = function.constant(Class::Pred, 1);
         let guard = Guard::new(function, ok, &rest[..end]);
-        block = lower_group(function, block, &rest[first..end], guard, failures);
+        block = lower_group(function, block, &rest[first..end], guard, rejoins, failures);
         rest = &rest[end..];
     }
     function.blocks[block].instructions.extend(rest);
@@ -65,6 +75,7 @@ fn lower_group(
     block: Block,
     group: &[InstructionId],
     mut guard: Guard,
+    rejoins: bool,
     failures: &mut Failures,
 ) -> Block {
     let (mut early, mut late) = partition(function, group, false);
@@ -85,7 +96,11 @@ fn lower_group(
         guard.append(&mut folder, id);
         pending.extend(failures.report_of(folder.function, id).map(|report| (guard.ok, report)));
     }
-    folder.function.branch(block, guard.ok, passed, failed);
+    let edge = if rejoins { folder.function.add_edge_block(passed) } else { passed };
+    folder.function.branch(block, guard.ok, edge, failed);
+    if rejoins {
+        folder.function.jump(failed, passed, &[]);
+    }
 
     folder.block = failed;
     let (_, mut report) = pending.pop().expect("a group starts with a check");

@@ -80,6 +80,7 @@ fn labels(function: &Function, placed: &[Placed], out: &mut Body<'_>) -> FxHashM
         let Some(sources) = branches_to.get(&block) else { continue };
         let stem = match function.blocks[block].cold {
             Some(stem) => stem,
+            None if function.blocks[block].is_fallback && sources == &[0] => "unusual_sizes",
             None if sources.last() >= Some(&index) => "loop",
             None if sources.len() == 1 && placed[index - 1].otherwise.is_some() => "else",
             None => "join",

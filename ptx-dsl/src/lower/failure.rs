@@ -66,7 +66,7 @@ impl Failures {
         Some(self.report(function, check, &args[1..]))
     }
 
-    /// Makes `block` end in this failure.
+    /// Makes `block` end in this failure. Its terminator is never reached.
     pub fn add(&mut self, function: &mut Function, block: Block, report: Report, at: LocationId) {
         function.blocks[block].cold = Some("failed");
         self.blocks.push((block, report, at));
@@ -95,7 +95,6 @@ impl Failures {
                     .map(|value| folder.resize(value.unwrap_or(zero), Class::B64)),
             );
             effect(&mut folder, Op::Call { uni: false }, &args);
-            function.blocks[block].terminator = Terminator::Trap;
         }
         (self.sites, Some(reporter(function.block_shape, values, traps)))
     }

@@ -73,6 +73,9 @@ impl Legaliser<'_> {
         {
             return register;
         }
+        // Read in divergent code, these would cost ptxas a slow `S2R` at each place.
+        let is_uniform = matches!(self.function.as_address(value), Some((Symbol::Shared(_), _)));
+        let block = if is_uniform { self.function.entry() } else { block };
         let class = self.function.class(value);
         let op = Op::Mov { ty: class.integer(false) };
         let location = self.location;

@@ -1,4 +1,4 @@
-//! The values of a one-block loop that change by the same amount in each round, and what can be
+//! The values of a loop that change by the same amount in each round, and what can be
 //! said about all rounds before the first.
 
 use super::copy::Copier;
@@ -38,9 +38,10 @@ impl Progress {
         let function = &*folder.function;
         let parameters = function.blocks[found.header].parameters.clone();
         let nexts = function.jump_args(found.latch).to_vec();
+        let joined = found.blocks.iter().flat_map(|&block| &function.blocks[block].parameters);
         let mut progress = Self {
             first: Copier::entering(function, found.header, function.jump_args(found.preheader)),
-            varying: parameters.iter().map(|&parameter| (parameter, None)).collect(),
+            varying: joined.map(|&parameter| (parameter, None)).collect(),
         };
         body.iter().for_each(|&id| progress.compute_first(folder, id));
         for (parameter, next) in parameters.into_iter().zip(nexts) {
@@ -104,6 +105,13 @@ impl Progress {
         let round = folder.resize(round, folder.function.class(value));
         let growth = folder.binary(Mul, false, round, affine.stride);
         folder.binary(Add, false, self.first(value), growth)
+    }
+
+    /// Whether a number that starts at `first` and has the stride of `value` can neither fall nor
+    /// wrap, so that its last round is the only one to test.
+    pub fn only_rises(&self, folder: &Folder<'_>, value: Value, first: Value) -> bool {
+        folder.facts(first).max <= MOST_EXACT
+            && self.affine(value).is_some_and(|affine| folder.facts(affine.stride).fits(Type::S32))
     }
 
     /// What a parameter gains on the back edge, perhaps by way of 64 bits.
@@ -280,11 +288,8 @@ impl<'a> Requirements<'a> {
         let compare = if relation == Relation::Below(0) { Compare::Le } else { Compare::Lt };
         let most = folder.function.class(left).ty().mask().min(MOST_EXACT);
         let [lows, highs] = [left, right].map(|side| self.ends(folder, side, false));
-        let stride = self.progress.affine(left).map(|affine| affine.stride);
-        let stride = stride.map(|stride| (folder.facts(stride), folder.function.class(stride)));
-        let only_rises = self.progress.is_invariant(right)
-            && stride.is_some_and(|(facts, class)| facts.fits(class.integer(true)))
-            && folder.facts(lows[0]).max <= MOST_EXACT;
+        let only_rises =
+            self.progress.is_invariant(right) && self.progress.only_rises(folder, left, lows[0]);
         for (low, high) in lows.into_iter().zip(highs).skip(only_rises.into()) {
             let holds = folder.compare(compare, low, high);
             self.require(folder, holds);

@@ -66,6 +66,7 @@ impl Copier {
                 Terminator::Fail { .. } | Terminator::Exit | Terminator::Trap => {}
             }
             function.blocks[copy].terminator = terminator;
+            function.blocks[copy].stays_rolled = function.blocks[*block].stays_rolled;
             function.blocks[copy].is_fallback = function.blocks[*block].is_fallback;
         }
         copies

@@ -1,6 +1,6 @@
 //! Finds loops, for the passes that change them.
 
-use crate::ssa::{Block, Cfg, Function, Instruction, Kind, Terminator, Value};
+use crate::ssa::{Block, Cfg, Function, Instruction, InstructionId, Kind, Terminator, Value};
 use ptx_ir::Op;
 use rustc_hash::FxHashSet;
 
@@ -57,6 +57,19 @@ impl Loop {
         self.blocks.iter().flat_map(|&block| function.instructions_of(block))
     }
 
+    pub fn instruction_ids(&self, function: &Function) -> Vec<InstructionId> {
+        self.blocks
+            .iter()
+            .flat_map(|&block| &function.blocks[block].instructions)
+            .copied()
+            .collect()
+    }
+
+    /// All that it defines.
+    pub fn values(&self, function: &Function) -> Vec<Value> {
+        self.blocks.iter().flat_map(|&block| function.values_of(block)).collect()
+    }
+
     pub fn inner_headers(&self, cfg: &Cfg) -> impl Iterator<Item = Block> {
         self.blocks[1..].iter().copied().filter(|&block| cfg.is_loop_header(block))
     }
@@ -72,11 +85,14 @@ impl Loop {
         (!self.contains(exit)).then_some(Test { block, condition, repeats_if, exit })
     }
 
-    /// The test at the end of a round. Only conversions of the next round's values follow it.
+    /// The test at the end of a round. All that follows it is the passing of values to the next:
+    /// conversions, and the choices that write an element of a register array.
     pub fn last_test(&self, function: &Function, cfg: &Cfg) -> Option<Test> {
         let &[block] = &cfg.predecessors[self.latch][..] else { return None };
-        let converts = |i: &Instruction| matches!(i.kind, Kind::Op(Op::Cvt { .. }));
-        self.test_in(function, block).filter(|_| function.instructions_of(self.latch).all(converts))
+        let passes = |i: &Instruction| {
+            matches!(i.kind, Kind::Op(Op::Cvt { .. } | Op::Selp { .. } | Op::Setp { .. }))
+        };
+        self.test_in(function, block).filter(|_| function.instructions_of(self.latch).all(passes))
     }
 
     /// Whether it has no inner loop, and nothing that involves other threads.

@@ -6,9 +6,12 @@ mod ceiling;
 mod clean;
 mod copy;
 mod dead;
+mod difference;
 mod division;
+mod hoist;
 mod induction;
 mod loops;
+mod pointers;
 mod polynomial;
 mod premise;
 mod repair;
@@ -41,7 +44,9 @@ pub(crate) struct Passes {
     /// It needs `simplify`.
     pub specialise: bool,
     pub unroll: bool,
+    pub hoist: bool,
     pub guard: bool,
+    pub pointers: bool,
     pub version: bool,
     pub dead: bool,
 }
@@ -60,7 +65,9 @@ impl Passes {
             rotate: on,
             specialise: on,
             unroll: on,
+            hoist: on,
             guard: on,
+            pointers: on,
             version: on,
             dead: on,
         }
@@ -101,16 +108,24 @@ pub(crate) fn run(function: &mut Function, passes: Passes) {
         tidy(function, passes);
     };
     rewrite(function, passes.address, address::split_offsets);
+    if passes.hoist && hoist::run(function) {
+        rewrite(function, true, |_, _| None);
+    }
     for _ in 0..MOST_ROUNDS {
         if !(passes.guard && select::guard_accesses(function)) {
             break;
         }
         tidy(function, passes);
     }
+    if passes.pointers {
+        pointers::run(function, passes.version);
+        tidy(function, passes);
+    }
     if passes.version && version::run(function) {
         rewrite(function, true, |_, _| None);
         rewrite(function, passes.address, address::split_offsets);
     }
+    rewrite(function, passes.narrow, difference::narrow);
     rewrite(function, passes.division, division::by_constant);
 }
 

@@ -5,7 +5,7 @@ use crate::ssa::{
     Arithmetic::*, Block, Class, Definition, Effect, Folder, Function, LocationId, Scope, Symbol,
     Value,
 };
-use ptx_ir::{Compare, Op, Special};
+use ptx_ir::{Axis, Compare, Op, Special};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,6 +97,11 @@ impl Premise {
         }
     }
 
+    /// How many comparisons the demands take.
+    pub fn parts(&self) -> usize {
+        self.truths.len() + self.inequalities.len()
+    }
+
     /// Computes whether all demands are met.
     pub fn finish(mut self, function: &mut Function) -> Value {
         let mut tests: Vec<Value> = self.truths.iter().copied().collect();
@@ -115,6 +120,7 @@ impl Premise {
             }
             tests.push(self.folder(function).compare(Compare::Le, sides[0].0, sides[1].0));
         }
+        tests.extend(self.grid_is_small(function));
         let mut small = std::mem::take(&mut self.small);
         small.retain(|&value| function.range(value).1 > SMALL);
         let mut folder = self.folder(function);
@@ -128,6 +134,15 @@ impl Premise {
         tests.push(folder.compare(Compare::Le, bits, most));
         let yes = folder.function.constant(Class::Pred, 1);
         tests.into_iter().fold(yes, |all, test| folder.binary(And, false, all, test))
+    }
+
+    /// Whether a thread's index in the grid is small, if the kernel asks for its block's. Along the
+    /// other axes it always is.
+    fn grid_is_small(&mut self, function: &mut Function) -> Option<Value> {
+        function.as_special(Special::Ctaid(Axis::X))?;
+        let blocks = function.special(self.block, Special::Nctaid(Axis::X), LocationId(0));
+        let most = function.constant(Class::B32, SMALL / u64::from(function.block_shape[0]));
+        Some(self.folder(function).compare(Compare::Le, blocks, most))
     }
 
     /// The exact product, which is demanded to be at most [`MOST_TERM`].

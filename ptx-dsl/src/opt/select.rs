@@ -30,13 +30,11 @@ pub(super) fn guard_accesses(function: &mut Function) -> bool {
     let plain = loops::all(&cfg).filter(|found| found.is_plain(function, &cfg));
     let in_loops: FxHashSet<Block> = plain.flat_map(|found| found.blocks).collect();
     convert_all(function, &cfg, |function, sides| {
-        let join = &function.blocks[sides.join];
-        let is_last = join.instructions.is_empty() && matches!(join.terminator, Terminator::Exit);
         sides.cost <= ACCESS_BUDGET
             && sides.work.iter().all(|i| i.is_plain())
             && (in_loops.contains(&sides.join) || sides.work.iter().any(|i| i.is_check()))
-            && !is_last
-            && !join.is_fallback
+            && !function.is_end(sides.join)
+            && !function.blocks[sides.join].is_fallback
     })
 }
 

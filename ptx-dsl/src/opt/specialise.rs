@@ -7,14 +7,20 @@
 
 use super::ceiling::demands_for;
 use super::copy::Copier;
-use super::premise::Premise;
+use super::loops;
+use super::premise::{Demand, Premise};
 use super::simplify;
-use crate::ssa::{Buffer, Cfg, Function, Instruction, InstructionId};
+use crate::ssa::{Block, Buffer, Cfg, Function, Instruction, InstructionId, Kind};
+use ptx_ir::{Op, Type};
 use rustc_hash::FxHashSet;
 use std::mem;
 
-/// The test costs about as much as this many checks. One check in a loop is worth it too.
-const LEAST_CHECKS: usize = 4;
+/// The test must stand for this many checks more than it has parts.
+const LEAST_GAIN: usize = 2;
+/// A check in a loop counts as this many.
+const LOOP_WEIGHT: usize = 4;
+/// A 64-bit division by a size counts as this many.
+const DIVISION_WEIGHT: usize = 3;
 /// Beyond this many instructions, a second body would cost the driver too much time.
 const MOST_INSTRUCTIONS: usize = 4000;
 
@@ -28,36 +34,68 @@ pub(super) fn run(function: &mut Function) -> bool {
     {
         return false;
     }
-    let depths = cfg.loop_depths();
     let mut premise = Premise::new(function);
-    let (mut proven, mut worth) = (FxHashSet::<InstructionId>::default(), 0);
-    simplify::visit_checks(function, &mut |folder, id| {
-        let passes = folder.function.instructions[id].args[0];
-        if let Some(demands) = demands_for(folder, &mut premise, passes) {
-            demands.into_iter().for_each(|demand| premise.add(demand));
-            proven.insert(id);
-            worth += if depths[folder.block] > 0 { LEAST_CHECKS } else { 1 };
-        }
-    });
-    function.resolve_aliases();
-    if worth < LEAST_CHECKS {
+    let (proven, worth) = prove_checks(function, &cfg, &mut premise);
+    let worth = worth + DIVISION_WEIGHT * demand_small_divisors(function, &cfg, &mut premise);
+    if worth < premise.parts() + LEAST_GAIN {
         return false;
     }
-
-    let mut copier = Copier::default();
-    let copies = copier.blocks(function, &cfg.order);
-    for block in &cfg.order {
-        function.blocks[*block].instructions.retain(|id| !proven.contains(id));
-        function.blocks[copies[block]].is_fallback = true;
+    let fallback = add_fallback(function, &cfg);
+    for &block in &cfg.order {
+        function.blocks[block].instructions.retain(|id| !proven.contains(id));
     }
-    let copied = |buffer: &Buffer| Buffer { start: copier.get(buffer.start), ..*buffer };
-    function.buffers.extend(function.buffers.iter().map(copied).collect::<Vec<_>>());
-
     let (entry, test, usual) = (function.entry(), premise.block, function.add_block());
     let holds = premise.finish(function);
     function.name(holds, "usual_sizes");
     function.blocks[usual] = mem::take(&mut function.blocks[entry]);
     function.blocks[entry] = mem::take(&mut function.blocks[test]);
-    function.branch(entry, holds, usual, copies[&entry]);
+    function.branch(entry, holds, usual, fallback);
     true
+}
+
+/// The checks that the premise now stands for, and what they are worth.
+fn prove_checks(
+    function: &mut Function,
+    cfg: &Cfg,
+    premise: &mut Premise,
+) -> (FxHashSet<InstructionId>, usize) {
+    let depths = cfg.loop_depths();
+    let (mut proven, mut worth) = (FxHashSet::default(), 0);
+    simplify::visit_checks(function, &mut |folder, id| {
+        let passes = folder.function.instructions[id].args[0];
+        if let Some(demands) = demands_for(folder, premise, passes) {
+            demands.into_iter().for_each(|demand| premise.add(demand));
+            proven.insert(id);
+            worth += if depths[folder.block] > 0 { LOOP_WEIGHT } else { 1 };
+        }
+    });
+    function.resolve_aliases();
+    (proven, worth)
+}
+
+/// Returns how many divisions that may narrow.
+fn demand_small_divisors(function: &mut Function, cfg: &Cfg, premise: &mut Premise) -> usize {
+    let instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
+    let divisions = instructions.filter(|instruction| {
+        matches!(instruction.kind, Kind::Op(Op::Div { ty: Type::U64 } | Op::Rem { ty: Type::U64 }))
+            && function.is_computed(instruction.args[1])
+    });
+    let divisors: Vec<_> = divisions.map(|division| division.args[1]).collect();
+    let sizes: Vec<_> = divisors.into_iter().filter_map(|by| premise.hoist(function, by)).collect();
+    sizes.iter().for_each(|&size| premise.add(Demand::Small(size)));
+    sizes.len()
+}
+
+/// Copies the whole kernel, and gives the first block of the copy.
+fn add_fallback(function: &mut Function, cfg: &Cfg) -> Block {
+    let mut copier = Copier::default();
+    let copies = copier.blocks(function, &cfg.order);
+    cfg.order.iter().for_each(|block| function.blocks[copies[block]].is_fallback = true);
+    for found in loops::all(cfg) {
+        let has_checks = found.instructions(function).any(Instruction::is_check);
+        function.blocks[copies[&found.header]].stays_rolled = has_checks;
+    }
+    let copied = |buffer: &Buffer| Buffer { start: copier.get(buffer.start), ..*buffer };
+    function.buffers.extend(function.buffers.iter().map(copied).collect::<Vec<_>>());
+    copies[&function.entry()]
 }

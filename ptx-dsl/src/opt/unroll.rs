@@ -12,8 +12,8 @@ use ptx_ir::Op;
 use rustc_hash::FxHashSet;
 
 const MOST_ROUNDS: usize = 32;
-/// The most instructions that one loop may come to, not counting those likely to fold.
-const MOST_WORK: usize = 1200;
+/// The most [`weight`] that unrolling one loop may add.
+const MOST_WORK: usize = 4800;
 
 /// How many instructions unrolling may add to this kernel in all, which keeps its growth linear.
 pub(super) fn budget(function: &Function) -> usize {
@@ -39,11 +39,13 @@ fn unroll(function: &mut Function, cfg: &Cfg, found: &Loop, budget: &mut usize) 
     let test = found.last_test(function, cfg)?;
     let blocks = with_dead_ends(function, cfg, found, test)?;
     let rounds = count_rounds(function, cfg, found, test)?;
-    let work = found.instructions(function).filter(|i| !may_fold(function, i)).count();
+    let work: usize = found.instructions(function).map(|i| weight(function, i)).sum();
+    // Even a fallback is too slow with a register array that is indexed by choices.
+    let chooses = |i: &Instruction| matches!(i.kind, Kind::Op(Op::Selp { .. }));
     if (rounds - 1) * work > MOST_WORK
         || !found.instructions(function).all(Instruction::is_synchronous)
-        || (function.blocks[found.header].is_fallback
-            && found.instructions(function).any(Instruction::is_check))
+        || function.blocks[found.header].stays_rolled
+        || (function.blocks[found.header].is_fallback && !found.instructions(function).any(chooses))
         || !found.inner_headers(cfg).all(|inner| gets_a_count(function, cfg, found, inner))
     {
         return None;
@@ -76,17 +78,22 @@ fn with_dead_ends(function: &Function, cfg: &Cfg, found: &Loop, last: Test) -> O
     exits.iter().all(ends).then(|| [&found.blocks[..], &exits].concat())
 }
 
-/// Choices and comparisons are mostly those of a register array's index, or of a check.
-fn may_fold(function: &Function, instruction: &Instruction) -> bool {
-    matches!(instruction.kind, Kind::Op(Op::Selp { .. }))
-        || instruction.results.iter().any(|&result| function.class(result) == Class::Pred)
+/// Choices and comparisons are mostly those of a register array's index or of a check, and most
+/// integer arithmetic is on indices. Unrolling folds them.
+fn weight(function: &Function, instruction: &Instruction) -> usize {
+    let class = instruction.results.first().map(|&result| function.class(result));
+    match (instruction.kind, class) {
+        (Kind::Op(Op::Selp { .. }), _) | (_, Some(Class::Pred)) => 0,
+        (_, Some(Class::B32 | Class::B64)) if instruction.effect == Effect::Pure => 1,
+        _ => 4,
+    }
 }
 
 /// Whether an inner loop's test rests on nothing but constants and the counters of the nest.
 fn gets_a_count(function: &Function, cfg: &Cfg, outer: &Loop, inner: Block) -> bool {
     let test = Loop::find(cfg, inner).and_then(|inner| inner.last_test(function, cfg));
     test.is_some_and(|test| {
-        let inside = defined_in(function, outer);
+        let inside: FxHashSet<_> = outer.values(function).into_iter().collect();
         sources(function, cfg, &inside, test.condition).into_iter().all(|value| {
             match function.values[value].definition {
                 Definition::Constant(_) => true,
@@ -95,10 +102,6 @@ fn gets_a_count(function: &Function, cfg: &Cfg, outer: &Loop, inner: Block) -> b
             }
         })
     })
-}
-
-fn defined_in(function: &Function, found: &Loop) -> FxHashSet<Value> {
-    found.blocks.iter().flat_map(|&block| function.values_of(block)).collect()
 }
 
 /// What a value is computed from, followed back as far as the values that are not `inside`.
@@ -130,7 +133,8 @@ fn count_rounds(function: &mut Function, cfg: &Cfg, found: &Loop, test: Test) ->
     else {
         return None;
     };
-    let sources = sources(function, cfg, &defined_in(function, found), test.condition);
+    let sources =
+        sources(function, cfg, &found.values(function).into_iter().collect(), test.condition);
     let results = found.instructions(function).flat_map(|i| i.results.iter().copied());
     let steps: Vec<Value> = results.filter(|result| sources.contains(result)).collect();
     let parameters = function.blocks[found.header].parameters.clone();

@@ -12,11 +12,11 @@ use super::affine::{Progress, Requirements};
 use super::copy::Copier;
 use super::loops::{self, Loop, Test};
 use crate::ssa::{
-    Arithmetic::*, Block, Cfg, Class, Comparison, Effect, Folder, Function, Guard, InstructionId,
-    Kind, Relation, Scope, Value,
+    Arithmetic::*, Block, Cfg, Class, Comparison, Effect, Folder, Function, Guard, Instruction,
+    InstructionId, Kind, Relation, Scope, Value,
 };
 use ptx_ir::{Compare, Op};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A round with at most this much work is repeated that many times in the fast version.
 const FACTORS: [(usize, u64); 3] = [(40, 4), (100, 2), (600, 1)];
@@ -26,12 +26,10 @@ const MOST_DISTANCE: u64 = 1 << 30;
 /// Returns whether there was a loop to look at.
 pub(super) fn run(function: &mut Function) -> bool {
     let cfg = Cfg::new(function);
-    let is_simple = |found: &Loop| found.blocks.len() == 2 && found.is_plain(function, &cfg);
-    let tested = |found: Loop| Some((found.last_test(function, &cfg)?, found));
-    let chosen: Vec<_> = loops::all(&cfg).filter(is_simple).filter_map(tested).collect();
+    let tested = |found: Loop| Some((candidate(function, &cfg, &found)?, found));
+    let chosen: Vec<_> = loops::all(&cfg).filter_map(tested).collect();
     for (test, found) in &chosen {
-        let body: Vec<_> =
-            found.blocks.iter().flat_map(|&b| function.blocks[b].instructions.clone()).collect();
+        let body = found.instruction_ids(function);
         let Some(&last) = body.last() else { continue };
         let (block, location) = (found.preheader, function.instructions[last].location);
         let mut folder = Folder { function, scope: &mut Scope::default(), block, location };
@@ -42,6 +40,13 @@ pub(super) fn run(function: &mut Function) -> bool {
     }
     function.resolve_aliases();
     !chosen.is_empty()
+}
+
+/// The test of a loop that has the right shape.
+pub(super) fn candidate(function: &Function, cfg: &Cfg, found: &Loop) -> Option<Test> {
+    found
+        .last_test(function, cfg)
+        .filter(|_| found.blocks.len() == 2 && found.is_plain(function, cfg))
 }
 
 struct Version<'a> {
@@ -123,9 +128,7 @@ impl<'a> Version<'a> {
 
         // What need not be computed in the loop for its own sake is computed once, here.
         let round = folder.with_constant(Sub, rounds, 1);
-        for value in
-            self.found.blocks.iter().flat_map(|&b| folder.function.values_of(b)).collect::<Vec<_>>()
-        {
+        for value in self.found.values(folder.function) {
             if requirements.covers(value) {
                 finished.values.insert(value, self.progress.at(folder, value, round));
             }
@@ -210,8 +213,13 @@ impl<'a> Version<'a> {
                 && let address = instruction.args[0]
                 && self.progress.affine_or_fixed(folder.function, address).is_some()
             {
-                for address in requirements.ends(folder, address, false) {
-                    let inside = load.is_inside(folder, address);
+                let [first, last] = requirements.ends(folder, address, false);
+                let distance = load.distance(folder, first);
+                let growth = folder.binary(Sub, false, last, first);
+                let ends = [distance, folder.binary(Add, false, distance, growth)];
+                let only_rises = self.progress.only_rises(folder, address, distance);
+                for distance in ends.into_iter().skip(only_rises.into()) {
+                    let inside = load.is_inside(folder, distance);
                     requirements.require(folder, inside);
                 }
                 licence.harmless_loads.insert(id);
@@ -252,10 +260,18 @@ impl<'a> Version<'a> {
         for _ in 0..self.factor {
             copier = self.round(folder, licence, &mut state, &mut code);
         }
-        let instructions = || code.iter().map(|&id| &folder.function.instructions[id]);
-        if instructions().all(|i| i.effect != Effect::Observable || i.is_check())
-            && instructions().any(|i| i.is_check())
-        {
+        let has = |test: fn(&Instruction) -> bool| {
+            self.body.iter().any(|id| {
+                !licence.proven_checks.contains(id) && test(&folder.function.instructions[*id])
+            })
+        };
+        let has_effects = has(|i| i.effect == Effect::Observable && !i.is_check());
+        let has_checks = has(Instruction::is_check);
+        // ptxas batches loads by itself, but not past a guard or the branch in a slow instruction.
+        if !has_effects && (has_checks || has(Instruction::is_slow)) {
+            code = loads_first(folder.function, code);
+        }
+        if !has_effects && has_checks {
             let mut guard = Guard::new(folder.function, ok, &code);
             code.iter().for_each(|&id| guard.append(folder, id));
             guard.carry_into_next_round(folder, &state);
@@ -306,6 +322,29 @@ impl<'a> Version<'a> {
         code.append(&mut folder.function.blocks[folder.block].instructions);
         copier
     }
+}
+
+/// For code without effects: the loads that need no check, then the others, then the rest. Each
+/// takes along what it needs, and ptxas mostly keeps that order.
+fn loads_first(function: &Function, mut code: Vec<InstructionId>) -> Vec<InstructionId> {
+    let mut needed_in: FxHashMap<Value, u8> = FxHashMap::default();
+    let mut phases = FxHashMap::default();
+    for &id in code.iter().rev() {
+        let instruction = &function.instructions[id];
+        let own = match instruction.effect {
+            _ if instruction.cannot_fault => 0,
+            Effect::Load | Effect::Observable => 1,
+            Effect::Pure => 2,
+        };
+        let users = instruction.results.iter().filter_map(|result| needed_in.get(result));
+        let phase = users.copied().fold(own, u8::min);
+        for value in instruction.uses() {
+            needed_in.entry(value).and_modify(|old| *old = phase.min(*old)).or_insert(phase);
+        }
+        phases.insert(id, phase);
+    }
+    code.sort_by_key(|id| phases[id]);
+    code
 }
 
 /// Roughly the machine instructions that this adds to a round of the fast version.

@@ -93,6 +93,11 @@ impl Function {
         self.instructions[read].results[0]
     }
 
+    /// The value of a 32-bit special register, if the kernel has read it.
+    pub fn as_special(&self, special: Special) -> Option<Value> {
+        self.interned.get(&(Class::B32, Definition::Symbol(Symbol::Special(special), 0))).copied()
+    }
+
     /// Appends an instruction, or gives values that make it needless.
     pub fn emit(&mut self, block: Block, emit: Emit<'_>) -> Values {
         let location = emit.location;

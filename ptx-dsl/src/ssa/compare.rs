@@ -2,12 +2,12 @@
 
 use super::arithmetic::greatest;
 use super::scope::Bound;
-use super::{Arithmetic, Binary, Class, Facts, Folder, Function, Value};
-use ptx_ir::{Compare, Op, Type};
+use super::{Arithmetic, Binary, Class, Definition, Facts, Folder, Function, Symbol, Value};
+use ptx_ir::{Compare, Op, Special, Type};
 use smallvec::{SmallVec, smallvec};
 
 /// These limits keep each question to a constant amount of work.
-const MOST_CONDITIONS: usize = 16;
+const MOST_CONDITIONS: usize = 24;
 const MOST_BOUNDS: usize = 8;
 const MOST_STEPS: usize = 32;
 
@@ -172,6 +172,12 @@ impl Folder<'_> {
         let below = Facts::between(0, b.max.saturating_sub(gap));
         self.refine(low, below);
         self.scope.note_test(self.number(low));
+        if let Definition::Symbol(Symbol::Special(Special::Nctaid(axis)), _) =
+            self.function.values[low].definition
+            && let Some(block) = self.function.as_special(Special::Ctaid(axis))
+        {
+            self.refine(block, Facts::between(0, below.max.saturating_sub(1)));
+        }
         // One test of `a | b | c` bounds them all.
         let mut rest = low;
         for _ in 0..MOST_CONDITIONS {

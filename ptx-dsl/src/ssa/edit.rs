@@ -14,6 +14,19 @@ impl Function {
         self.blocks[block].parameters.iter().copied().chain(results).collect()
     }
 
+    /// Whether the block does nothing but end the thread.
+    pub fn is_end(&self, block: Block) -> bool {
+        let data = &self.blocks[block];
+        data.instructions.is_empty() && matches!(data.terminator, Terminator::Exit)
+    }
+
+    /// Adds an argument to a block's jump.
+    pub fn append_arg(&mut self, from: Block, arg: Value) {
+        if let Terminator::Jump { args, .. } = &mut self.blocks[from].terminator {
+            args.push(arg);
+        }
+    }
+
     /// Sends a block's jump elsewhere, with the same arguments.
     pub fn redirect(&mut self, from: Block, to: Block) {
         let args = Values::from(self.jump_args(from));

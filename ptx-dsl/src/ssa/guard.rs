@@ -23,7 +23,6 @@ pub(crate) struct Buffer {
 pub(crate) struct BufferLoad {
     buffer: Buffer,
     offset: i32,
-    bytes: u32,
 }
 
 impl Function {
@@ -38,8 +37,9 @@ impl Function {
         let buffer = self.buffer_under(instruction.args[0], DEPTH)?;
         let bytes = ty.bytes() * Vector::count(vector) as u32;
         let offset = instruction.offsets.first().map_or(0, |&(_, offset)| offset);
-        let is_aligned = bytes.ilog2() <= self.values[buffer.start].facts.zeros;
-        is_aligned.then_some(BufferLoad { buffer, offset, bytes })
+        let is_aligned = bytes.ilog2() <= self.values[buffer.start].facts.zeros
+            && buffer.element_bytes % u64::from(bytes) == 0;
+        is_aligned.then_some(BufferLoad { buffer, offset })
     }
 
     fn buffer_under(&self, address: Value, depth: u32) -> Option<Buffer> {
@@ -52,16 +52,17 @@ impl Function {
 }
 
 impl BufferLoad {
-    /// Whether the load, given this address, would stay inside the buffer.
-    pub fn is_inside(&self, folder: &mut Folder<'_>, address: Value) -> Value {
-        use Arithmetic::*;
+    /// How many bytes into the buffer the load would read, given this address.
+    pub fn distance(&self, folder: &mut Folder<'_>, address: Value) -> Value {
+        let distance = folder.binary(Arithmetic::Sub, false, address, self.buffer.start);
+        folder.with_constant(Arithmetic::Add, distance, i64::from(self.offset) as u64)
+    }
+
+    /// The distance and the buffer's size are multiples of the load's, so its first byte decides.
+    pub fn is_inside(&self, folder: &mut Folder<'_>, distance: Value) -> Value {
         let parameter = folder.function.parameter_address(self.buffer.length);
         let length = folder.op(Op::ld(Space::Param, Type::U64), &[parameter], Class::B64);
-        let size = folder.with_constant(Mul, length, self.buffer.element_bytes);
-        let distance = folder.binary(Sub, false, address, self.buffer.start);
-        let distance = folder.with_constant(Add, distance, i64::from(self.offset) as u64);
-        // The address and the size are multiples of the load's, so its first byte settles it.
-        debug_assert_eq!(self.buffer.element_bytes % u64::from(self.bytes), 0);
+        let size = folder.with_constant(Arithmetic::Mul, length, self.buffer.element_bytes);
         folder.compare(Compare::Lt, distance, size)
     }
 }
@@ -130,7 +131,10 @@ impl Guard {
         let address = folder.function.instructions[id].args[0];
         let could_start = self.ok_is_slow && !self.slow.contains(&address);
         match folder.function.buffer_load(id) {
-            Some(load) if could_start => load.is_inside(folder, address),
+            Some(load) if could_start => {
+                let distance = load.distance(folder, address);
+                load.is_inside(folder, distance)
+            }
             _ => self.ok,
         }
     }

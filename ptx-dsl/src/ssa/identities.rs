@@ -189,11 +189,24 @@ impl Folder<'_> {
         } else if let Some(condition) = self.compared_choice(op, args) {
             return Some(condition);
         }
+        if let (Compare::Eq | Compare::Ne, Some(a), Some(b)) =
+            (compare, self.as_flag(args[0]), self.as_flag(args[1]))
+        {
+            let differ = self.binary(Xor, false, a, b);
+            return Some(if compare == Compare::Ne { differ } else { self.not(differ) });
+        }
         let small = args.iter().all(|&arg| self.facts(arg).fits(Type::U32));
         (self.scope.narrows && class == Class::B64 && small).then(|| {
             let args = [args[0], args[1]].map(|arg| self.resize(arg, Class::B32));
             self.op(Op::setp(compare, Type::U32), &args, Class::Pred)
         })
+    }
+
+    /// The `bool` that this number was made from.
+    fn as_flag(&self, value: Value) -> Option<Value> {
+        let (Op::Selp { .. }, choice) = self.function.operation(value)? else { return None };
+        let sides = [choice[0], choice[1]].map(|side| self.function.as_constant(side));
+        (sides == [Some(1), Some(0)]).then_some(choice[2])
     }
 
     /// Compares a choice of constants with a constant, as for a tag or a `bool` that was a number.

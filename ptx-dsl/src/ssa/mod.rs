@@ -245,6 +245,11 @@ impl Instruction {
         }
     }
 
+    /// What a plain access accesses.
+    pub fn plain_address(&self) -> Option<Value> {
+        (self.effect != Effect::Pure && !self.is_check() && self.is_plain()).then(|| self.args[0])
+    }
+
     /// Whether it is no part of an asynchronous pipeline, whose author decides its shape. It may be
     /// copied if all threads of a block take the same copy.
     pub fn is_synchronous(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The shapes that checks take.
 
 use super::kit::{Kit, body, run};
+use super::passes::compact;
 use crate::lower::Passes;
 use ptx_ir::Type::*;
 use ptx_ir::{Compare, Op, Scope, Semantics, Space};
@@ -25,6 +26,21 @@ fn a_load_that_a_check_needs_is_predicated() {
     let value = kit.load(x, j, "x");
     kit.output(value);
     insta::assert_snapshot!(body(&kit.compile(Passes::default())));
+}
+
+#[test]
+fn stores_before_a_failure_happen_and_later_ones_do_not() {
+    let mut kit = Kit::new(1);
+    let (x, seven) = (kit.slice("x"), kit.constant(U32, 7));
+    for name in ["i", "j", "k"] {
+        let index = kit.scalar(name, U64);
+        kit.store(x, index, seven, name);
+    }
+    let output = kit.compile(compact());
+    assert_eq!(body(&output).matches("bra").count(), 1);
+    let mut slices = [vec![0; 3]];
+    assert_eq!(run(&output, &mut slices, &[2, 3, 0]), Ok(Some(("j".into(), [3, 3]))));
+    assert_eq!(slices[0], [0, 0, 7]);
 }
 
 #[test]
@@ -56,10 +72,10 @@ fn gathered_sum(bounded: bool) -> Kit {
 }
 
 #[test]
-fn a_loop_without_effects_carries_its_first_failure() {
-    let output = gathered_sum(true).compile(Passes::default());
+fn a_loop_without_effects_starts_again_to_find_its_first_failure() {
+    let output = gathered_sum(true).compile(Passes { specialise: false, ..Passes::default() });
     insta::assert_snapshot!(body(&output));
-    let mut slices = [vec![1, 9, 8], vec![10, 20]];
+    let mut slices = [vec![1, 9, 8, 0, 1], vec![10, 20]];
     assert_eq!(run(&output, &mut slices, &[5]), Ok(Some(("x".into(), [9, 2]))));
     assert_eq!(slices[1], [10, 20]);
 }

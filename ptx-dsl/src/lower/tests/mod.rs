@@ -2,7 +2,9 @@
 
 mod checks;
 mod kit;
+mod loops;
 mod output;
 mod passes;
 mod program;
 mod random;
+mod sizes;

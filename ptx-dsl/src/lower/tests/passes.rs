@@ -5,10 +5,25 @@ use crate::lower::Passes;
 use ptx_ir::Type::*;
 use ptx_ir::{Compare, Op, Space};
 
+/// All but the passes that copy code, which would bury what the others do.
+pub fn compact() -> Passes {
+    Passes {
+        specialise: false,
+        unroll: false,
+        version: false,
+        pointers: false,
+        ..Passes::default()
+    }
+}
+
 fn off_and_on(switch_off: fn(&mut Passes), build: fn(&mut Kit)) -> String {
-    let mut without = Passes::default();
+    let mut without = compact();
     switch_off(&mut without);
-    let [off, on] = [without, Passes::default()].map(|passes| {
+    compare([without, compact()], build)
+}
+
+pub fn compare(passes: [Passes; 2], build: fn(&mut Kit)) -> String {
+    let [off, on] = passes.map(|passes| {
         let mut kit = Kit::new(128);
         build(&mut kit);
         body(&kit.compile(passes))

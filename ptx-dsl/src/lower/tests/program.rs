@@ -224,8 +224,8 @@ impl Generator {
         body
     }
 
-    /// A program that is one such loop, and so mostly gets as far as running it.
-    pub fn strided_loop(&mut self) -> Vec<Statement> {
+    /// A program that is one such loop, or one inside another, and so mostly gets as far as running it.
+    pub fn strided_loop(&mut self, nested: bool) -> Vec<Statement> {
         let mut repeat = self.repeat(0);
         repeat.body = self.strided(repeat.variable);
         if let Source::Constant(ty, _) = repeat.limit {
@@ -238,6 +238,9 @@ impl Generator {
                 (repeat.limit, Source::Constant(VARIABLES[repeat.variable], 1));
         } else if let Source::Constant(_, start) = &mut repeat.start {
             *start %= 4;
+        }
+        if nested {
+            repeat.body = [self.strided_loop(false), repeat.body].concat();
         }
         vec![Statement::Loop(repeat)]
     }

@@ -221,7 +221,7 @@ fn generate(seed: u64) -> (Generator, Vec<Statement>) {
     let mut generator = Generator { random: SeedableRng::seed_from_u64(seed), latest: 0 };
     let program = match seed % 6 {
         depth @ 0..3 => generator.statements(1 + depth as u32, false),
-        _ => generator.strided_loop(),
+        kind => generator.strided_loop(kind == 3),
     };
     (generator, program)
 }
@@ -230,8 +230,11 @@ pub fn kernel(seed: u64) -> Kit {
     stage(&generate(seed).1)
 }
 
-/// Returns how many runs ended well, and how many in a failed check.
-fn compare(seed: u64) -> [u32; 2] {
+/// Marks that the passes which copy or move code leave in the PTX.
+const TRACES: [&str; 4] = ["%usual_sizes", "%rounds_left", "%in_bounds", "%pointer"];
+
+/// Returns how many runs ended well and how many in a failed check, and which traces there were.
+fn compare(seed: u64) -> ([u32; 2], [bool; 4]) {
     let (mut generator, program) = generate(seed);
     let mut on = || generator.random.random_bool(0.7);
     let some = Passes {
@@ -245,7 +248,9 @@ fn compare(seed: u64) -> [u32; 2] {
         rotate: on(),
         specialise: on(),
         unroll: on(),
+        hoist: on(),
         guard: on(),
+        pointers: on(),
         version: on(),
         dead: on(),
     };
@@ -279,14 +284,18 @@ fn compare(seed: u64) -> [u32; 2] {
             );
         }
     }
-    counts
+    let texts = builds.map(|(_, output)| output.module.print(false));
+    (counts, TRACES.map(|trace| texts.iter().any(|text| text.contains(trace))))
 }
 
 #[test]
 fn random_programs_keep_their_meaning() {
     let programs = if std::env::var_os("PTX_FULL").is_some() { 6000 } else { 600 };
-    let counts = (0..programs).map(compare);
-    let [passed, failed] =
-        counts.fold([0; 2], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]]);
+    let outcomes: Vec<_> = (0..programs).map(compare).collect();
+    let [passed, failed]: [u32; 2] = [0, 1].map(|end| outcomes.iter().map(|o| o.0[end]).sum());
     assert!(u64::from(passed.min(failed)) > programs, "{passed} runs passed and {failed} failed");
+    for (index, trace) in TRACES.iter().enumerate() {
+        let count = outcomes.iter().filter(|outcome| outcome.1[index]).count();
+        assert!(count as u64 > programs / 50, "only {count} programs have {trace}");
+    }
 }
