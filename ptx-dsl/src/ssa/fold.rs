@@ -257,7 +257,7 @@ impl Folder<'_> {
         let read = |value| self.facts(value).read(self.function.class(value), ty.is_signed());
         let top = i128::from(greatest(ty));
         let range = if ty.is_signed() { -top - 1..=top } else { 0..=top };
-        if let Op::Neg { .. } | Op::Abs { .. } = op {
+        if let Op::Neg { .. } = op {
             return read(args[0]).0 > *range.start();
         }
         let Some(Binary { kind, left, right, .. }) = self.function.binary_of(op, args) else {

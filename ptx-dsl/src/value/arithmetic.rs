@@ -161,12 +161,12 @@ impl Builder {
         if ty.is_unsigned() {
             return a;
         }
-        let must_fit = (overflow == Overflow::IsAFault && ty.is_signed()).then_some(ty);
-        if must_fit.and(self.as_constant(a)).is_some_and(|bits| integer_value(ty, bits) < 0) {
-            return self.negate(overflow, a);
+        if ty.is_float() {
+            return self.op(Op::abs(wide), ty, &[a]);
         }
-        let magnitude = self.emit(Op::abs(wide), &[a], &[wide], must_fit)[0];
-        self.wrap_to(magnitude, ty)
+        // ptxas takes an integer's `abs` to be at least 0, which that of `MIN` is not.
+        let negated = self.negate(overflow, a);
+        self.op(Op::max(wide), ty, &[a, negated])
     }
 
     pub fn negate(&mut self, overflow: Overflow, a: Raw) -> Raw {

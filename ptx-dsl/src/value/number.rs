@@ -80,7 +80,7 @@ pub trait Number:
         Self::from_val(raised.gt(&high).select(high, raised))
     }
 
-    /// The magnitude. PTX: `abs`.
+    /// The magnitude.
     #[must_use]
     #[track_caller]
     fn abs(self) -> Self {

@@ -34,7 +34,6 @@ impl OverflowCheck {
             // It masks the amount of a shift, and must change nothing.
             Op::And { .. } => (false, |[a, b, _]| (a & b == a).then_some(a)),
             Op::Neg { .. } => (false, |[a, ..]| Some(-a)),
-            Op::Abs { .. } => (false, |[a, ..]| Some(a.abs())),
             Op::Mov { .. } | Op::Cvt { .. } => (true, |[a, ..]| Some(a)),
             _ => return None,
         };

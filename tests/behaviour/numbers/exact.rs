@@ -135,6 +135,7 @@ fn methods_of_one_signedness() {
         |a: T| a.abs();
         |a: T| a.checked_abs();
         |a: T| (a.wrapping_abs(), a.unsigned_abs());
+        |a: T| (a.wrapping_abs().is_negative(), a.unsigned_abs().leading_zeros());
         |a: T| (a.saturating_abs(), a.saturating_neg());
         |a: T| (a.signum(), a.cast_unsigned());
         |a: T| (a.is_positive(), a.is_negative());
