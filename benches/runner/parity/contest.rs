@@ -83,7 +83,7 @@ impl Contest<'_> {
         self.upload(SmallRng::seed_from_u64(seed).sample_iter(uniform).take(len).collect())
     }
 
-    fn upload<T: Pod>(&self, host: Vec<T>) -> Result<(Vec<T>, Buffer<T>)> {
+    pub fn upload<T: Pod>(&self, host: Vec<T>) -> Result<(Vec<T>, Buffer<T>)> {
         let buffer = self.device.upload(&host)?;
         Ok((host, buffer))
     }

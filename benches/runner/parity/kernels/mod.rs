@@ -3,13 +3,21 @@
 //! Both sides use the same algorithm and launch shape, written the plain way. Neither is tuned for
 //! its compiler: when a row is slow, the optimiser is what changes.
 
+mod bitonic;
+mod black_scholes;
 mod convolution;
+mod dequantise;
 mod elementwise;
 mod gather;
 mod histogram;
+mod kmeans;
+mod mandelbrot;
+mod nbody;
+mod pooling;
 mod reduction;
 mod scan;
 mod sgemm;
+mod spmv;
 mod transpose;
 
 use super::Case;
@@ -26,4 +34,7 @@ macro_rules! cases {
     };
 }
 
-cases!(elementwise gather histogram reduction scan transpose sgemm convolution);
+cases! {
+    elementwise gather histogram reduction scan transpose sgemm convolution
+    nbody mandelbrot spmv bitonic black_scholes kmeans pooling dequantise
+}
