@@ -114,6 +114,26 @@ impl Progress {
             && self.affine(value).is_some_and(|affine| folder.facts(affine.stride).fits(Type::S32))
     }
 
+    /// Whether [`Requirements::require_always`] can deal with this predicate.
+    pub fn can_require(&self, function: &mut Function, predicate: Value) -> bool {
+        if self.is_invariant(predicate) {
+            return true;
+        } else if let Some(Binary { kind: And, left, right, .. }) = function.as_binary(predicate) {
+            return [left, right].into_iter().all(|part| self.is_linear(function, part));
+        }
+        self.is_linear(function, predicate)
+    }
+
+    fn is_linear(&self, function: &mut Function, predicate: Value) -> bool {
+        match function.as_comparison(predicate, true) {
+            _ if self.is_invariant(predicate) => true,
+            Some(Comparison { left, relation: Relation::Below(_), right, signed: false }) => {
+                [left, right].iter().all(|&v| self.affine_or_fixed(function, v).is_some())
+            }
+            _ => false,
+        }
+    }
+
     /// What a parameter gains on the back edge, perhaps by way of 64 bits.
     fn step(&self, folder: &mut Folder<'_>, parameter: Value, next: Value) -> Option<Value> {
         let function = &*folder.function;
@@ -251,26 +271,6 @@ impl<'a> Requirements<'a> {
             }
         };
         [first, folder.binary(Add, false, first, growth)]
-    }
-
-    /// Whether [`Requirements::require_always`] can deal with this predicate.
-    pub fn can_require(&self, function: &mut Function, predicate: Value) -> bool {
-        if self.progress.is_invariant(predicate) {
-            return true;
-        } else if let Some(Binary { kind: And, left, right, .. }) = function.as_binary(predicate) {
-            return [left, right].into_iter().all(|part| self.is_linear(function, part));
-        }
-        self.is_linear(function, predicate)
-    }
-
-    fn is_linear(&self, function: &mut Function, predicate: Value) -> bool {
-        match function.as_comparison(predicate, true) {
-            _ if self.progress.is_invariant(predicate) => true,
-            Some(Comparison { left, relation: Relation::Below(_), right, signed: false }) => {
-                [left, right].iter().all(|&v| self.progress.affine_or_fixed(function, v).is_some())
-            }
-            _ => false,
-        }
     }
 
     /// Requires that a predicate of the loop is true in each round.

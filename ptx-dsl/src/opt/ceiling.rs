@@ -96,7 +96,13 @@ impl Search<'_, '_> {
         if let Some(constant) = self.folder.function.as_constant(value) {
             return Polynomial::constant(constant);
         } else if let Some(hoisted) = self.hoist(value) {
-            return self.structural(value).or_else(|| Some(self.variable(hoisted)));
+            // A sum of sizes stays whole, or its products would have many terms.
+            let is_short =
+                |bound: &Polynomial| bound.clone().split_constant().0.terms().count() < 2;
+            return self
+                .structural(value)
+                .filter(is_short)
+                .or_else(|| Some(self.variable(hoisted)));
         }
         self.tested(value).or_else(|| self.structural(value)).or_else(|| self.by_range(value))
     }
@@ -166,6 +172,15 @@ impl Search<'_, '_> {
             (Sub, Some(less)) if self.folder.facts(left).min >= less => {
                 self.ceiling(left)?.minus(Polynomial::constant(less)?)
             }
+            (Div | Shr, _) => {
+                let Some(factors) = self.extent(value) else {
+                    let most = self.uniform_ceiling(value)?;
+                    return Some(self.variable(most));
+                };
+                let one = Polynomial::constant(1)?;
+                let times = |product: Polynomial, factor| product.times(&self.ceiling(factor)?);
+                factors.into_iter().try_fold(one.clone(), times)?.minus(one)
+            }
             (Rem, None) => {
                 let divisor = self.hoist(right)?;
                 let divisor = self.variable(divisor);
@@ -175,6 +190,62 @@ impl Search<'_, '_> {
             }
             _ => None,
         }
+    }
+
+    /// Sizes whose product the value is below: under `i < height * width`, `i / width` is below `height`.
+    fn extent(&mut self, value: Value) -> Option<Vec<Value>> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        let value = self.folder.number(value);
+        if let Some(Binary { kind: Div, signed: false, left, right }) =
+            self.folder.function.as_binary(value)
+        {
+            let (mut factors, divisor) = (self.extent(left)?, self.folder.number(right));
+            factors.remove(factors.iter().position(|&factor| factor == divisor)?);
+            return Some(factors);
+        }
+        let bounds: Vec<_> = self.folder.scope.limits(value).collect();
+        let (limit, _) =
+            bounds.into_iter().find(|&(limit, gap)| gap > 0 && self.hoist(limit).is_some())?;
+        let (mut factors, mut index) = (vec![limit], 0);
+        while index < factors.len() && factors.len() < MOST_TERMS {
+            match self.folder.function.as_binary(factors[index]) {
+                Some(Binary { kind: Mul | MulWide, signed: false, left, right }) => {
+                    factors[index] = self.folder.number(left);
+                    factors.push(self.folder.number(right));
+                }
+                _ => index += 1,
+            }
+        }
+        Some(factors)
+    }
+
+    /// A bound that the premise computes, in 32 bits, for a quotient of something that was tested.
+    fn uniform_ceiling(&mut self, value: Value) -> Option<Value> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        let value = self.folder.number(value);
+        let bounds: Vec<_> = self.folder.scope.limits(value).collect();
+        let uniform = bounds.iter().find_map(|&(limit, gap)| Some((self.hoist(limit)?, gap)));
+        let (kind, left, right) = match (uniform, self.folder.function.as_binary(value)) {
+            (Some((limit, gap @ 0..=0xffff)), _) => {
+                let class = self.folder.function.class(limit);
+                (Sub, limit, self.folder.function.constant(class, gap as u64))
+            }
+            (_, Some(Binary { kind: kind @ (Div | Shr), signed: false, left, right })) => {
+                (kind, self.uniform_ceiling(left)?, self.hoist(right)?)
+            }
+            _ => return None,
+        };
+        for side in [left, right] {
+            match self.folder.function.class(side) {
+                Class::B32 => {}
+                Class::B64 => self.demands.push(Demand::Small(side)),
+                _ => return None,
+            }
+        }
+        // With a divisor of zero the bound means nothing, but the division's own check fails first.
+        let mut folder = self.premise.folder(self.folder.function);
+        let [left, right] = [left, right].map(|side| folder.resize(side, Class::B32));
+        Some(folder.binary(kind, false, left, right))
     }
 
     /// A test of `b + c` also bounds `(a + b) + c`.

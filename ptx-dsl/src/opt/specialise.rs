@@ -8,10 +8,10 @@
 use super::ceiling::demands_for;
 use super::copy::Copier;
 use super::loops;
-use super::premise::{Demand, Premise};
+use super::premise::{Demand, Premise, SMALL};
 use super::simplify;
-use crate::ssa::{Block, Buffer, Cfg, Function, Instruction, InstructionId, Kind};
-use ptx_ir::{Op, Type};
+use crate::ssa::{Block, Buffer, Cfg, Class, Function, Instruction, InstructionId, Kind, Value};
+use ptx_ir::{Compare, Op, Type};
 use rustc_hash::FxHashSet;
 use std::mem;
 
@@ -36,11 +36,12 @@ pub(super) fn run(function: &mut Function) -> bool {
     }
     let mut premise = Premise::new(function);
     let (proven, worth) = prove_checks(function, &cfg, &mut premise);
-    let worth = worth + DIVISION_WEIGHT * demand_small_divisors(function, &cfg, &mut premise);
-    if worth < premise.parts() + LEAST_GAIN {
+    let divisors = demand_small_divisors(function, &cfg, &mut premise);
+    if worth + DIVISION_WEIGHT * divisors.len() < premise.parts() + LEAST_GAIN {
         return false;
     }
     let fallback = add_fallback(function, &cfg);
+    divisors.into_iter().for_each(|divisor| function.assume_range(divisor, 1, SMALL));
     for &block in &cfg.order {
         function.blocks[block].instructions.retain(|id| !proven.contains(id));
     }
@@ -73,17 +74,23 @@ fn prove_checks(
     (proven, worth)
 }
 
-/// Returns how many divisions that may narrow.
-fn demand_small_divisors(function: &mut Function, cfg: &Cfg, premise: &mut Premise) -> usize {
+/// Demands that each divisor which is a size be small and not zero, and gives those.
+fn demand_small_divisors(function: &mut Function, cfg: &Cfg, premise: &mut Premise) -> Vec<Value> {
     let instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
     let divisions = instructions.filter(|instruction| {
         matches!(instruction.kind, Kind::Op(Op::Div { ty: Type::U64 } | Op::Rem { ty: Type::U64 }))
             && function.is_computed(instruction.args[1])
     });
-    let divisors: Vec<_> = divisions.map(|division| division.args[1]).collect();
-    let sizes: Vec<_> = divisors.into_iter().filter_map(|by| premise.hoist(function, by)).collect();
-    sizes.iter().for_each(|&size| premise.add(Demand::Small(size)));
-    sizes.len()
+    let mut divisors: Vec<_> = divisions.map(|division| division.args[1]).collect();
+    divisors.retain(|&divisor| {
+        let Some(size) = premise.hoist(function, divisor) else { return false };
+        let zero = function.constant(Class::B64, 0);
+        let is_positive = premise.folder(function).compare(Compare::Ne, size, zero);
+        premise.add(Demand::True(is_positive));
+        premise.add(Demand::Small(size));
+        true
+    });
+    divisors
 }
 
 /// Copies the whole kernel, and gives the first block of the copy.

@@ -32,6 +32,7 @@ macro_rules! agree {
     };
 }
 
+mod bounds;
 mod checks;
 mod control;
 mod crates;

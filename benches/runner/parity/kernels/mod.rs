@@ -12,6 +12,7 @@ mod gather;
 mod histogram;
 mod kmeans;
 mod mandelbrot;
+mod matmul;
 mod nbody;
 mod pooling;
 mod reduction;
@@ -35,6 +36,6 @@ macro_rules! cases {
 }
 
 cases! {
-    elementwise gather histogram reduction scan transpose sgemm convolution
+    elementwise gather histogram reduction scan transpose sgemm matmul convolution
     nbody mandelbrot spmv bitonic black_scholes kmeans pooling dequantise
 }

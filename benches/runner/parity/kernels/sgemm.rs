@@ -31,14 +31,21 @@ pub fn sgemm(m: usize, n: usize, k: usize, a: &[f32], b: &[f32], c: &mut [f32]) 
 }
 
 pub fn run(contest: &Contest, size: &str) -> Result<Outcome> {
+    multiply(contest, size, sgemm(), TILE)
+}
+
+type Product = Kernel<(usize, usize, usize, &'static [f32], &'static [f32], &'static mut [f32])>;
+
+/// Runs a kernel whose blocks are squares with this side.
+pub fn multiply(contest: &Contest, size: &str, kernel: Product, side: usize) -> Result<Outcome> {
     let [m, n, k] = parse(size)?;
     let ((host_a, a), (host_b, b)) = (contest.normal(m * k, 0)?, contest.normal(k * n, 1)?);
     let term = |row: usize, column: usize, i: usize| {
         f64::from(host_a[row * k + i]) * f64::from(host_b[i * n + column])
     };
     contest.run(Job {
-        kernel: sgemm(),
-        blocks: [n.div_ceil(TILE), m.div_ceil(TILE)],
+        kernel,
+        blocks: [n.div_ceil(side), m.div_ceil(side)],
         launch: &|kernel, grid, c| kernel.launch(grid, (m, n, k, &a, &b, c)),
         cuda_inputs: &[int(m), int(n), int(k), pointer(&a), pointer(&b)],
         output_len: m * n,

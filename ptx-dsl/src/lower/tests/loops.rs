@@ -59,7 +59,7 @@ fn a_versioned_loop_is_exact_at_every_length() {
     let output = kit.compile(Passes { version: true, ..compact() });
     // Beside ordinary strides, one that falls and ones whose products wrap back into bounds.
     for n in [0, 1, 3, u64::MAX, 1 << 32, 1 << 62, (1 << 63) + 1] {
-        for (rounds, column) in (0..10).flat_map(|rounds| [0, 8].map(|column| (rounds, column))) {
+        for (rounds, column) in (0..18).flat_map(|rounds| [0, 8].map(|column| (rounds, column))) {
             let mut slices = [(100..116).collect(), vec![0; rounds]];
             let failed = run(&output, &mut slices, &[n, column]).unwrap();
             let indices = (0..rounds as u64).map(|i| i.wrapping_mul(n).wrapping_add(column));

@@ -2,26 +2,28 @@
 //!
 //! A test before the loop stands for all the checks whose indices move in a line. If it passes, the
 //! fast version runs several rounds at a time, with a pointer for each address that moves in a line
-//! and a 32-bit count. The original loop takes the rounds that are left over, and all of them if the
+//! and a 32-bit count, and then the rounds that are left over. The original loop runs instead if the
 //! test fails, so a failure is found and reported exactly as without this pass.
 //!
 //! A loop that only loads and computes does not branch for its other checks either. If one of them
 //! has failed by the end, the original loop starts again from the first round.
 
+mod rounds;
+
 use super::affine::{Progress, Requirements};
 use super::copy::Copier;
 use super::loops::{self, Loop, Test};
 use crate::ssa::{
-    Arithmetic::*, Block, Cfg, Class, Comparison, Effect, Folder, Function, Guard, Instruction,
+    Arithmetic::*, Binary, Block, Cfg, Class, Comparison, Effect, Folder, Function, Id,
     InstructionId, Kind, Relation, Scope, Value,
 };
-use ptx_ir::{Compare, Op};
-use rustc_hash::{FxHashMap, FxHashSet};
+use ptx_ir::Compare;
+use rustc_hash::FxHashSet;
 
 /// A round with at most this much work is repeated that many times in the fast version.
 const FACTORS: [(usize, u64); 3] = [(40, 4), (100, 2), (600, 1)];
-/// The fast version needs a distance to the limit of at most this, and a step of at most a quarter.
-const MOST_DISTANCE: u64 = 1 << 30;
+/// The fast version needs a distance to the limit and a step of at most this.
+const MOST_DISTANCE: u64 = i32::MAX as u64 - 1;
 
 /// Returns whether there was a loop to look at.
 pub(super) fn run(function: &mut Function) -> bool {
@@ -61,6 +63,10 @@ struct Version<'a> {
     /// The test passes in each round `r` for which `r * speed <= room`, if it passes in the first.
     room: Value,
     speed: Value,
+    /// Whether the limit is small. Then so is `room`, and the test fails once that is used up.
+    is_bounded: Value,
+    /// Whether there may be twice `factor` rounds or more.
+    needs_loop: bool,
 }
 
 /// What the test before the loop allows.
@@ -80,7 +86,7 @@ impl<'a> Version<'a> {
         body: &'a [InstructionId],
         progress: &'a Progress,
     ) -> Option<Self> {
-        let Comparison { left, relation: Relation::Below(gap), right, .. } =
+        let Comparison { left, relation: Relation::Below(gap), right, signed } =
             folder.function.as_comparison(test.condition, test.repeats_if)?
         else {
             return None;
@@ -96,7 +102,39 @@ impl<'a> Version<'a> {
         let distance = folder.binary(Sub, false, progress.first(right), progress.first(left));
         let room = folder.with_constant(Sub, distance, gap.into());
         let speed = folder.binary(Sub, false, low, high);
-        Some(Self { found, test, body, progress, factor, sides: [left, right], room, speed })
+        let is_guarded = body.iter().any(|&id| {
+            let instruction = folder.function.instructions[id].clone();
+            instruction.is_check() && !progress.can_require(folder.function, instruction.args[0])
+        });
+        // ptxas repeats a short loop further by itself, but not one of these.
+        let doubles = is_guarded || folder.function.as_constant(room).is_some();
+        let factor = if doubles && work <= FACTORS[0].0 { 2 * factor } else { factor };
+
+        let limit = progress.first(right);
+        let is_bounded = if !signed && progress.is_invariant(right) {
+            let class = folder.function.class(limit);
+            let most = folder.function.constant(class, MOST_DISTANCE + u64::from(gap));
+            folder.compare(Compare::Le, limit, most)
+        } else {
+            folder.function.constant(Class::Pred, 0)
+        };
+        let most_rounds = window(folder.function, progress.first(left), limit)
+            .map(|width| width + 2 - u64::from(gap))
+            .filter(|&rounds| !signed && rounds < 2 * factor);
+        let factor = most_rounds.map_or(factor, |rounds| 1 << rounds.ilog2());
+        let (sides, needs_loop) = ([left, right], most_rounds.is_none());
+        Some(Self {
+            found,
+            test,
+            body,
+            progress,
+            factor,
+            sides,
+            room,
+            speed,
+            is_bounded,
+            needs_loop,
+        })
     }
 
     fn build(&self, folder: &mut Folder<'_>) {
@@ -110,31 +148,27 @@ impl<'a> Version<'a> {
             folder.function.branch(folder.block, condition, next, edge);
             folder.block = next;
         };
-        let enough = self.has_enough_rounds(folder);
-        leave_unless(folder, enough);
-
-        let [room, speed] = [self.room, self.speed].map(|value| folder.resize(value, Class::B32));
-        let repeats = folder.binary(Div, false, room, speed);
-        let last = folder.with_constant(Add, repeats, 1);
+        let (last, is_countable) = self.last_round(folder);
         let mut requirements = Requirements::new(folder.function, self.progress, last);
         let licence = self.require(folder, &mut requirements);
+        requirements.require(folder, is_countable);
         folder.function.name(requirements.met, "in_bounds");
         leave_unless(folder, requirements.met);
 
         let rounds = folder.with_constant(Add, last, 1);
-        let rounds = folder.with_constant(And, rounds, !(self.factor - 1));
-        let (mut finished, ok) = self.fast_loop(folder, &licence, &firsts, rounds);
+        let (mut finished, ok) = self.fast_rounds(folder, &licence, &firsts, &outputs, rounds);
         leave_unless(folder, ok);
 
         // What need not be computed in the loop for its own sake is computed once, here.
-        let round = folder.with_constant(Sub, rounds, 1);
         for value in self.found.values(folder.function) {
-            if requirements.covers(value) {
-                finished.values.insert(value, self.progress.at(folder, value, round));
+            if requirements.covers(value) || self.progress.is_invariant(value) {
+                finished.values.insert(value, self.progress.at(folder, value, last));
             }
         }
         let (op, sides) = folder.function.operation(self.test.condition).expect("it compares");
         let condition = folder.op(op, &finished.all(&sides), Class::Pred);
+        let stop = folder.function.constant(Class::Pred, (!self.test.repeats_if).into());
+        let condition = folder.select(self.is_bounded, stop, condition);
         let [more, done] = [(); 2].map(|()| folder.function.add_block());
         let nexts = finished.all(folder.function.jump_args(self.found.latch));
         folder.function.jump(more, original, &nexts);
@@ -163,26 +197,31 @@ impl<'a> Version<'a> {
         (header, outputs)
     }
 
-    /// Whether the fast version would run, and can count in 32 bits.
-    fn has_enough_rounds(&self, folder: &mut Folder<'_>) -> Value {
+    /// The number of the last round, and whether 32 bits can count it.
+    fn last_round(&self, folder: &mut Folder<'_>) -> (Value, Value) {
         let first = self.progress.first(self.test.condition);
-        let mut enough = if self.test.repeats_if { first } else { folder.not(first) };
+        let repeats = if self.test.repeats_if { first } else { folder.not(first) };
         let class = folder.function.class(self.room);
-        let [most_room, most_speed] =
-            [MOST_DISTANCE, MOST_DISTANCE / 4].map(|most| folder.function.constant(class, most));
+        let most = folder.function.constant(class, MOST_DISTANCE);
         let slower = folder.with_constant(Sub, self.speed, 1);
+        let is_slow = folder.compare(Compare::Lt, slower, most);
+        let is_near = folder.compare(Compare::Le, self.room, most);
+        let is_near = folder.binary(Or, false, is_near, self.is_bounded);
+        let fits = folder.binary(And, false, is_slow, is_near);
+        let once = folder.not(repeats);
+
         let [room, speed] = [self.room, self.speed].map(|value| folder.resize(value, Class::B32));
-        let needed = folder.with_constant(Mul, speed, self.factor.saturating_sub(2));
-        for (compare, a, b) in [
-            (Compare::Le, self.room, most_room),
-            (Compare::Lt, slower, most_speed),
-            (Compare::Le, needed, room),
-        ] {
-            let holds = folder.compare(compare, a, b);
-            enough = folder.binary(And, false, enough, holds);
+        let older = folder.function.values.len();
+        let more = folder.binary(Div, false, room, speed);
+        let last = folder.with_constant(Add, more, 1);
+        let zero = folder.function.constant(Class::B32, 0);
+        let last = folder.select(repeats, last, zero);
+        let is_countable = folder.binary(Or, false, fits, once);
+        // An older value is also used where this need not hold.
+        if folder.function.as_constant(is_countable) == Some(1) && last.index() >= older {
+            folder.function.assume_range(last, 0, MOST_DISTANCE + 1);
         }
-        folder.function.name(enough, "enough_rounds");
-        enough
+        (last, is_countable)
     }
 
     fn require(&self, folder: &mut Folder<'_>, requirements: &mut Requirements<'_>) -> Licence {
@@ -192,7 +231,7 @@ impl<'a> Version<'a> {
         for &id in self.body {
             let instruction = folder.function.instructions[id].clone();
             let Some(&first) = instruction.args.first() else { continue };
-            if instruction.is_check() && requirements.can_require(folder.function, first) {
+            if instruction.is_check() && self.progress.can_require(folder.function, first) {
                 requirements.require_always(folder, first);
                 licence.proven_checks.insert(id);
             } else if instruction.is_check() {
@@ -227,124 +266,17 @@ impl<'a> Version<'a> {
         }
         licence
     }
-
-    /// Appends a loop that does this many rounds, and goes on after it. Gives the values of the last
-    /// round, and whether they are right.
-    fn fast_loop(
-        &self,
-        folder: &mut Folder<'_>,
-        licence: &Licence,
-        firsts: &[Value],
-        rounds: Value,
-    ) -> (Copier, Value) {
-        let yes = folder.function.constant(Class::Pred, 1);
-        let pointers = licence.pointers.iter().map(|&address| self.progress.first(address));
-        let entry: Vec<_> = firsts.iter().copied().chain(pointers).chain([rounds, yes]).collect();
-        let header = folder.function.add_block();
-        folder.function.jump(folder.block, header, &entry);
-        folder.block = header;
-        let add = |&arg: &Value| {
-            let class = folder.function.class(arg);
-            folder.function.add_block_parameter(header, class)
-        };
-        let mut state: Vec<_> = entry.iter().map(add).collect();
-        let originals = folder.function.blocks[self.found.header].parameters.clone();
-        for (&parameter, &original) in state.iter().zip(originals.iter().chain(&licence.pointers)) {
-            folder.function.inherit_name(parameter, original);
-        }
-        let [left, mut ok] = [0, 1].map(|index| state[entry.len() - 2 + index]);
-        folder.function.name(left, "rounds_left");
-        state.truncate(entry.len() - 2);
-
-        let (mut code, mut copier) = (Vec::new(), Copier::default());
-        for _ in 0..self.factor {
-            copier = self.round(folder, licence, &mut state, &mut code);
-        }
-        let has = |test: fn(&Instruction) -> bool| {
-            self.body.iter().any(|id| {
-                !licence.proven_checks.contains(id) && test(&folder.function.instructions[*id])
-            })
-        };
-        let has_effects = has(|i| i.effect == Effect::Observable && !i.is_check());
-        let has_checks = has(Instruction::is_check);
-        // ptxas batches loads by itself, but not past a guard or the branch in a slow instruction.
-        if !has_effects && (has_checks || has(Instruction::is_slow)) {
-            code = loads_first(folder.function, code);
-        }
-        if !has_effects && has_checks {
-            let mut guard = Guard::new(folder.function, ok, &code);
-            code.iter().for_each(|&id| guard.append(folder, id));
-            guard.carry_into_next_round(folder, &state);
-            ok = guard.ok;
-        } else {
-            folder.function.blocks[header].instructions.extend(code);
-        }
-
-        let left = folder.with_constant(Sub, left, self.factor);
-        let zero = folder.function.constant(Class::B32, 0);
-        let again =
-            folder.op(Op::setp(Compare::Gt, Class::B32.integer(true)), &[left, zero], Class::Pred);
-        let [latch, after] = [(); 2].map(|()| folder.function.add_block());
-        state.extend([left, ok]);
-        folder.function.jump(latch, header, &state);
-        folder.function.branch(header, again, latch, after);
-        folder.block = after;
-        (copier, ok)
-    }
-
-    /// Adds one round to `code`, and steps `state`: the loop's parameters, then the pointers.
-    fn round(
-        &self,
-        folder: &mut Folder<'_>,
-        licence: &Licence,
-        state: &mut Vec<Value>,
-        code: &mut Vec<InstructionId>,
-    ) -> Copier {
-        let function = &mut *folder.function;
-        let mut copier = Copier::entering(function, self.found.header, state);
-        let pointers = state.split_off(state.len() - licence.pointers.len());
-        for &id in self.body.iter().filter(|id| !licence.proven_checks.contains(id)) {
-            let copy = copier.speculative(function, id);
-            let address = function.instructions[id].args.first().copied();
-            let pointer = licence.pointers.iter().position(|&own| Some(own) == address);
-            let instruction = &mut function.instructions[copy];
-            if let Some(pointer) = pointer.filter(|_| instruction.effect != Effect::Pure) {
-                instruction.args[0] = pointers[pointer];
-            }
-            instruction.cannot_fault |= licence.harmless_loads.contains(&id);
-            code.push(copy);
-        }
-        *state = copier.all(function.jump_args(self.found.latch));
-        for (pointer, &address) in pointers.into_iter().zip(&licence.pointers) {
-            let stride = self.progress.affine(address).expect("it has a pointer").stride;
-            state.push(folder.binary(Add, false, pointer, stride));
-        }
-        code.append(&mut folder.function.blocks[folder.block].instructions);
-        copier
-    }
 }
 
-/// For code without effects: the loads that need no check, then the others, then the rest. Each
-/// takes along what it needs, and ptxas mostly keeps that order.
-fn loads_first(function: &Function, mut code: Vec<InstructionId>) -> Vec<InstructionId> {
-    let mut needed_in: FxHashMap<Value, u8> = FxHashMap::default();
-    let mut phases = FxHashMap::default();
-    for &id in code.iter().rev() {
-        let instruction = &function.instructions[id];
-        let own = match instruction.effect {
-            _ if instruction.cannot_fault => 0,
-            Effect::Load | Effect::Observable => 1,
-            Effect::Pure => 2,
-        };
-        let users = instruction.results.iter().filter_map(|result| needed_in.get(result));
-        let phase = users.copied().fold(own, u8::min);
-        for value in instruction.uses() {
-            needed_in.entry(value).and_modify(|old| *old = phase.min(*old)).or_insert(phase);
-        }
-        phases.insert(id, phase);
-    }
-    code.sort_by_key(|id| phases[id]);
-    code
+/// How far above `start` a limit such as `min(start + 3, len)` can be, if it is not far.
+fn window(function: &Function, start: Value, limit: Value) -> Option<u64> {
+    let Binary { kind: Min, signed: false, left, right } = function.as_binary(limit)? else {
+        return None;
+    };
+    let split = |value| function.as_offset(value).unwrap_or((value, 0));
+    let (base, own) = split(start);
+    let (_, offset) = [left, right].map(split).into_iter().find(|&(other, _)| other == base)?;
+    u8::try_from(offset - own).ok().map(u64::from)
 }
 
 /// Roughly the machine instructions that this adds to a round of the fast version.
