@@ -5,7 +5,7 @@ pub use crate::instruction::print::print;
 pub use crate::kernel::{Options, kernel};
 pub use crate::memory::cells::{Reference, assign, at, current, read, replace, swap, take};
 pub use crate::memory::shape::Shape;
-pub use crate::memory::shared::{align_of, in_memory, size_of};
+pub use crate::memory::shared::{align_of, in_memory, size_of, unbound, unbound_mut};
 pub use crate::parameter::declare;
 pub use crate::stage::builder::{Piece, name_allocations, name_latest};
 pub use crate::stage::carry::{Restore, Saved, no_undefined};

@@ -129,7 +129,7 @@ impl Stager<'_> {
             Expr::Const(block) => {
                 quote_spanned!(block.const_token.span=> (&::ptx_dsl::__private::Host(&#block)).__enter())
             }
-            _ => self.control_flow(expr),
+            _ => self.control_flow(self.with_unbound_value(expr).as_ref().unwrap_or(expr)),
         }
     }
 

@@ -5,6 +5,7 @@
 //! control never reaches its end.
 
 mod bindings;
+mod chosen;
 mod expr;
 mod flow;
 mod format;

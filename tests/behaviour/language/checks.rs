@@ -217,3 +217,15 @@ fn a_write_by_a_method_named_like_a_reading_one_is_not_lost() {
     }
     assert_refused(clamps(), line!() - 4, "`level` changes under run-time control flow");
 }
+
+#[test]
+fn a_branch_cannot_give_an_exclusive_reference_to_a_variable() {
+    #[kernel(block = 32)]
+    fn choose(output: &mut [u32]) {
+        let (mut a, mut b) = (1, 2);
+        let target = if thread_index() == 0 { &mut a } else { &mut b };
+        *target = 3;
+        output[0] = a + b;
+    }
+    assert_refused(choose(), line!() - 4, "cannot be a `&mut` to a variable");
+}

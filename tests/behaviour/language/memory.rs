@@ -296,3 +296,32 @@ fn slices_can_be_chosen_and_exchanged_at_run_time() {
         [10, 30, 60, 100, 101, 103, 106, 110]
     );
 }
+
+#[test]
+fn a_branch_can_give_exclusive_references() {
+    #[device]
+    fn either<'a>(first: bool, a: &'a mut [u32], b: &'a mut [u32]) -> &'a mut [u32] {
+        if first { a } else { b }
+    }
+    #[kernel(block = 1)]
+    fn alternate(input: &[u32], output: &mut [u32]) {
+        let (a, b) = (shared::<[u32; 1]>(), shared::<[u32; 1]>());
+        (a[0], b[0]) = (1, 0);
+        for round in 0..input[0] {
+            let (from, to) = if round % 2 == 0 { (&*a, &mut *b) } else { (&*b, &mut *a) };
+            to[0] = from[0] * 3;
+        }
+        either(input[1] == 0, a, b)[0] += 1000;
+        let target = match input[2] {
+            0 => &mut output[0],
+            _ => &mut output[1],
+        };
+        *target = a[0];
+        output[2] = match input.get(3).copied() {
+            Some(output) => output,
+            None => b[0],
+        };
+    }
+    assert_eq!(run(alternate(), &[3, 0, 0]), [1009, 0xDEAD_BEEF, 27]);
+    assert_eq!(run(alternate(), &[4, 1, 1]), [0xDEAD_BEEF, 81, 1027]);
+}

@@ -16,7 +16,7 @@ fn a_loop_that_swaps_two_variables_uses_a_spare_register() {
         vec![kit.named("b", state[1]), kit.named("a", state[0])]
     });
     kit.effect(Op::st(Space::Global, U32), &[out.0, state[0]]);
-    let output = kit.compile(Passes::default());
+    let output = kit.compile(Passes { version: false, ..Passes::default() });
     insta::assert_snapshot!(body(&output));
     for n in 0..4 {
         let mut slices = [vec![0]];
