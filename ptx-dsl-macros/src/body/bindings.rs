@@ -54,6 +54,8 @@ pub enum Access {
     Read,
     /// By shared reference, which changes only what has interior mutability.
     Share,
+    /// As the receiver of a method whose name says that it only reads. It may still be a move.
+    Query,
     /// By value: a copy, a move, or a reborrow that may be written through.
     Pass,
     /// As a receiver, which may be any of the others.
@@ -110,6 +112,7 @@ pub struct Mention {
     form: Form,
     /// The use after which it may be gone, and is certainly not needed.
     moved_at: Option<usize>,
+    ends_in_query: bool,
 }
 
 #[derive(Default)]
@@ -221,7 +224,7 @@ impl Bindings {
                     Access::Assign | Access::WriteInto => true,
                     Access::Method => lends || binding.mutable,
                     Access::Pass => lends,
-                    Access::Read | Access::Share => false,
+                    Access::Read | Access::Share | Access::Query => false,
                 }
         };
         self.uses[start.used..].iter().filter(writes).map(|used| used.name.clone()).collect()
@@ -238,8 +241,10 @@ impl Bindings {
             (Access::Read, _) | (_, Holds::Closure) => return None,
             (Access::Pass, Holds::Plain) => return None,
             // A user's method may be named like one that only reads, and yet take `&mut self`.
-            (Access::Share | Access::Method, Holds::Plain) if !binding.mutable => return None,
-            (Access::Share, _) | (_, Holds::Comptime) => Form::Shared,
+            (Access::Share | Access::Query | Access::Method, Holds::Plain) if !binding.mutable => {
+                return None;
+            }
+            (Access::Share | Access::Query, _) | (_, Holds::Comptime) => Form::Shared,
             // Exclusive access would turn an `Fn` closure into an `FnMut`.
             _ if captured => Form::Shared,
             (Access::Pass, _) => Form::ByType,
@@ -263,7 +268,9 @@ impl Bindings {
                 && self.uses.get(last).is_some_and(|last| last.may_move)
                 && (binding.mutable || !self.uses.iter().any(written_through))
         });
-        Some(Mention { binding: used.binding, name: used.name.clone(), fields, form, moved_at })
+        let ends_in_query = moved_at.is_some_and(|at| self.uses[at].access == Access::Query);
+        let (binding, name) = (used.binding, used.name.clone());
+        Some(Mention { binding, name, fields, form, moved_at, ends_in_query })
     }
 }
 
@@ -304,8 +311,13 @@ impl Mention {
                 quote_spanned!(span=> #access.__access().show(&mut #scope, #label);)
             }
         };
-        let release = (self.form != Form::Shared && next.is_some_and(moved_before))
-            .then(|| quote_spanned!(span=> (&#name).__access().release(&mut #scope, #label);));
+        let release = match self.form {
+            Form::Shared => self.ends_in_query.then(|| quote_spanned!(span=> release_receiver)),
+            _ => Some(quote_spanned!(span=> release)),
+        };
+        let release = (release.filter(|_| next.is_some_and(moved_before))).map(
+            |release| quote_spanned!(span=> (&#name).__access().#release(&mut #scope, #label);),
+        );
         quote_spanned!(span=> #shown #release)
     }
 }

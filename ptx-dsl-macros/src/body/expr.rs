@@ -28,10 +28,16 @@ pub fn takes_number(method: &Ident) -> bool {
         || ["wrapping_", "saturating_", "checked_", "overflowing_"].into_iter().any(is_family)
 }
 
+/// Whether the method is one of those that take a shared reference.
+pub fn only_borrows(method: &Ident) -> bool {
+    const NAMES: &str = "len is_empty iter get first last chunks chunks_exact windows is_some is_none clone contains";
+    NAMES.split(' ').any(|name| method == name)
+}
+
 /// Whether the method leaves its receiver as it is. If one of the user's does not, the build says so.
 pub fn only_reads(method: &Ident) -> bool {
-    const NAMES: &str = "len is_empty iter get first last chunks chunks_exact windows is_some is_none clone contains";
-    NAMES.split(' ').any(|name| method == name) || takes_number(method)
+    const BY_VALUE: &str = "copied map map_or and_then is_some_and unwrap unwrap_or unwrap_or_else";
+    BY_VALUE.split(' ').any(|name| method == name) || only_borrows(method) || takes_number(method)
 }
 
 /// Whether the expression is a number as written, which rustc must see whole to type it.
@@ -341,7 +347,7 @@ impl Stager<'_> {
         };
         let in_use = variable(reference).filter(may_point_at_memory).cloned();
         let is_current = takes_number(method) && is_indirect(receiver);
-        let access = if only_reads(method) { Access::Share } else { Access::Method };
+        let access = if only_reads(method) { Access::Query } else { Access::Method };
         let mut receiver = self.place(receiver, access);
         if is_current {
             let (span, support) = (method.span(), support(method.span()));

@@ -4,7 +4,7 @@
 //! as the rest of a block. And Rust's built-in indexing and comparisons borrow nothing while their
 //! operands run, whereas the staged ones do.
 
-use super::expr::{only_reads, takes_number};
+use super::expr::{only_borrows, only_reads, takes_number};
 use super::place::{base_of, has_index, is_compound_assignment, root_variable, variable};
 use super::{Holds, Stager, ungroup};
 use crate::names::identifiers;
@@ -282,7 +282,7 @@ impl Stager<'_> {
             Expr::Call(call) => call.args.iter().any(lends),
             _ => false,
         };
-        if !only_reads(method) && later.iter().any(|later| contains(later, true, &may_write)) {
+        if !only_borrows(method) && later.iter().any(|later| contains(later, true, &may_write)) {
             let message = format!(
                 "an argument may both change `{name}` and exit early: put it in a `let` first"
             );

@@ -107,7 +107,8 @@ pub fn align_of<T: Element>() -> Val<usize> {
 /// Confirms what the macros concluded from a function's name.
 #[track_caller]
 pub fn in_memory<T: Referent + ?Sized>(allocation: &mut T) -> &mut T {
-    if matches!(T::locate(allocation, true).0, Leaf::Address { .. }) && size_of_val(allocation) > 0 {
+    if matches!(T::locate(allocation, true).0, Leaf::Address { .. }) && size_of_val(allocation) > 0
+    {
         refuse("a function named `shared` or `shared_slice` must give GPU memory: rename this one");
     }
     allocation

@@ -20,6 +20,9 @@ use std::rc::Rc;
 )]
 pub trait Carry {
     #[doc(hidden)]
+    const IS_EXCLUSIVE_REFERENCE: bool = false;
+
+    #[doc(hidden)]
     fn save(&self, saved: &mut Saved);
 
     /// Takes back as many leaves as `save` gave.
@@ -248,6 +251,8 @@ impl<T: Referent + ?Sized> Carry for &T {
 
 #[diagnostic::do_not_recommend]
 impl<T: Referent + ?Sized> Carry for &mut T {
+    const IS_EXCLUSIVE_REFERENCE: bool = true;
+
     fn save(&self, saved: &mut Saved) {
         let location = T::locate(self, true).0;
         let is_variable = matches!(location, Leaf::Address { .. });

@@ -115,6 +115,14 @@ impl<T: Carry + ?Sized> Shared<'_, T> {
             ));
         }
     }
+
+    /// Like `release`, for the receiver of a method that only reads if it is a reference.
+    #[track_caller]
+    pub fn release_receiver(&self, scope: &mut Variables, name: &str) {
+        if !T::IS_EXCLUSIVE_REFERENCE {
+            self.release(scope, name);
+        }
+    }
 }
 
 impl<'a, T: ?Sized> Deref for Shared<'a, T> {
@@ -147,6 +155,9 @@ impl<T: ?Sized> Unchanging<'_, T> {
     {
         scope.skip();
     }
+
+    /// Has nothing to check.
+    pub fn release_receiver(&self, _: &mut Variables, _: &str) {}
 
     /// Only a `Copy` value certainly holds no `&mut`.
     pub fn release(&self, _: &mut Variables, _: &str)

@@ -229,3 +229,17 @@ fn a_branch_cannot_give_an_exclusive_reference_to_a_variable() {
     }
     assert_refused(choose(), line!() - 4, "cannot be a `&mut` to a variable");
 }
+
+#[test]
+fn a_write_through_a_receiver_that_is_moved_is_not_lost() {
+    #[kernel(block = 32)]
+    fn sets(output: &mut [u32]) {
+        let mut value = 1;
+        let target = Some(&mut value);
+        if thread_index() == 0 {
+            *target.unwrap() = 2;
+        }
+        output[thread_index()] = value;
+    }
+    assert_refused(sets(), line!() - 4, "`target` holds a `&mut` to a variable");
+}
