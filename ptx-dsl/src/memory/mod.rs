@@ -10,6 +10,7 @@ pub(crate) mod shape;
 pub(crate) mod shared;
 pub(crate) mod slice;
 pub(crate) mod tile;
+pub(crate) mod unbound;
 mod vector;
 pub(crate) mod view;
 

@@ -4,7 +4,7 @@ use super::cells::stand_in;
 use super::shape::Shape;
 use super::{Place, Region};
 use crate::stage::builder::{Builder, refuse, with};
-use crate::stage::carry::{Leaf, Referent};
+use crate::stage::carry::{Referent, is_variable};
 use crate::{Comptime, Element, Slice, Val, lit};
 use ptx_ir::{Space, Type};
 
@@ -107,34 +107,8 @@ pub fn align_of<T: Element>() -> Val<usize> {
 /// Confirms what the macros concluded from a function's name.
 #[track_caller]
 pub fn in_memory<T: Referent + ?Sized>(allocation: &mut T) -> &mut T {
-    if matches!(T::locate(allocation, true).0, Leaf::Address { .. }) && size_of_val(allocation) > 0
-    {
+    if is_variable::<T>(allocation) && size_of_val(allocation) > 0 {
         refuse("a function named `shared` or `shared_slice` must give GPU memory: rename this one");
     }
     allocation
-}
-
-/// Ends a borrow early, so that the other side of a branch can borrow the same memory.
-#[track_caller]
-pub fn unbound<'a, T: Referent + ?Sized>(reference: &T) -> &'a T {
-    require_memory(reference);
-    // SAFETY: a stand-in for memory lasts as long as the build.
-    unsafe { &*std::ptr::from_ref(reference) }
-}
-
-/// See [`unbound`].
-#[track_caller]
-pub fn unbound_mut<'a, T: Referent + ?Sized>(reference: &mut T) -> &'a mut T {
-    require_memory(reference);
-    // SAFETY: as in `unbound`, and the branch keeps the value of one side only.
-    unsafe { &mut *std::ptr::from_mut(reference) }
-}
-
-#[track_caller]
-fn require_memory<T: Referent + ?Sized>(reference: &T) {
-    if !matches!(reference.locate(false).0, Leaf::Memory(_) | Leaf::Nowhere) {
-        refuse(
-            "the value of a branch cannot be a `&mut` to a variable: choose an index, or assign in each side",
-        );
-    }
 }

@@ -107,13 +107,18 @@ impl Search<'_, '_> {
         self.tested(value).or_else(|| self.structural(value)).or_else(|| self.by_range(value))
     }
 
+    /// The latest limit that the premise can compute and the value stays at least `least_gap`
+    /// below: its hoisted form, itself, and the gap.
+    fn uniform_limit(&mut self, value: Value, least_gap: i128) -> Option<(Value, Value, i128)> {
+        let limits = self.folder.scope.limits(value);
+        let limits: Vec<_> = limits.filter(|&(_, gap)| gap >= least_gap).collect();
+        limits.into_iter().find_map(|(limit, gap)| Some((self.hoist(limit)?, limit, gap)))
+    }
+
     /// What the latest branch or loop to test the value allows.
     fn tested(&mut self, value: Value) -> Option<Polynomial> {
         let facts = self.folder.facts(value);
-        let bounds: Vec<_> = self.folder.scope.limits(value).collect();
-        let uniform =
-            bounds.iter().find_map(|&(limit, gap)| Some((self.hoist(limit)?, limit, gap)));
-        match uniform {
+        match self.uniform_limit(value, i128::MIN) {
             // A counter that takes steps of 16 stops short of its limit.
             Some((hoisted, _, gap @ 0..=0xffff)) if (1..16).contains(&facts.zeros) => {
                 let mut folder = self.premise.folder(self.folder.function);
@@ -132,7 +137,7 @@ impl Search<'_, '_> {
                 Definition::Parameter(_)
             ) =>
             {
-                let &(limit, gap) = bounds.first()?;
+                let (limit, gap) = self.folder.scope.limits(value).next()?;
                 self.ceiling(limit)?.minus(Polynomial::constant(gap)?)
             }
             None => None,
@@ -203,9 +208,7 @@ impl Search<'_, '_> {
             factors.remove(factors.iter().position(|&factor| factor == divisor)?);
             return Some(factors);
         }
-        let bounds: Vec<_> = self.folder.scope.limits(value).collect();
-        let (limit, _) =
-            bounds.into_iter().find(|&(limit, gap)| gap > 0 && self.hoist(limit).is_some())?;
+        let (_, limit, _) = self.uniform_limit(value, 1)?;
         let (mut factors, mut index) = (vec![limit], 0);
         while index < factors.len() && factors.len() < MOST_TERMS {
             match self.folder.function.as_binary(factors[index]) {
@@ -223,10 +226,9 @@ impl Search<'_, '_> {
     fn uniform_ceiling(&mut self, value: Value) -> Option<Value> {
         self.fuel = self.fuel.checked_sub(1)?;
         let value = self.folder.number(value);
-        let bounds: Vec<_> = self.folder.scope.limits(value).collect();
-        let uniform = bounds.iter().find_map(|&(limit, gap)| Some((self.hoist(limit)?, gap)));
+        let uniform = self.uniform_limit(value, i128::MIN);
         let (kind, left, right) = match (uniform, self.folder.function.as_binary(value)) {
-            (Some((limit, gap @ 0..=0xffff)), _) => {
+            (Some((limit, _, gap @ 0..=0xffff)), _) => {
                 let class = self.folder.function.class(limit);
                 (Sub, limit, self.folder.function.constant(class, gap as u64))
             }

@@ -224,6 +224,11 @@ impl<T: Carry> Referent for T {
     }
 }
 
+/// Whether this is a variable in registers, and so no stand-in for memory.
+pub(crate) fn is_variable<T: Referent + ?Sized>(target: &T) -> bool {
+    matches!(target.locate(false).0, Leaf::Address { .. })
+}
+
 /// The new target of a reference, if `restore` has one.
 fn moved<T: Referent + ?Sized>(target: &T, restore: &mut Restore<'_>) -> Option<*mut T> {
     let new = restore.next();
@@ -263,7 +268,7 @@ impl<T: Referent + ?Sized> Carry for &mut T {
     }
 
     fn restore(&mut self, restore: &mut Restore<'_>) {
-        if matches!(T::locate(self, true).0, Leaf::Address { .. }) {
+        if is_variable::<T>(self) {
             // Merging refuses two exclusive references to different variables.
             restore.skip();
             restore.variable::<T>(self);
