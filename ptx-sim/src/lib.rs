@@ -54,8 +54,8 @@ mod warp;
 pub use module::{Entry, Global, Module, Parameter};
 pub use ptx_ir::Target;
 pub use report::{
-    Access, Awaited, Deadlock, Error, Failure, Fault, MbarrierState, Report, Site, SourceFrame,
-    Waiter,
+    Access, Awaited, Class, Deadlock, Element, Error, Failure, Fault, Finding, Location,
+    MbarrierState, Report, Severity, Site, SourceFrame, UnknownClass, Waiter,
 };
-pub use simulator::{Launch, Options, Simulator};
+pub use simulator::{Launch, Options, Progress, Simulator};
 pub use tensor_map::TensorMap;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ptx_ir::Target;
 
 use crate::memory::GlobalMemory;
-use crate::{Entry, Error, Failure, Module, Report, schedule};
+use crate::{Class, Entry, Error, Failure, Module, Report, schedule};
 
 /// How a [`Simulator`] behaves. Start from [`Options::default`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,11 +20,39 @@ pub struct Options {
     pub step_limit: u64,
     /// The most bytes that live allocations may add up to. The default is 8 GiB.
     pub memory_limit: u64,
+    /// Whether the checker runs; it does by default. Without it there is no bank report, and the
+    /// only findings are those that stop a kernel.
+    pub checks: bool,
+    /// A bit for each class.
+    allowed: u64,
+}
+
+impl Options {
+    /// Leaves out the findings of a class, unless it [is fatal](Class::is_fatal).
+    #[must_use]
+    pub fn allow(self, class: Class) -> Self {
+        Self { allowed: self.allowed | u64::from(!class.is_fatal()) << class as u32, ..self }
+    }
+
+    /// Whether the findings of a class are left out.
+    pub fn allows(&self, class: Class) -> bool {
+        self.allowed >> class as u32 & 1 == 1
+    }
+}
+
+/// How far a launch has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The blocks that have finished.
+    pub finished_blocks: u64,
+    /// As [`Report::steps`].
+    pub steps: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { seed: 0, step_limit: 500_000_000, memory_limit: 8 << 30 }
+        Self { seed: 0, step_limit: 500_000_000, memory_limit: 8 << 30, checks: true, allowed: 0 }
     }
 }
 
@@ -129,8 +157,25 @@ impl Simulator {
     /// A launch that a GPU would refuse, a `trap`, a fault, a deadlock or the step limit. The
     /// device stays usable, and memory holds what the kernel had written.
     pub fn launch(&self, entry: &Entry, launch: Launch<'_>) -> Result<Report, Failure> {
+        self.launch_with_progress(entry, launch, &|_| ())
+    }
+
+    /// [`launch`](Self::launch), which calls `observe` now and then. That must not use the simulator.
+    pub fn launch_with_progress(
+        &self,
+        entry: &Entry,
+        launch: Launch<'_>,
+        observe: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Report, Failure> {
         entry.check_launch(self, &launch)?;
-        schedule::run(entry.kernel(), launch, self.target, self.options, &mut self.memory())
+        schedule::run(
+            entry.kernel(),
+            launch,
+            self.target,
+            self.options,
+            &mut self.memory(),
+            observe,
+        )
     }
 
     pub(crate) fn is_same_device(&self, other: &Self) -> bool {

@@ -69,12 +69,20 @@ impl GlobalMemory {
         Ok(())
     }
 
-    /// The allocation that a stray address most likely belongs to.
+    pub fn allocations(&self) -> Allocations {
+        let range = |(&start, data): (&u64, &Vec<u8>)| start..start + data.len() as u64;
+        Allocations(self.allocations.iter().map(range).collect())
+    }
+}
+
+/// The addresses of the live allocations, ascending.
+pub(crate) struct Allocations(Vec<Range<u64>>);
+
+impl Allocations {
+    /// The allocation that an address lies in or, if it strays, most likely belongs to.
     pub fn nearest(&self, address: u64) -> Option<Range<u64>> {
-        let (&start, data) =
-            self.allocations.range(..=address.saturating_add(GAP / 2)).next_back()?;
-        let end = start + data.len() as u64;
-        (address < end + GAP / 2).then_some(start..end)
+        let after = self.0.partition_point(|range| range.start <= address.saturating_add(GAP / 2));
+        self.0[..after].last().filter(|range| address < range.end + GAP / 2).cloned()
     }
 }
 

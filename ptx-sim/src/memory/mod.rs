@@ -4,7 +4,7 @@ mod global;
 mod overlay;
 mod view;
 
-pub(crate) use global::GlobalMemory;
+pub(crate) use global::{Allocations, GlobalMemory};
 pub(crate) use view::{BlockMemory, MemoryView};
 
 use crate::{Access, Fault};

@@ -139,7 +139,7 @@ impl MemoryView<'_> {
         }
         let block = &*self.block;
         let nearest = match place.space {
-            Space::Global => self.global.nearest(place.address),
+            Space::Global => self.global.allocations().nearest(place.address),
             Space::Shared => Some(block.shared_base..block.shared_base + block.shared.len() as u64),
             Space::Local => Some(0..block.local_bytes as u64),
             Space::Param => Some(0..self.parameters.len() as u64),

@@ -5,7 +5,8 @@ use std::ops::Range;
 use ptx_ir::{Base, Function, Length, Module, Operand, Space, Symbol, Target, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Error, Parameter};
+use super::memory_of;
+use crate::{Error, Parameter, memory};
 
 /// Where shared variables start from Hopper on, after the bytes that the system keeps.
 const RESERVED_SHARED_BYTES: u64 = 1024;
@@ -14,11 +15,22 @@ const MAX_PARAMETER_BYTES: u64 = 32764;
 
 pub(crate) struct Layout {
     pub parameters: Vec<Parameter>,
+    /// What each parameter points at, if the PTX says.
+    pub buffers: Vec<Option<ptx_ir::Buffer>>,
+    pub arrays: Vec<Array>,
     /// Dynamic shared memory follows it.
     pub static_shared: Range<u64>,
     /// Local memory per thread, which also holds the arguments of calls.
     pub local_bytes: usize,
     addresses: FxHashMap<Symbol, (Space, u64)>,
+}
+
+/// A variable, or a named part of one.
+pub(crate) struct Array {
+    pub name: String,
+    pub space: memory::Space,
+    pub start: u64,
+    pub element_bytes: u32,
 }
 
 impl Layout {
@@ -74,12 +86,32 @@ impl Layout {
             }
         }
         let static_shared = shared_start..shared_end;
-        Ok(Self { parameters, static_shared, local_bytes: local_end as usize, addresses })
+        let buffers = kernel.parameters.iter().map(|parameter| parameter.buffer.clone()).collect();
+        let arrays = used_variables(module, kernel, globals)
+            .flat_map(|(symbol, variable, _)| arrays_of(variable, addresses[&symbol]))
+            .collect();
+        let local_bytes = local_end as usize;
+        Ok(Self { parameters, buffers, arrays, static_shared, local_bytes, addresses })
     }
 
     /// A symbol's space and its address there. Functions have none.
     pub fn address(&self, symbol: Symbol) -> Option<(Space, u64)> {
         self.addresses.get(&symbol).copied()
+    }
+}
+
+fn arrays_of(variable: &Variable, (space, address): (Space, u64)) -> Vec<Array> {
+    let array = |name: &String, offset: u32, element_bytes| Array {
+        name: name.clone(),
+        space: memory_of(space).unwrap_or(memory::Space::Global),
+        start: address + u64::from(offset),
+        element_bytes,
+    };
+    match &variable.regions[..] {
+        [] => vec![array(&variable.name, 0, variable.ty.bytes())],
+        parts => {
+            parts.iter().map(|part| array(&part.name, part.offset, part.element_bytes)).collect()
+        }
     }
 }
 

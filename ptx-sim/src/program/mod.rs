@@ -13,7 +13,7 @@ use ptx_ir::{Directives, Op, PositionId, Special};
 use smallvec::SmallVec;
 
 pub(crate) use inline::inline_calls;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Array, Layout};
 pub(crate) use source::Source;
 
 use crate::Site;

@@ -1,11 +1,17 @@
 //! What a launch tells its caller: output, errors and the places that they point to.
 
+mod class;
 mod deadlock;
 mod fault;
+mod finding;
+mod render;
 mod site;
 
+pub use class::{Class, Severity, UnknownClass};
 pub use deadlock::{Awaited, Deadlock, MbarrierState, Waiter};
 pub use fault::{Access, Fault};
+pub(crate) use finding::numbered;
+pub use finding::{Element, Finding, Location};
 pub use site::{Site, SourceFrame};
 
 /// What a launch produced besides its writes to memory.
@@ -16,6 +22,8 @@ pub struct Report {
     pub output: String,
     /// Instructions executed, counting one for all the lanes of a warp that ran it together.
     pub steps: u64,
+    /// What the checker found: errors first, and of those the likeliest cause of the others.
+    pub findings: Vec<Finding>,
 }
 
 /// A launch that was refused or that ended early. Memory stays readable.
@@ -70,6 +78,9 @@ pub enum Error {
     /// The grid, block, shared memory or parameters do not suit the kernel or the target.
     #[error("cannot launch: {0}")]
     InvalidLaunch(String),
+    /// The checker found errors: these, which [`Report::findings`] lists too.
+    #[error("{}", .0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n\n"))]
+    Findings(Vec<Finding>),
     /// A thread executed `trap`.
     #[error("the kernel trapped\n{0}")]
     Trap(Box<Site>),

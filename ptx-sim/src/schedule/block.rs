@@ -83,7 +83,7 @@ impl<'k> Block<'k> {
     /// Publishes what it has done since the last commit, including any error.
     pub fn commit(&mut self, global: &mut GlobalMemory, report: &mut Report) -> Result<(), Error> {
         self.memory.overlay.commit(global);
-        let Report { output, steps } = std::mem::take(&mut self.report);
+        let Report { output, steps, .. } = std::mem::take(&mut self.report);
         report.steps += steps;
         if report.output.len() < MAX_OUTPUT_BYTES {
             report.output += &output;

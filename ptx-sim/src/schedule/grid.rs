@@ -5,16 +5,19 @@ use std::ops::Range;
 use ptx_ir::{Limits, Target};
 
 use crate::lanes::{self, Lanes, WARP_SIZE};
+use crate::memory::Allocations;
 use crate::program::Kernel;
 use crate::seed::Seed;
 use crate::stop::Origin;
-use crate::{Launch, Simulator, Site};
+use crate::{Launch, Options, Simulator, Site};
 
 pub(crate) struct Grid<'k> {
     pub kernel: &'k Kernel,
     pub launch: Launch<'k>,
     pub limits: Limits,
+    pub options: Options,
     pub seed: Seed,
+    pub allocations: Allocations,
     pub blocks: u64,
     /// Threads in a block.
     pub threads: usize,
@@ -24,7 +27,13 @@ pub(crate) struct Grid<'k> {
 
 impl<'k> Grid<'k> {
     /// The launch must have passed its checks.
-    pub fn new(kernel: &'k Kernel, launch: Launch<'k>, target: Target, seed: Seed) -> Self {
+    pub fn new(
+        kernel: &'k Kernel,
+        launch: Launch<'k>,
+        target: Target,
+        options: Options,
+        allocations: Allocations,
+    ) -> Self {
         let threads = launch.block.iter().product::<u32>() as usize;
         let of_warp = |warp| {
             let index = |lane| unflatten(lanes::thread_of(warp, lane).into(), launch.block);
@@ -32,7 +41,8 @@ impl<'k> Grid<'k> {
         };
         let thread_indices = (0..threads.div_ceil(WARP_SIZE)).map(of_warp).collect();
         let blocks = launch.grid.into_iter().map(u64::from).product();
-        Self { kernel, launch, limits: target.limits(), seed, blocks, threads, thread_indices }
+        let (limits, seed) = (target.limits(), Seed(options.seed));
+        Self { kernel, launch, limits, options, seed, allocations, blocks, threads, thread_indices }
     }
 
     /// Warps in a block.

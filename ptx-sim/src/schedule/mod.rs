@@ -7,6 +7,7 @@
 
 mod block;
 mod grid;
+mod names;
 mod waiters;
 
 use std::sync::LazyLock;
@@ -20,7 +21,7 @@ use crate::exec::Turn;
 use crate::memory::GlobalMemory;
 use crate::program::Kernel;
 use crate::seed::Seed;
-use crate::{Deadlock, Error, Failure, Launch, Options, Report};
+use crate::{Deadlock, Error, Failure, Launch, Options, Progress, Report};
 use block::{Block, Status};
 
 /// The steps after which a block ends a parallel turn, and a turn of its own.
@@ -45,12 +46,14 @@ pub(crate) fn run(
     target: Target,
     options: Options,
     memory: &mut GlobalMemory,
+    observe: &(dyn Fn(Progress) + Sync),
 ) -> Result<Report, Failure> {
-    let grid = Grid::new(kernel, launch, target, Seed(options.seed));
+    let grid = Grid::new(kernel, launch, target, options, memory.allocations());
     let fitting = RESIDENT_BYTES / grid.block_footprint().max(1);
     let mut scheduler = Scheduler {
         grid: &grid,
         memory,
+        observe,
         step_limit: options.step_limit,
         resident: Vec::new(),
         room: fitting.clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end()).min(grid.capacity()),
@@ -72,6 +75,7 @@ pub(crate) fn run(
 struct Scheduler<'a> {
     grid: &'a Grid<'a>,
     memory: &'a mut GlobalMemory,
+    observe: &'a (dyn Fn(Progress) + Sync),
     step_limit: u64,
     resident: Vec<Block<'a>>,
     /// How many blocks may be resident.
@@ -91,6 +95,8 @@ impl Scheduler<'_> {
 
             let resident = self.resident.len();
             self.resident.retain(|block| block.status != Status::Finished);
+            let finished_blocks = self.started - self.resident.len() as u64;
+            (self.observe)(Progress { finished_blocks, steps: self.report.steps });
             if self.resident.len() < resident {
                 (round_of_finish, steps_at_finish) = (round, self.report.steps);
             } else if self.report.steps == steps_before {

@@ -1,0 +1,80 @@
+//! Says which threads and which element of which array a launch means.
+
+use super::Grid;
+use crate::lanes;
+use crate::memory::{Place, Space};
+use crate::program::Array;
+use crate::report::numbered;
+use crate::stop::Origin;
+use crate::{Element, Location, TensorMap};
+
+impl Grid<'_> {
+    /// A location labelled with its threads and then `deed`, such as "writes it".
+    pub fn location(&self, block: u64, origins: &[Origin], deed: &str) -> Location {
+        let of_origin = |at: &Origin| {
+            lanes::each(at.lanes).map(|lane| lanes::thread_of(at.warp, lane)).collect()
+        };
+        let mut threads: Vec<u32> = origins.iter().map(of_origin).collect::<Vec<Vec<_>>>().concat();
+        threads.sort_unstable();
+        threads.dedup();
+        let first = origins.iter().min_by_key(|origin| origin.thread()).expect("some thread");
+        let site = self.site(block, *first);
+        let of_block = match self.launch.grid {
+            [1, 1, 1] => String::new(),
+            [_, 1, 1] => format!(" of block {block}"),
+            _ => format!(" of block {:?}", site.block),
+        };
+        let label = format!("{}{of_block}: {deed}", numbered("thread", &threads));
+        Location { site, threads, label }
+    }
+
+    /// The element that lies at a place, or that a stray address most likely counts from.
+    pub fn element(&self, place: Place) -> Element {
+        let arguments = self.argument_arrays();
+        let declared = self.kernel.layout.arrays.iter();
+        let arrays = declared.chain(&arguments).filter(|array| array.space == place.space);
+        let same_allocation = |array: &&Array| {
+            place.space != Space::Global
+                || self.allocations.nearest(array.start) == self.allocations.nearest(place.address)
+        };
+        let distance =
+            |array: &&Array| (array.start > place.address, array.start.abs_diff(place.address));
+        let space = place.space.name();
+        match arrays.filter(same_allocation).min_by_key(distance) {
+            Some(Array { name, start, element_bytes, .. }) => {
+                let element_bytes = (*element_bytes).max(1);
+                let offset = place.address.wrapping_sub(*start).cast_signed();
+                let index = offset.div_euclid(element_bytes.into());
+                Element { space, buffer: name.clone(), index, element_bytes }
+            }
+            None => {
+                let nearest = self.allocations.nearest(place.address);
+                let start = nearest.map_or(place.address, |range| range.start);
+                let index = place.address.wrapping_sub(start).cast_signed();
+                Element { space, buffer: format!("{start:#x}"), index, element_bytes: 1 }
+            }
+        }
+    }
+
+    /// The buffers that the arguments point at, directly or through a tensor map.
+    fn argument_arrays(&self) -> Vec<Array> {
+        let layout = &self.kernel.layout;
+        let array = |(parameter, buffer): (&crate::Parameter, &Option<ptx_ir::Buffer>)| {
+            let bytes = &self.launch.parameters[parameter.offset..][..parameter.bytes];
+            let (start, element_bytes) = match <[u8; 128]>::try_from(bytes) {
+                Ok(encoded) => {
+                    let map = TensorMap::decode(encoded).ok()?;
+                    (map.address, map.element_bytes.into())
+                }
+                Err(_) => (u64::from_le_bytes(bytes.try_into().ok()?), 1),
+            };
+            self.allocations.nearest(start)?;
+            let (name, element_bytes) = match buffer {
+                Some(buffer) => (buffer.name.clone(), buffer.element_bytes),
+                None => (parameter.name.clone(), element_bytes),
+            };
+            Some(Array { name, space: Space::Global, start, element_bytes })
+        };
+        layout.parameters.iter().zip(&layout.buffers).filter_map(array).collect()
+    }
+}
