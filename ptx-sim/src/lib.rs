@@ -37,6 +37,7 @@
 //! - An instruction that it does not model is an error once a thread reaches it.
 
 mod agents;
+mod banks;
 mod exec;
 mod lanes;
 mod memory;
@@ -51,6 +52,7 @@ mod sync;
 mod tensor_map;
 mod warp;
 
+pub use banks::*;
 pub use module::{Entry, Global, Module, Parameter};
 pub use ptx_ir::Target;
 pub use report::{

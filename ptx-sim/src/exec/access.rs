@@ -44,6 +44,7 @@ impl<'a> Executor<'_, 'a, '_> {
         if is_poll && self.must_defer(&footprint, lanes) {
             return Ok(Flow::Defer);
         }
+        self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
         if !is_poll
             && let Some(span) = footprint.span()
             && let Some(bytes) = self.place.memory.borrow(span.place, span.bytes)
@@ -67,6 +68,10 @@ impl<'a> Executor<'_, 'a, '_> {
     /// Loads from one address for all lanes, as for a parameter.
     fn load_uniform(&mut self, step: Step, space: ptx_ir::Space, ty: Type, size: usize) -> Outcome {
         let place = Place::resolve(memory_of(space), self.scalar(step, 0), step.origin.thread());
+        if place.space != Space::Param {
+            let addresses = [self.scalar(step, 0); WARP_SIZE];
+            self.place.banks.note_access(step.instruction, step.origin, &addresses);
+        }
         let mut bytes = [0; MAX_BYTES];
         check_alignment(place.access(size as u64, Direction::Read), size as u64)
             .and_then(|()| self.place.memory.read(place, &mut bytes[..size]))
@@ -102,6 +107,7 @@ impl<'a> Executor<'_, 'a, '_> {
         let element = ty.bytes() as usize;
         let size = element * usize::from(Vector::count(vector));
         let (footprint, registers) = (self.footprint(step, space, size), &self.warp.registers);
+        self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
         if footprint.space != Some(Space::Global)
             && let Some(span) = footprint.span()
             && let Some(bytes) = self.place.memory.borrow_shared_mut(span.place, span.bytes)
@@ -134,6 +140,7 @@ impl<'a> Executor<'_, 'a, '_> {
         if self.must_defer(&footprint, step.origin.lanes) {
             return Ok(Flow::Defer);
         }
+        self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
         let mut poll = Poll::default();
         self.each_lane(step, |this, step| {
             let (pc, lanes) = (step.origin.pc, step.origin.lanes);

@@ -40,6 +40,7 @@ impl<'a> Executor<'_, 'a, '_> {
             transfer.pieces.push(piece);
             Ok(())
         })?;
+        self.place.banks.note_copy(step.instruction, step.origin, &transfer.pieces);
         self.place.agents.issue_grouped(step.origin, GroupKind::CpAsync, transfer);
         Ok(())
     }

@@ -12,6 +12,7 @@ mod printf;
 use ptx_ir::Op;
 
 use crate::agents::{Agents, GroupKind, Stage};
+use crate::banks::Tally;
 use crate::lanes::{self, Lanes, Mask};
 use crate::memory::MemoryView;
 use crate::program::{Action, Instruction};
@@ -38,6 +39,7 @@ pub(crate) struct Workplace<'a> {
     pub mbarriers: &'a mut Mbarriers,
     pub agents: &'a mut Agents,
     pub report: &'a mut Report,
+    pub banks: &'a mut Tally,
 }
 
 /// An instruction, and the lanes that execute it.
@@ -146,7 +148,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             }
             Action::Branch { target } => Ok(Flow::Jump(*target)),
             Action::Op(op) => self.dispatch(*op, step),
-            Action::CopyUnless => self.with_effect(step, |this| this.cp_async(step, true)),
+            Action::CopyUnless(_) => self.with_effect(step, |this| this.cp_async(step, true)),
             Action::Print => self.with_effect(step, |this| this.print(step)),
             Action::Unmodelled(what) => Err(origin.fault(Fault::Unmodelled(what.clone()))),
         }

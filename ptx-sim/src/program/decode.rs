@@ -109,8 +109,11 @@ impl Decoder<'_> {
             if slot.role != Role::Destination {
                 self.source(operand, slot, at, &mut decoded.sources)?;
             }
-            if slot.or_predicate && self.is_predicate(operand) {
-                decoded.action = Action::CopyUnless;
+            if slot.or_predicate
+                && self.is_predicate(operand)
+                && let Op::CpAsync { cache, .. } = op
+            {
+                decoded.action = Action::CopyUnless(cache);
             }
         }
         if form.is_pure() && op != Op::MbarrierPendingCount {

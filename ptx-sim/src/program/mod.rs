@@ -98,7 +98,7 @@ pub(crate) enum Action {
     /// A call of `vprintf`.
     Print,
     /// A `cp.async` with a predicate in place of its source size.
-    CopyUnless,
+    CopyUnless(ptx_ir::Cache),
     /// Any other instruction of the table.
     Op(Op),
     /// What to say that the simulator lacks, should a thread get here.

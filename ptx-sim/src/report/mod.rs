@@ -24,6 +24,8 @@ pub struct Report {
     pub steps: u64,
     /// What the checker found: errors first, and of those the likeliest cause of the others.
     pub findings: Vec<Finding>,
+    /// What its accesses to shared and global memory cost.
+    pub banks: crate::BankReport,
 }
 
 /// A launch that was refused or that ended early. Memory stays readable.

@@ -2,6 +2,7 @@
 
 use super::{Grid, MAX_OUTPUT_BYTES, waiters};
 use crate::agents::Agents;
+use crate::banks::Tally;
 use crate::exec::{Executor, Turn, Workplace};
 use crate::memory::{BlockMemory, GlobalMemory, MemoryView};
 use crate::stop::{Origin, Stop};
@@ -34,6 +35,7 @@ pub(super) struct Block<'k> {
     sweeps: u64,
     /// Its steps and output since the last commit.
     report: Report,
+    banks: Tally,
     stop: Option<Stop>,
 }
 
@@ -51,6 +53,7 @@ impl<'k> Block<'k> {
             agents: Agents::default(),
             sweeps: 0,
             report: Report::default(),
+            banks: Tally::new(grid, index),
             stop: None,
         }
     }
@@ -81,7 +84,13 @@ impl<'k> Block<'k> {
     }
 
     /// Publishes what it has done since the last commit, including any error.
-    pub fn commit(&mut self, global: &mut GlobalMemory, report: &mut Report) -> Result<(), Error> {
+    pub fn commit(
+        &mut self,
+        global: &mut GlobalMemory,
+        report: &mut Report,
+        banks: &mut Tally,
+    ) -> Result<(), Error> {
+        banks.absorb(&mut self.banks);
         self.memory.overlay.commit(global);
         let Report { output, steps, .. } = std::mem::take(&mut self.report);
         report.steps += steps;
@@ -157,6 +166,7 @@ impl<'k> Block<'k> {
             mbarriers: &mut self.mbarriers,
             agents: &mut self.agents,
             report: &mut self.report,
+            banks: &mut self.banks,
         };
         (place, &mut self.warps)
     }

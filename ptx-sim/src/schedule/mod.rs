@@ -17,6 +17,7 @@ use rayon::prelude::*;
 
 pub(crate) use grid::Grid;
 
+use crate::banks::Tally;
 use crate::exec::Turn;
 use crate::memory::GlobalMemory;
 use crate::program::Kernel;
@@ -59,6 +60,7 @@ pub(crate) fn run(
         room: fitting.clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end()).min(grid.capacity()),
         started: 0,
         report: Report::default(),
+        banks: Tally::new(&grid, 0),
     };
     // A rayon worker that waited for the pool could pick up another launch, and lock the memory twice.
     let pool = (grid.blocks > 1 && rayon::current_thread_index().is_none()).then(|| POOL.as_ref());
@@ -66,6 +68,7 @@ pub(crate) fn run(
         Some(pool) => pool.install(|| scheduler.run(true)),
         None => scheduler.run(false),
     };
+    scheduler.banks.finish(&grid, &mut scheduler.report);
     match outcome {
         Ok(()) => Ok(scheduler.report),
         Err(error) => Err(Failure { error, report: scheduler.report }),
@@ -83,6 +86,7 @@ struct Scheduler<'a> {
     /// Blocks start in index order, as kernels that look back at earlier blocks expect.
     started: u64,
     report: Report,
+    banks: Tally,
 }
 
 impl Scheduler<'_> {
@@ -129,11 +133,11 @@ impl Scheduler<'_> {
             self.resident.iter_mut().for_each(run);
         }
         for block in &mut self.resident {
-            block.commit(self.memory, &mut self.report)?;
+            block.commit(self.memory, &mut self.report, &mut self.banks)?;
         }
         for block in self.resident.iter_mut().filter(|block| block.status == Status::NeedsOwnTurn) {
             block.run(self.memory, Turn::Exclusive, EXCLUSIVE_STEPS.min(self.step_limit));
-            block.commit(self.memory, &mut self.report)?;
+            block.commit(self.memory, &mut self.report, &mut self.banks)?;
         }
         Ok(())
     }
@@ -143,7 +147,7 @@ impl Scheduler<'_> {
         let mut landed = false;
         for block in &mut self.resident {
             landed |= block.drain(self.memory);
-            block.commit(self.memory, &mut self.report)?;
+            block.commit(self.memory, &mut self.report, &mut self.banks)?;
         }
         if landed || self.grow() {
             return Ok(());
