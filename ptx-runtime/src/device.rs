@@ -5,7 +5,7 @@ use crate::error::{Result, require};
 use crate::memory::Allocation;
 use crate::module::{self, Module};
 use crate::queue::Queue;
-use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, lock};
+use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, lock};
 use bytemuck::Pod;
 use ptx_dsl::Kernel;
 use ptx_ir::Target;
@@ -46,7 +46,7 @@ impl Device {
         Self::simulator_with(target, SimulatorOptions::default())
     }
 
-    /// [`simulator`](Self::simulator) with another seed or other limits.
+    /// [`simulator`](Self::simulator) with another seed, other limits or allowed classes.
     pub fn simulator_with(target: Target, options: SimulatorOptions) -> Self {
         let (backend, properties) = backend::simulator::open(target, options);
         let backend: Arc<dyn Backend> = Arc::new(backend);
@@ -57,12 +57,17 @@ impl Device {
     ///
     /// If that is unset, the simulator is taken only when there is no driver or no GPU. Any other
     /// trouble with the GPU is an error.
+    ///
+    /// The simulator takes its [options](SimulatorOptions) from `PTX_SIM_SEED`,
+    /// `PTX_SIM_STEP_LIMIT` and `PTX_SIM_ALLOW`, a list of [classes](crate::Class) with commas
+    /// between them.
     pub fn cuda_or_simulator() -> Result<Self> {
         Self::choose(&std::env::var_os("PTX_DEVICE").unwrap_or_default(), || Self::cuda(0))
     }
 
     fn choose(choice: &OsStr, cuda: impl FnOnce() -> Result<Self>) -> Result<Self> {
-        let simulator = || Ok(Self::simulator(Target::Sm90a));
+        let options = environment::simulator_options(|name| std::env::var_os(name))?;
+        let simulator = || Ok(Self::simulator_with(Target::Sm90a, options));
         match choice.to_str() {
             Some("cuda") => cuda(),
             Some("sim") => simulator(),
@@ -240,8 +245,13 @@ impl Device {
         if !error.is_context_lost() {
             return error;
         }
-        let trapped = || lock(&self.0.modules).iter().find_map(|module| module.trapped_check());
-        self.0.lost.get_or_init(|| trapped().unwrap_or(error)).clone()
+        let explained = || {
+            let modules = lock(&self.0.modules);
+            let trapped = modules.iter().find_map(|module| module.trapped_check());
+            let findings = modules.iter().flat_map(|module| module.program.findings());
+            trapped.unwrap_or(error).with_findings(findings.collect())
+        };
+        self.0.lost.get_or_init(explained).clone()
     }
 
     #[inline]

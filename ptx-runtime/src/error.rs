@@ -1,5 +1,6 @@
 //! Everything that can go wrong, on either device.
 
+use crate::{Class, Finding};
 use ptx_dsl::{BuildError, Location};
 use std::fmt;
 
@@ -7,6 +8,9 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 const CONTEXT_LOST: &str =
     "the context is lost: every later call on this device fails, so restart the process";
+
+pub(crate) const SEVERAL_STREAMS: &str =
+    "the kernel ran on several streams, and may have failed on any of them";
 
 /// Why a call failed. `Debug` prints the same message as `Display`.
 #[derive(Clone, thiserror::Error)]
@@ -40,7 +44,11 @@ pub enum Error {
     /// A kernel failed a bounds check, an assertion or another of its own checks.
     #[error(transparent)]
     Check(Box<CheckFailure>),
-    /// A kernel did something illegal, as reported by the GPU or the simulator.
+    /// The simulator's checker found errors. The device stays usable unless the class of one
+    /// [is fatal](crate::Class::is_fatal).
+    #[error(fmt = write_findings)]
+    Findings(Vec<Finding>),
+    /// A kernel did something illegal on a GPU, or the simulator could not run it to its end.
     #[error("{0}\n{CONTEXT_LOST}")]
     Fault(String),
     /// The driver refused a call.
@@ -65,9 +73,38 @@ impl Error {
         }
     }
 
+    /// The errors that the simulator's checker found, also beside a failed check. Empty on a GPU.
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Findings(findings) => findings,
+            Self::Check(failure) => &failure.findings,
+            _ => &[],
+        }
+    }
+
     /// Whether the device is unusable from now on.
     pub fn is_context_lost(&self) -> bool {
-        matches!(self, Self::Fault(_)) || self.check_failure().is_some_and(|f| f.context_lost)
+        match self {
+            Self::Fault(_) => true,
+            Self::Check(failure) => failure.context_lost,
+            _ => any_is_fatal(self.findings()),
+        }
+    }
+
+    /// Makes the error that lost the context tell of all the findings that no call has returned,
+    /// since none will.
+    pub(crate) fn with_findings(self, mut findings: Vec<Finding>) -> Self {
+        match self {
+            error if findings.is_empty() => error,
+            Self::Findings(_) => Self::Findings(findings),
+            Self::Check(failure) => {
+                // The trap is how the check ended the kernel.
+                findings.retain(|finding| finding.class != Class::Trap);
+                Self::Check(Box::new(CheckFailure { findings, ..*failure }))
+            }
+            Self::Fault(reason) => Self::Fault(format!("{}\n\n{reason}", listed(&findings))),
+            error => error,
+        }
     }
 
     /// Says what a refusal is about.
@@ -78,6 +115,19 @@ impl Error {
             error => error,
         }
     }
+}
+
+pub(crate) fn any_is_fatal(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.class.is_fatal())
+}
+
+fn write_findings(findings: &[Finding], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.write_str(&listed(findings))?;
+    if any_is_fatal(findings) { write!(f, "\n{CONTEXT_LOST}") } else { Ok(()) }
+}
+
+fn listed(findings: &[Finding]) -> String {
+    findings.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n\n")
 }
 
 // `unwrap` and `main` print errors with `Debug`, and people read those.
@@ -101,11 +151,13 @@ pub struct CheckFailure {
     pub thread: [u32; 3],
     /// What went wrong, with the values involved.
     pub message: String,
-    /// Whether the kernel trapped, which makes the device unusable.
+    /// Whether the kernel trapped or faulted, which makes the device unusable.
     pub context_lost: bool,
     /// Whether this loaded kernel had been launched on several streams since they were last
     /// synchronised. Which launch failed is then unknown, and each of those streams reports it.
     pub several_streams: bool,
+    /// The errors that the simulator's checker found as well, which may have caused the failure.
+    pub findings: Vec<Finding>,
 }
 
 impl fmt::Display for CheckFailure {
@@ -113,10 +165,15 @@ impl fmt::Display for CheckFailure {
         let Self { kernel, location, block, thread, message, .. } = self;
         write!(f, "{location}: {message} (kernel `{kernel}`, block {block:?}, thread {thread:?})")?;
         if self.several_streams {
-            write!(f, "\nthe kernel ran on several streams, and may have failed on any of them")?;
+            write!(f, "\n{SEVERAL_STREAMS}")?;
         }
         if self.context_lost {
-            write!(f, "\nthe kernel trapped, and {CONTEXT_LOST}")?;
+            let end = if any_is_fatal(&self.findings) { "faulted" } else { "trapped" };
+            write!(f, "\nthe kernel {end}, and {CONTEXT_LOST}")?;
+        }
+        if !self.findings.is_empty() {
+            let findings = listed(&self.findings);
+            write!(f, "\nthe simulator also found what may be the cause:\n\n{findings}")?;
         }
         Ok(())
     }

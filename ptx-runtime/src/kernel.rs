@@ -4,7 +4,7 @@ use crate::argument::Encoder;
 use crate::error::Result;
 use crate::module::Module;
 use crate::queue::Queue;
-use crate::{Arguments, Device, Error, Grid, Stream, memory};
+use crate::{Arguments, Device, Error, Grid, Report, Stream, memory};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -48,6 +48,12 @@ impl<P> LoadedKernel<P> {
     /// the simulator, and may be when the driver had the code cached (see `CUDA_CACHE_DISABLE`).
     pub fn jit_log(&self) -> &str {
         self.module.program.jit_log()
+    }
+
+    /// What the simulator said of this kernel's last launch, failed or not: its findings, warnings
+    /// included, and its costs. `None` on a GPU, and before the first launch.
+    pub fn report(&self) -> Option<Report> {
+        self.module.program.report()
     }
 
     /// Puts a launch on the default stream, without waiting for it.

@@ -20,6 +20,7 @@ pub mod argument;
 mod backend;
 mod buffer;
 mod device;
+mod environment;
 mod error;
 mod grid;
 mod kernel;
@@ -39,7 +40,10 @@ pub use error::{CheckFailure, Error};
 pub use grid::Grid;
 pub use kernel::LoadedKernel;
 pub use ptx_ir::Target;
-pub use ptx_sim::Options as SimulatorOptions;
+pub use ptx_sim::{
+    Class, Element, Finding, Location, Options as SimulatorOptions, Report, Severity, Site,
+    SourceFrame,
+};
 pub use stream::Stream;
 pub use strided::Strided;
 pub use tensor_map::{LoadTensorMap, StoreTensorMap, TensorMap};

@@ -4,7 +4,7 @@
 //! a launch that is not known to have passed. None can then return `Ok` for a launch that failed.
 
 use crate::backend::{Program, Properties};
-use crate::error::Result;
+use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
 use crate::parameters::Parameters;
 use crate::queue::Queue;
 use crate::{CheckFailure, Error, lock};
@@ -92,7 +92,7 @@ impl Module {
         if !pending.iter().any(|launches| launches.queue.has_finished(launches.first)) {
             return Ok(());
         }
-        let Some(record) = self.program.failure() else {
+        let Some(error) = self.failure(pending.len() > 1) else {
             let mut passed = passed.into_iter();
             pending.retain(|_| passed.next() == Some(false));
             return Ok(());
@@ -101,16 +101,26 @@ impl Module {
         for Launches { queue, .. } in pending.iter() {
             queue.backend.synchronize(queue.handle)?;
         }
-        let error = self.describe(&record, false, pending.len() > 1);
         for launches in pending.drain(..) {
             launches.queue.post_failure(error.clone(), launches.first);
         }
         self.program.clear_failure()
     }
 
-    /// After a fault: the failed check that trapped, if it was one of this module's.
+    /// A failed check if there is one, else the checker's errors.
+    fn failure(&self, several_streams: bool) -> Option<Error> {
+        if let Some(record) = self.program.failure() {
+            return Some(self.describe(&record, false, several_streams));
+        }
+        let mut findings = self.program.findings();
+        findings.last_mut()?.notes.extend(several_streams.then(|| SEVERAL_STREAMS.into()));
+        Some(Error::Findings(findings))
+    }
+
+    /// After a fault: the failed check that ended in it, if it was one of this module's.
     pub fn trapped_check(&self) -> Option<Error> {
-        let record = self.program.failure().filter(|_| self.compiled.failure_traps)?;
+        let faulted = || self.compiled.failure_traps || any_is_fatal(&self.program.findings());
+        let record = self.program.failure().filter(|_| faulted())?;
         Some(self.describe(&record, true, false))
     }
 
@@ -127,6 +137,7 @@ impl Module {
             message: site.describe(&record.values),
             context_lost,
             several_streams,
+            findings: self.program.findings(),
         }))
     }
 }

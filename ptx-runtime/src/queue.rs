@@ -21,7 +21,7 @@ pub(crate) struct Queue {
     failure: Mutex<Option<Failure>>,
 }
 
-/// A failed check that the queue's own synchronising call has yet to return.
+/// A failed check, or findings, that the queue's own synchronising call has yet to return.
 struct Failure {
     error: Error,
     ticket: u64,

@@ -8,6 +8,7 @@ pub(crate) mod simulator;
 
 use crate::error::Result;
 use crate::parameters::Parameters;
+use crate::{Finding, Report};
 use ptx_dsl::Swizzle;
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_ir::{Target, Version};
@@ -29,7 +30,7 @@ pub(crate) struct Properties {
     pub newest_ptx: Option<Version>,
 }
 
-/// A device. Once a kernel has faulted, calls that wait for it return [`crate::Error::Fault`].
+/// A device. Once a kernel has faulted, calls that wait for it say that the context is lost.
 ///
 /// The unsafe methods take addresses, which must name live device memory of the size given until
 /// the stream has done the work.
@@ -70,6 +71,14 @@ pub(crate) trait Program: Send + Sync {
     ) -> Result<()>;
     /// The record, if a thread has published one. This works after a fault too.
     fn failure(&self) -> Option<FailureRecord>;
+    /// The errors that a checker has found since the last `clear_failure`.
+    fn findings(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+    /// What a simulator said of the last launch.
+    fn report(&self) -> Option<Report> {
+        None
+    }
     /// Makes ready for the next failure. Neither a launch nor `failure` may be running.
     fn clear_failure(&self) -> Result<()>;
 }

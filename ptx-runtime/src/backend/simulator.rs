@@ -4,14 +4,15 @@
 //! is kept for the calls that would wait for it on a GPU, and no kernel runs after it.
 
 use super::{Backend, Program, Properties, StreamHandle, TensorMapSpec};
-use crate::Error;
 use crate::error::Result;
 use crate::parameters::Parameters;
+use crate::{Class, Error, Finding, Report, Severity, lock};
 use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
 use ptx_ir::Target;
-use ptx_sim::{Launch, Options, Simulator};
+use ptx_sim::{Failure, Launch, Options, Simulator};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) const DEFAULT_STREAM: StreamHandle = StreamHandle(0);
 
@@ -122,6 +123,7 @@ impl Backend for Simulated {
             block: compiled.block,
             dynamic_shared_bytes: compiled.dynamic_shared_bytes,
             failure: None,
+            history: Mutex::default(),
         };
         if !compiled.checks.is_empty() {
             let global =
@@ -141,6 +143,44 @@ struct SimulatedProgram {
     block: [u32; 3],
     dynamic_shared_bytes: u32,
     failure: Option<FailureAddresses>,
+    history: Mutex<History>,
+}
+
+/// What the simulator has said of a kernel's launches.
+#[derive(Default)]
+struct History {
+    last: Option<Report>,
+    /// The errors that no call has returned yet.
+    errors: Vec<Finding>,
+    /// The warnings that have been printed.
+    warnings: Vec<Finding>,
+}
+
+impl History {
+    fn add(&mut self, report: Report) {
+        print!("{}", report.output);
+        // A bank conflict is a cost, which is for those who ask.
+        for finding in report.findings.iter().filter(|found| found.class != Class::BankConflict) {
+            let is_error = finding.severity() == Severity::Error;
+            let known = if is_error { &mut self.errors } else { &mut self.warnings };
+            if known.iter().any(|known| have_one_cause(known, finding)) {
+                continue;
+            }
+            known.push(finding.clone());
+            if !is_error {
+                eprintln!("{finding}\n");
+            }
+        }
+        self.last = Some(report);
+    }
+}
+
+/// Whether findings of two launches differ only in their threads and values.
+fn have_one_cause(a: &Finding, b: &Finding) -> bool {
+    let lines = |finding: &Finding| -> BTreeSet<u32> {
+        finding.locations.iter().map(|location| location.site.ptx_line).collect()
+    };
+    a.class == b.class && lines(a) == lines(b)
 }
 
 #[derive(Clone, Copy)]
@@ -183,18 +223,27 @@ impl Program for SimulatedProgram {
         }
         let parameters = self.lay_out(parameters)?;
         let launch = Launch::new(grid, self.block, self.dynamic_shared_bytes, &parameters);
-        let report = match simulator.launch(&self.entry, launch) {
-            Ok(report) => report,
-            Err(failure) if matches!(failure.error, ptx_sim::Error::InvalidLaunch(_)) => {
-                return Err(refusal(failure.error));
-            }
-            Err(failure) => {
-                fault.get_or_init(|| Error::Fault(failure.error.to_string()));
-                failure.report
-            }
+        let (report, error) = match simulator.launch(&self.entry, launch) {
+            Ok(report) => (report, None),
+            Err(Failure { error, report, .. }) => match error {
+                ptx_sim::Error::InvalidLaunch(_) => return Err(refusal(error)),
+                ptx_sim::Error::Findings(errors) => (report, Some(Error::Findings(errors))),
+                error => (report, Some(Error::Fault(error.to_string()))),
+            },
         };
-        print!("{}", report.output);
+        lock(&self.history).add(report);
+        if let Some(error) = error.filter(Error::is_context_lost) {
+            fault.get_or_init(|| error);
+        }
         Ok(())
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        lock(&self.history).errors.clone()
+    }
+
+    fn report(&self) -> Option<Report> {
+        lock(&self.history).last.clone()
     }
 
     fn failure(&self) -> Option<FailureRecord> {
@@ -205,6 +254,7 @@ impl Program for SimulatedProgram {
     }
 
     fn clear_failure(&self) -> Result<()> {
+        lock(&self.history).errors.clear();
         let Some(FailureAddresses { record, claim }) = self.failure else { return Ok(()) };
         let simulator = &self.machine.simulator;
         simulator.write(record, bytemuck::bytes_of(&FailureRecord::default())).map_err(refusal)?;

@@ -123,7 +123,7 @@ fn a_fault_comes_from_the_next_synchronising_call_and_every_later_one() {
         let wild = unsafe { device.buffer_from_raw(256, 1) }.unwrap();
         kernel.launch(ONE, (&wild, &mut target)).unwrap();
         let error = target.to_vec().unwrap_err();
-        assert!(matches!(error, Error::Fault(_)) && error.is_context_lost(), "{error}");
+        assert!(error.check_failure().is_none() && error.is_context_lost(), "{error}");
         assert!(error.to_string().contains("the context is lost"), "{error}");
         assert_eq!(device.zeros::<u8>(1).unwrap_err().to_string(), error.to_string());
     });
