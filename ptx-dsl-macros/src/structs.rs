@@ -128,11 +128,18 @@ fn define_twin(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field]) -> 
     }
     let (name, twin) = (&host.ident, &staged.ident);
     let members: Vec<_> = fields.iter().map(|field| &field.member).collect();
+    // Spelled out, since rustc would prefer an impl to the bounds that these calls rely on.
+    let to_twin = fields.iter().map(|Field { member, written, staged, .. }| {
+        quote!(<#written as ::ptx_dsl::__private::ToStaged<#staged>>::to_staged(&self.#member))
+    });
+    let to_host = fields.iter().map(|Field { member, written, staged, .. }| {
+        quote!(<#staged as ::ptx_dsl::Comptime<#written>>::into_host(self.#member))
+    });
     let conversions = impl_conversions(
         name,
         fields,
-        &quote!(#twin { #(#members: ::ptx_dsl::__private::ToStaged::to_staged(&self.#members)),* }),
-        &quote!(#name { #(#members: ::ptx_dsl::Comptime::into_host(self.#members)),* }),
+        &quote!(#twin { #(#members: #to_twin),* }),
+        &quote!(#name { #(#members: #to_host),* }),
     );
     let documentation = format!("What device code has in place of [`{name}`].");
     let hidden = has_attribute(&host.attrs, "doc").then_some(quote!(#[doc = #documentation]));

@@ -65,6 +65,7 @@ impl<P> Kernel<P> {
             with(|builder| {
                 builder.function.exit(builder.block);
                 builder.verify_cells();
+                builder.function.drop_read_only_loads_if_dependent();
             });
         })?;
         let options = lower::Options {

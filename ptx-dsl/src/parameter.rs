@@ -57,11 +57,18 @@ impl Builder {
             scalar,
             bytes: bytes as u32,
             align,
+            buffer: None,
         });
         let address =
             self.function.parameter_address(ParameterId(self.function.parameters.len() as u32 - 1));
         let ty = if self.function.class(address) == Class::B64 { Type::U64 } else { Type::U32 };
         self.wrap(ty, address)
+    }
+
+    /// Says what the latest parameter points at, for the simulator's findings.
+    fn name_buffer(&mut self, name: &str, element: &Shape) {
+        let buffer = ptx_ir::Buffer { name: name.into(), element_bytes: element.bytes() as u32 };
+        self.function.parameters.last_mut().expect("it has been declared").buffer = Some(buffer);
     }
 }
 
@@ -102,6 +109,7 @@ fn length(name: &str) -> Val<usize> {
 fn buffer(name: &str, shape: Shape, align: u32, read_only: bool) -> Place {
     let generic = Val::<u64>::declare(&format!("{name}_address"));
     with(|builder| {
+        builder.name_buffer(name, &shape);
         let address =
             builder.op(Op::Cvta { to: true, space: Space::Global }, Type::U64, &[generic.raw()]);
         let place =
@@ -172,9 +180,11 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for ViewMut<'_
     }
 }
 
-fn tensor_map<T>(name: &str) -> Map<T> {
+fn tensor_map<T: Element>(name: &str) -> Map<T> {
+    let element = T::shape();
     let (address, parameter) = with(|builder| {
         let address = builder.add_parameter(name, None, 128, 64);
+        builder.name_buffer(name, &element);
         let generic =
             builder.op(Op::Cvta { to: false, space: Space::Param }, Type::U64, &[address]);
         let value = builder.value(generic);

@@ -27,9 +27,9 @@ pub use modifier::{
     Prefetch, Rank, Round, Scope, Semantics, ShuffleMode, Vector, VoteMode,
 };
 pub use module::{
-    Buffer, Directives, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage, Module,
-    Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration, Statement,
-    Variable, VariableId,
+    Buffer, Directives, File, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage,
+    Module, Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration,
+    Statement, Variable, VariableId,
 };
 pub use parse::{ParseError, parse, parse_statements};
 pub use rename::Name;

@@ -51,8 +51,8 @@ pub struct Module {
     pub target: Target,
     /// Free comments above the header.
     pub comments: Vec<String>,
-    /// The paths of the source files.
-    pub files: Vec<String>,
+    /// The source files.
+    pub files: Vec<File>,
     /// The source positions that instructions refer to.
     pub positions: Vec<Position>,
     /// The variables outside any function.
@@ -75,10 +75,11 @@ impl Module {
         }
     }
 
-    /// The id of this path, which is added if it is new.
-    pub fn add_file(&mut self, path: &str) -> FileId {
-        let known = self.files.iter().position(|file| file == path);
-        FileId(known.map_or_else(|| push(&mut self.files, path.to_owned()), |index| index as u32))
+    /// The id of this file, which is added if it is new.
+    pub fn add_file(&mut self, path: &str, package: Option<&str>) -> FileId {
+        let new = File { path: path.to_owned(), package: package.map(str::to_owned) };
+        let known = self.files.iter().position(|file| *file == new);
+        FileId(known.map_or_else(|| push(&mut self.files, new), |index| index as u32))
     }
 
     /// Adds a position, after the one that it is inlined at.
@@ -154,6 +155,15 @@ impl Length {
             Self::Unsized => 0,
         }
     }
+}
+
+/// A source file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    /// What `.file` says.
+    pub path: String,
+    /// The Cargo package that holds it, carried in a structured comment.
+    pub package: Option<String>,
 }
 
 /// A variable in memory.

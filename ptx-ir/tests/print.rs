@@ -69,7 +69,7 @@ fn module() -> Module {
     pool.regions.push(Region { name: "tile".into(), offset: 0, bytes: 512, element_bytes: 4 });
     module.variables = vec![table, pool];
 
-    let file = module.add_file("src/\"café\"\\.rs");
+    let file = module.add_file("src/\"café\"\\.rs", None);
     let mut chain = |lines: &[u32]| {
         lines.iter().fold(None, |inlined_at, &line| {
             Some(module.add_position(Position { file, line, column: 1, inlined_at }))

@@ -395,6 +395,7 @@ impl Stager<'_> {
                     && !self.is_host(&field.expr)
                     // Hoisting may have put a temporary there.
                     && matches!(member, Member::Named(name) if variable(&field.expr) == Some(name));
+                let value = super::naming::of_field(field, value);
                 if shorthand { quote!(#member) } else { quote!(#member: #value) }
             });
             // Without the braces, rustc crashes on a closure that captures a twin field by field.

@@ -341,10 +341,7 @@ impl Stager<'_> {
                 stager.bind_irrefutable(&each.pat, None, &item, holds)
             };
             let naming = match &*each.pat {
-                Pat::Ident(binding) => {
-                    let name = binding.ident.to_string();
-                    Some(quote!(::ptx_dsl::__private::name_latest(#name);))
-                }
+                Pat::Ident(binding) => Some(super::naming::of_variable(&binding.ident, span)),
                 _ => None,
             };
             let body = stager.block(&each.body);

@@ -13,6 +13,7 @@ mod hoist;
 mod host;
 mod macros;
 mod matching;
+mod naming;
 mod pattern;
 mod place;
 
@@ -25,7 +26,6 @@ use bindings::Bindings;
 use flow::Target;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Block, Error, Expr, ExprClosure, Ident, Lifetime, Local, Pat, Result, Stmt, Type};
 
@@ -227,24 +227,7 @@ impl<'a> Stager<'a> {
         {
             (value, holds) = (quote!(::ptx_dsl::__private::in_memory(#value)), Holds::Memory);
         }
-        let computed =
-            !matches!(ungroup(&init.expr), Expr::Path(_) | Expr::Lit(_) | Expr::Closure(_));
-        let naming = match pattern {
-            Pat::Ident(binding) if binding.ident.to_string().starts_with(UNNAMED) => None,
-            Pat::Ident(binding) if computed => {
-                let (name, support) =
-                    (binding.ident.unraw().to_string(), support(Span::call_site()));
-                Some(quote!(#support::name_latest(#name);))
-            }
-            Pat::Ident(_) => None,
-            _ => {
-                let names: Vec<String> = host::bound_names(pattern)
-                    .iter()
-                    .map(|(name, _)| name.unraw().to_string())
-                    .collect();
-                Some(quote!(::ptx_dsl::__private::name_allocations(&[#(#names),*]);))
-            }
-        };
+        let naming = naming::of_let(pattern, &init.expr, local.let_token.span);
         let binding = self.bind_irrefutable(pattern, ty, &value, holds);
         quote!(#(#attributes)* #binding #naming)
     }

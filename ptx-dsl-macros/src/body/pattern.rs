@@ -298,9 +298,9 @@ impl Stager<'_> {
             let value = if whole {
                 self.value(scrutinee)
             } else if is_indirect(scrutinee) {
-                let (support, place) =
-                    (support(pattern.span()), self.place(scrutinee, Access::Read));
-                quote!((*#support::current(&#place)))
+                let span = pattern.span();
+                let (support, place) = (support(span), self.place(scrutinee, Access::Read));
+                quote_spanned!(span=> (*#support::current(&#place)))
             } else {
                 self.place(scrutinee, Access::Pass)
             };

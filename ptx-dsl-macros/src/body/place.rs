@@ -182,7 +182,9 @@ impl Stager<'_> {
             );
             return self.refuse(binary, &message);
         }
-        let name = self.temporary("value", span);
+        let mut name = self.temporary("__value", span);
+        // An expression that ends in the macro's own token would be located at the attribute.
+        name.set_span(span);
         quote_spanned!(span=> { let #name = #value; #place #operator #name; })
     }
 }

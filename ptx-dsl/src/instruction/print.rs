@@ -108,7 +108,7 @@ impl Builder {
             &values.iter().map(|value| Shape::scalar(value.ty)).collect::<Vec<_>>(),
             1,
         );
-        let address = self.function.allocate_local(shape.bytes() as u32, 8);
+        let (_, address) = self.function.allocate_local(shape.bytes() as u32, 8, 1);
         let (address, origin) = (self.wrap(Type::U64, address), self.memory.new_origin(false));
         self.store(&Place::new(Space::Local, address, shape, 8, origin), 0, values);
         self.op(Op::Cvta { to: false, space: Space::Local }, Type::U64, &[address])

@@ -61,27 +61,40 @@ impl<T: Element> Map<T> {
             if max > i32::MAX.into() {
                 fits &= coordinate.le(&lit(i32::MAX).cast());
             }
-            let rule = format!("a coordinate of this TMA copy must be in {least}..={}", i32::MAX);
-            require(fits, &rule, coordinate);
+            let most = i32::MAX;
+            let template = format!(
+                "a coordinate of this TMA copy must be in {least}..={most}, but it is {{}}"
+            );
+            require(fits, &template, &[coordinate]);
             operand.push(coordinate.cast::<Val<i32>>().raw());
         }
-        let (inner, per_chunk) = (coordinates.0[RANK - 1], 16 / T::shape().bytes() as u32);
-        let rule = format!(
-            "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of {per_chunk}"
+        let (inner, bytes) = (coordinates.0[RANK - 1], T::shape().bytes() as u32);
+        let per_chunk = 16 / bytes;
+        let template = format!(
+            "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of \
+             {per_chunk}, but it is {{}}, which is {{}} bytes into the row"
         );
-        require((inner.cast::<Val<u32>>() & lit(per_chunk - 1)).eq(&lit(0)), &rule, inner);
+        let is_aligned = (inner.cast::<Val<u32>>() & lit(per_chunk - 1)).eq(&lit(0));
+        let wide: Val<i64> = inner.cast();
+        require(is_aligned, &template, &[wide, wide.wrapping_mul(lit(bytes.into()))]);
         operand
     }
 }
 
-/// Refuses a constant coordinate that breaks a rule, and checks any other as the kernel runs.
+/// Refuses a constant coordinate that breaks a rule, and checks any other as the kernel runs. Each
+/// `{}` in the template shows the next value.
 #[track_caller]
-fn require(holds: Val<bool>, rule: &str, coordinate: impl Int) {
-    let coordinate = coordinate.into_val();
-    if let (Some(false), Some(value)) = (holds.as_constant(), coordinate.as_constant()) {
-        refuse(format!("{rule}, but it is {value:?}"));
+fn require(holds: Val<bool>, template: &str, values: &[impl Int]) {
+    let values = values.iter().map(|value| value.into_val());
+    let fill = |text: String, value: Val<_>| {
+        Some(text.replacen("{}", &format!("{:?}", value.as_constant()?), 1))
+    };
+    if holds.as_constant() == Some(false)
+        && let Some(message) = values.clone().try_fold(template.to_owned(), fill)
+    {
+        refuse(message);
     }
-    holds.ensure(&format!("{rule}, but it is {{}}"), &[coordinate.raw()]);
+    holds.ensure(template, &values.map(|value| value.raw()).collect::<Vec<_>>());
 }
 
 fn rank<const RANK: usize>() -> Rank {

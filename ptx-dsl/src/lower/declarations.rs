@@ -3,7 +3,7 @@
 use super::Options;
 use super::names::{Names, identifier};
 use crate::abi::{FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL};
-use crate::ssa::{Function, Id, LocationId, SharedId, Symbol, Table};
+use crate::ssa::{Allocation, Function, Id, LocationId, SharedId, Symbol, Table};
 use ptx_ir::{
     FunctionId, FunctionKind, Length, Linkage, Module, Operand, Parameter, ParameterId, Position,
     PositionId, Region, Space, Target, Type, Variable, VariableId,
@@ -66,10 +66,12 @@ impl<'a> Body<'a> {
         for parameter in &source.parameters {
             // The prefix keeps a name such as `add` from being read as an instruction.
             let name = names.unique(&format!("param_{}", identifier(&parameter.name)));
-            function.add_parameter(match parameter.scalar {
+            let mut declared = match parameter.scalar {
                 Some(ty) => Parameter::scalar(name, ty),
                 None => Parameter::array(name, parameter.bytes.max(1), parameter.align),
-            });
+            };
+            declared.buffer.clone_from(&parameter.buffer);
+            function.add_parameter(declared);
         }
         let (variables, positions, locations) = Default::default();
         Self { source, out, function, names, shared: None, variables, positions, locations }
@@ -95,7 +97,10 @@ impl<'a> Body<'a> {
             Symbol::Local(id) => self.variable(symbol, |this| {
                 let allocation = &this.source.memory.local[id];
                 let name = this.names.unique("scratch");
-                bytes(name, Space::Local, allocation.bytes.into(), allocation.align)
+                let mut array =
+                    bytes(name, Space::Local, allocation.bytes.into(), allocation.align);
+                array.regions.push(region(allocation, 0, format!("local{}", id.index())));
+                array
             }),
             Symbol::Data(id) => self.variable(symbol, |this| {
                 let data = &this.source.memory.data[id];
@@ -152,11 +157,8 @@ impl<'a> Body<'a> {
             (array.linkage, array.length) = (Linkage::Extern, Length::Unsized);
             self.out.shared_bytes = (0, size);
         }
-        array.regions.extend(allocations.iter().map(|(id, allocation)| Region {
-            name: allocation.name.clone().unwrap_or_else(|| format!("shared{}", id.index())),
-            offset: offsets[id],
-            bytes: allocation.bytes,
-            element_bytes: allocation.element_bytes,
+        array.regions.extend(allocations.iter().map(|(id, allocation)| {
+            region(allocation, offsets[id], format!("shared{}", id.index()))
         }));
         array.regions.sort_by_key(|region| region.offset);
         (self.out.module.add_variable(array), offsets)
@@ -170,10 +172,11 @@ impl<'a> Body<'a> {
         let own_package = frames.last()?.package;
         let mut inlined_at = None;
         for frame in frames.iter().rev() {
+            let package = Some(frame.package).filter(|package| !package.is_empty());
             let file = if frame.package == own_package {
-                self.out.module.add_file(&frame.file)
+                self.out.module.add_file(&frame.file, package)
             } else {
-                self.out.module.add_file(&format!("{}/{}", frame.package, frame.file))
+                self.out.module.add_file(&format!("{}/{}", frame.package, frame.file), package)
             };
             let position = Position { file, line: frame.line, column: frame.column, inlined_at };
             let add = || self.out.module.add_position(position);
@@ -182,6 +185,11 @@ impl<'a> Body<'a> {
         self.locations.insert(id, inlined_at);
         inlined_at
     }
+}
+
+fn region(allocation: &Allocation, offset: u32, unnamed: String) -> Region {
+    let Allocation { bytes, element_bytes, .. } = *allocation;
+    Region { name: allocation.name.clone().unwrap_or(unnamed), offset, bytes, element_bytes }
 }
 
 fn vprintf() -> ptx_ir::Function {

@@ -114,6 +114,7 @@ fn reporter(block_shape: [u32; 3], values: usize, traps: bool) -> Function {
             scalar: Some(ty),
             bytes: ty.bytes(),
             align: ty.bytes(),
+            buffer: None,
         };
         folder.function.parameters.push(declared);
         let value = folder.op(Op::ld(Space::Param, ty), &[address], class);

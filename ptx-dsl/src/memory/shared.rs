@@ -3,6 +3,7 @@
 use super::cells::stand_in;
 use super::shape::Shape;
 use super::{Place, Region};
+use crate::ssa::Symbol;
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Referent, is_variable};
 use crate::{Comptime, Element, Slice, Val, lit};
@@ -33,20 +34,20 @@ impl Builder {
             _ => 1,
         };
         let align = least_align.max(natural).max(shape.align());
-        let mut scalar = &shape;
-        while let Some(element) = scalar.element() {
-            scalar = element;
-        }
         let (id, address) =
-            self.function.allocate_shared(bytes as u32, align, scalar.bytes() as u32);
+            self.function.allocate_shared(bytes as u32, align, innermost_bytes(&shape));
         if self.function.shared_bytes() > limit {
             refuse(self, self.function.shared_bytes().into());
         }
-        self.unnamed_shared.push(id);
         let (address, origin) = (self.wrap(Type::U32, address), self.memory.new_origin(false));
-        self.latest = None;
+        self.await_name(Symbol::Shared(id));
         Place::new(Space::Shared, address, shape, align, origin)
     }
+}
+
+/// Findings count the elements of nested arrays in one flat row.
+fn innermost_bytes(shape: &Shape) -> u32 {
+    shape.element().map_or(shape.bytes() as u32, innermost_bytes)
 }
 
 /// A `T` in shared memory, which all threads of the block see. It starts uninitialised.
@@ -81,13 +82,15 @@ pub fn local<'a, T: Element>() -> &'a mut T {
             ));
         }
         let align = shape.align().max(16);
-        let address = builder.function.allocate_local(shape.bytes() as u32, align);
+        let (id, address) =
+            builder.function.allocate_local(shape.bytes() as u32, align, innermost_bytes(&shape));
         let ty = if builder.function.class(address) == crate::ssa::Class::B64 {
             Type::U64
         } else {
             Type::U32
         };
         let (address, origin) = (builder.wrap(ty, address), builder.memory.new_origin(false));
+        builder.await_name(Symbol::Local(id));
         Place::new(Space::Local, address, shape, align, origin)
     });
     // SAFETY: it is a fresh cell, which lives for ever.

@@ -1,7 +1,7 @@
 //! The memory that a kernel declares, and the symbols that address it.
 
 use super::*;
-use ptx_ir::Space;
+use ptx_ir::{Space, Statement};
 use std::cmp::Reverse;
 
 /// A piece of shared or local memory.
@@ -63,10 +63,15 @@ impl Function {
         (id, self.address(Symbol::Shared(id), 0))
     }
 
-    /// The first name stays.
-    pub fn name_shared(&mut self, id: SharedId, name: &str) {
-        self.memory.shared[id].name.get_or_insert_with(|| name.to_owned());
-        let address = self.address(Symbol::Shared(id), 0);
+    /// Names shared or local memory.
+    pub fn name_allocation(&mut self, symbol: Symbol, name: &str) {
+        let allocation = match symbol {
+            Symbol::Shared(id) => &mut self.memory.shared[id],
+            Symbol::Local(id) => &mut self.memory.local[id],
+            _ => unreachable!("no other symbol is allocated"),
+        };
+        allocation.name = Some(name.to_owned());
+        let address = self.address(symbol, 0);
         self.name(address, name);
     }
 
@@ -76,10 +81,15 @@ impl Function {
     }
 
     /// Reserves memory for each thread and gives its `B64` address in local space.
-    pub fn allocate_local(&mut self, bytes: u32, align: u32) -> Value {
-        let allocation = Allocation { bytes, align: align.max(1), element_bytes: 1, name: None };
+    pub fn allocate_local(
+        &mut self,
+        bytes: u32,
+        align: u32,
+        element_bytes: u32,
+    ) -> (LocalId, Value) {
+        let allocation = Allocation { bytes, align: align.max(1), element_bytes, name: None };
         let id = self.memory.local.push(allocation);
-        self.address(Symbol::Local(id), 0)
+        (id, self.address(Symbol::Local(id), 0))
     }
 
     /// The `B64` address in global space of a copy of these bytes.
@@ -108,6 +118,20 @@ impl Function {
             Definition::Symbol(Symbol::Special(_), _) => None,
             Definition::Symbol(symbol, offset) => Some((symbol, offset)),
             _ => None,
+        }
+    }
+
+    /// A kernel that waits for another one overlaps it, so nothing is read-only for all its run.
+    pub fn drop_read_only_loads_if_dependent(&mut self) {
+        let mut statements = self.snippets.iter().flat_map(|snippet| &snippet.body.statements);
+        let is_wait = |statement: &Statement| matches!(statement, Statement::Opaque(opaque) if opaque.opcode == "griddepcontrol.wait");
+        if !statements.any(is_wait) {
+            return;
+        }
+        for id in (0..self.instructions.len()).map(InstructionId::new) {
+            if let Kind::Op(Op::Ld { nc, .. }) = &mut self.instructions[id].kind {
+                *nc = false;
+            }
         }
     }
 

@@ -26,7 +26,7 @@ pub(crate) use compare::{Comparison, Relation};
 pub(crate) use facts::Facts;
 pub(crate) use fold::Folder;
 pub(crate) use guard::{Buffer, Guard};
-pub(crate) use memory::Memory;
+pub(crate) use memory::{Allocation, Memory};
 pub(crate) use scope::Scope;
 pub(crate) use table::{Id, Table};
 
@@ -134,6 +134,8 @@ pub(crate) struct Parameter {
     pub scalar: Option<Type>,
     pub bytes: u32,
     pub align: u32,
+    /// What it points at.
+    pub buffer: Option<ptx_ir::Buffer>,
 }
 
 /// Something whose value only ptxas or the hardware knows, and which is available everywhere.

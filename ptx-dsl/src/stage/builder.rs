@@ -2,11 +2,12 @@
 
 use super::control::Flow;
 use super::frames::Frames;
+use super::naming::Unnamed;
 use super::raw::{Raw, Source, bits_type, class_of, operation_type};
 use crate::abi::{CheckSite, MessagePart, ParameterInfo};
 use crate::kernel::Options;
 use crate::memory::Memory;
-use crate::ssa::{Block, CheckId, Emit, Function, LocationId, SharedId, Symbol, Value, Values};
+use crate::ssa::{Block, CheckId, Emit, Function, LocationId, Symbol, Value, Values};
 use crate::{BuildError, Target};
 use ptx_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
@@ -28,7 +29,7 @@ pub(crate) struct Builder {
     pub parameters: Vec<ParameterInfo>,
     /// What the next `let` gives its name to.
     pub latest: Option<Value>,
-    pub unnamed_shared: Vec<SharedId>,
+    pub unnamed: Vec<Unnamed>,
     serial: u32,
     locations: FxHashMap<SmallVec<[usize; 4]>, LocationId>,
     checks: FxHashMap<(LocationId, Vec<MessagePart>), CheckId>,
@@ -93,37 +94,6 @@ fn raise(error: BuildError) -> ! {
     panic::resume_unwind(Box::new(error))
 }
 
-/// Gives the name of a `let` to the value or shared memory that its initialiser made.
-pub fn name_latest(name: &str) {
-    with(|builder| {
-        if builder.frames.in_library() {
-            return;
-        }
-        if let Some(value) = builder.latest.take() {
-            builder.function.name(value, name);
-        }
-        for shared in std::mem::take(&mut builder.unnamed_shared) {
-            builder.function.name_shared(shared, name);
-        }
-    });
-}
-
-/// Gives the names of a `let` with a pattern to the shared memory that its initialiser allocated.
-pub fn name_allocations(names: &[&str]) {
-    with(|builder| {
-        if builder.frames.in_library() {
-            return;
-        }
-        builder.latest = None;
-        let allocations = std::mem::take(&mut builder.unnamed_shared);
-        for (&shared, name) in
-            allocations.iter().zip(names).filter(|_| allocations.len() <= names.len())
-        {
-            builder.function.name_shared(shared, name);
-        }
-    });
-}
-
 impl Builder {
     pub fn new(kernel: &'static str, target: Target, options: Options, frames: Frames) -> Self {
         static BUILDS: AtomicU32 = AtomicU32::new(1);
@@ -139,7 +109,7 @@ impl Builder {
             memory: Memory::default(),
             parameters: Vec::new(),
             latest: None,
-            unnamed_shared: Vec::new(),
+            unnamed: Vec::new(),
             serial: BUILDS.fetch_add(1, Ordering::Relaxed),
             locations: FxHashMap::default(),
             checks: FxHashMap::default(),

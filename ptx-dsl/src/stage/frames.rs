@@ -64,6 +64,12 @@ impl Frames {
         self.0.len()
     }
 
+    /// The line and column in each function, outermost first, or zeros before it has any.
+    pub fn lines(&self) -> Vec<(u32, u32)> {
+        let numbers = |position: Position| (position.line(), position.column());
+        self.0.iter().map(|(_, position)| position.map_or((0, 0), numbers)).collect()
+    }
+
     pub fn in_library(&self) -> bool {
         self.0.last().is_some_and(|(source, _)| source.package == env!("CARGO_PKG_NAME"))
     }
@@ -100,6 +106,7 @@ pub(crate) fn enter(source: Source) {
 pub(crate) fn leave() {
     with(|builder| {
         builder.frames.0.pop();
+        builder.leave_allocations_to_caller();
         builder.flow.return_to(builder.frames.depth());
     });
 }

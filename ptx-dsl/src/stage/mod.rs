@@ -6,6 +6,7 @@ pub(crate) mod control;
 pub(crate) mod frames;
 pub(crate) mod host;
 pub(crate) mod mention;
+pub(crate) mod naming;
 pub(crate) mod raw;
 pub(crate) mod repeat;
 pub(crate) mod variables;

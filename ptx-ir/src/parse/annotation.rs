@@ -77,6 +77,16 @@ impl Scanner<'_> {
         Ok(Some(Buffer { name, element_bytes }))
     }
 
+    /// Takes the package named just before the cursor, after a file.
+    pub fn package(&mut self) -> Result<Option<String>> {
+        let Some(&comment) = self.comments.first() else { return Ok(None) };
+        let Some(fields) = comment.fields("package") else { return Ok(None) };
+        let (name, []) = named_numbers(fields)
+            .ok_or_else(|| self.error_at(comment.offset, "expected `//@ package \"NAME\"`"))?;
+        self.comments.remove(0);
+        Ok(Some(name))
+    }
+
     /// Takes the regions named just before the cursor, after a variable.
     pub fn regions(&mut self) -> Result<Vec<Region>> {
         let mut regions = Vec::new();

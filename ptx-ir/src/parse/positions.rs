@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::scan::Scanner;
-use crate::{FileId, Module, Position, PositionId};
+use crate::{File, FileId, Module, Position, PositionId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ type Place = (u32, u32, u32);
 
 #[derive(Default)]
 pub(super) struct Positions {
-    files: BTreeMap<u32, String>,
+    files: BTreeMap<u32, File>,
     /// Each with the offset of its `.loc`. Until the end, `file` is the number in the text, since
     /// nvcc declares its files last.
     list: Vec<(Position, usize)>,
@@ -29,7 +29,7 @@ impl Positions {
         while scanner.eat(b',') {
             scanner.count::<u64>()?;
         }
-        match self.files.insert(number, path) {
+        match self.files.insert(number, File { path, package: scanner.package()? }) {
             Some(_) => Err(scanner.error_at(offset, format!("file {number} is declared twice"))),
             None => Ok(()),
         }

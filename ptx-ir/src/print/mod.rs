@@ -3,6 +3,7 @@
 //! What PTX cannot say is carried by comments that start with `//@`, at the end of a line:
 //!
 //! ```text
+//! .file 1 "src/lib.rs"               //@ package "kernels"
 //! .param .u64 x,                     //@ buffer "x" ELEMENT_BYTES
 //! .shared .align 16 .b8 pool[512];
 //! //@ region "tile" OFFSET BYTES ELEMENT_BYTES      (one line each, after the variable)
@@ -49,8 +50,12 @@ impl Module {
         writeln!(out, ".version {version}\n.target {}\n.address_size 64", self.target)?;
         if locations && !self.files.is_empty() {
             writeln!(out)?;
-            for (index, path) in self.files.iter().enumerate() {
-                writeln!(out, ".file {} {}", index + 1, Quoted(path))?;
+            for (index, file) in self.files.iter().enumerate() {
+                write!(out, ".file {} {}", index + 1, Quoted(&file.path))?;
+                if let Some(package) = &file.package {
+                    write!(out, " //@ package {}", Quoted(package))?;
+                }
+                writeln!(out)?;
             }
         }
         if !self.variables.is_empty() {

@@ -87,7 +87,7 @@ fn positions_follow_inlining() {
     let module = parse(TOUR).unwrap();
     let chain = |instruction: &Instruction| -> Vec<_> {
         let frames = instruction.position.into_iter().flat_map(|id| module.frames(id));
-        frames.map(|frame| (&*module.files[frame.file.index()], frame.line)).collect()
+        frames.map(|frame| (&*module.files[frame.file.index()].path, frame.line)).collect()
     };
     let chains: Vec<_> = module.functions[1].instructions().take(4).map(chain).collect();
     let (outer, inner) = (("src/tour.rs", 10), "src\\lib.rs");

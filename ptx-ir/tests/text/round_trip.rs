@@ -84,7 +84,7 @@ proptest! {
         let text = String::from_iter(characters);
         let mut module = parse(&kernel("")).unwrap();
         module.comments.push(text.clone());
-        module.add_file(&text);
+        module.add_file(&text, Some(&text));
         let region = Region { name: text.clone(), offset: 0, bytes: 4, element_bytes: 4 };
         module.variables[0].regions.push(region);
         let function = &mut module.functions[1];

@@ -29,18 +29,56 @@ impl Source {
 
     /// The user's frame, then the others from the innermost out.
     pub fn frames(&self, position: PositionId) -> Vec<SourceFrame> {
-        let frame = |position: &ptx_ir::Position| SourceFrame {
-            file: self.positions.files.get(position.file.index()).cloned().unwrap_or_default(),
-            line: position.line,
-            column: position.column,
+        let frame = |position: &ptx_ir::Position| {
+            let ptx_ir::File { path, package } =
+                self.positions.files[position.file.index()].clone();
+            let (line, column) = (position.line, position.column);
+            SourceFrame { file: path, package, line, column, is_caller: false }
         };
         let mut frames: Vec<_> = self.positions.frames(position).map(frame).collect();
-        // The user's files are those that share their first folder with the kernel's own.
-        let root = |frame: &SourceFrame| frame.file.split('/').next().map(str::to_owned);
-        let kernel = frames.last().and_then(root);
-        if let Some(user) = frames.iter().position(|frame| root(frame) == kernel) {
+        let kernel = frames.last().map(home);
+        if let Some(user) = frames.iter().position(|frame| Some(home(frame)) == kernel) {
+            frames[user + 1..].iter_mut().for_each(|frame| frame.is_caller = true);
             frames[..=user].rotate_right(1);
         }
         frames
+    }
+}
+
+/// What the user's files share with the kernel's: their package, or where none is named, their
+/// folder.
+fn home(frame: &SourceFrame) -> &str {
+    let folder = || frame.file.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder);
+    frame.package.as_deref().unwrap_or_else(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The files of the frames, when each file calls the next.
+    fn order(files: &[(&str, Option<&str>)]) -> Vec<(String, bool)> {
+        let mut module = ptx_ir::Module::new(ptx_ir::Target::Sm80);
+        let innermost = files.iter().fold(None, |inlined_at, &(path, package)| {
+            let file = module.add_file(path, package);
+            Some(module.add_position(ptx_ir::Position { file, line: 1, column: 1, inlined_at }))
+        });
+        let frames = Source::new("", &module).frames(innermost.unwrap());
+        frames.into_iter().map(|frame| (frame.file, frame.is_caller)).collect()
+    }
+
+    #[test]
+    fn the_users_frame_is_the_innermost_in_the_kernels_package_or_folder() {
+        let (own, other) = (Some("own"), Some("tests"));
+        for files in [
+            [("tests/a.rs", own), ("src/lib.rs", own), ("tests/src/lib.rs", other)],
+            [("examples/a.rs", own), ("src/lib.rs", own), ("tests/src/lib.rs", other)],
+            [("src/lib.rs", own), ("src/a/b.rs", own), ("tests/src/lib.rs", other)],
+            [("/my/a.cu", None), ("/my/a.cuh", None), ("/cuda/include/barrier", None)],
+            [(r"C:\my\a.cu", None), (r"C:\my\a.cuh", None), (r"C:\cuda\barrier", None)],
+        ] {
+            let [kernel, helper, library] = files.map(|(path, _)| path.to_owned());
+            assert_eq!(order(&files), [(helper, false), (library, false), (kernel, true)]);
+        }
     }
 }

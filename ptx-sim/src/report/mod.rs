@@ -6,6 +6,7 @@ mod fault;
 mod finding;
 mod render;
 mod site;
+mod source_file;
 
 pub use class::{Class, Severity, UnknownClass};
 pub use deadlock::{Awaited, Deadlock, MbarrierState, Waiter};

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::render::printable;
+
 /// A thread at an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,20 +28,36 @@ pub struct Site {
 pub struct SourceFrame {
     /// The name that `.file` gives.
     pub file: String,
+    /// The Cargo package that holds the file, if the PTX says.
+    pub package: Option<String>,
     /// Counted from 1.
     pub line: u32,
     /// Counted from 1, or 0 if unknown.
     pub column: u32,
+    /// Whether it is further out than the user's frame, which it calls.
+    pub is_caller: bool,
+}
+
+impl fmt::Display for SourceFrame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", printable(&self.file), self.line)?;
+        if self.column == 0 { Ok(()) } else { write!(f, ":{}", self.column) }
+    }
 }
 
 impl Site {
     /// Writes the source frames and the instruction, a line each.
     pub(super) fn write_position(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, SourceFrame { file, line, column }) in self.source.iter().enumerate() {
+        for (index, frame) in self.source.iter().enumerate() {
             let lead = if index == 0 { "-->" } else { "via" };
-            writeln!(f, "  {lead} {file}:{line}:{column}")?;
+            writeln!(f, "  {lead} {frame}")?;
         }
-        write!(f, "  PTX line {}: {}", self.ptx_line, self.instruction)
+        write!(
+            f,
+            "  PTX line {}: {}",
+            self.ptx_line,
+            printable(&self.instruction.replace('\t', " "))
+        )
     }
 }
 

@@ -4,6 +4,7 @@ mod bulk;
 mod cp_async;
 mod mbarrier;
 mod tma;
+mod tma_rules;
 
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error};

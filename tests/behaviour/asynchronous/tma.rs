@@ -125,17 +125,6 @@ fn indexing_undoes_each_swizzle() -> Result<(), Error> {
 }
 
 #[test]
-fn an_inner_coordinate_off_16_bytes_fails_the_launch() {
-    in_child_process(|| {
-        let message = "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of 8, but it is 12";
-        assert_check_failed(
-            check_move([8, 256], TileLayout::new([8, 64]), [0, 12], [0, 0]),
-            message,
-        );
-    });
-}
-
-#[test]
 fn a_negative_coordinate_of_a_store_fails_the_launch() {
     in_child_process(|| {
         let message = "a coordinate of this TMA copy must be in 0..=2147483647, but it is -1";
@@ -144,16 +133,6 @@ fn a_negative_coordinate_of_a_store_fails_the_launch() {
             message,
         );
     });
-}
-
-#[test]
-fn a_constant_coordinate_off_16_bytes_is_refused() {
-    #[kernel(block = 32)]
-    fn misplaced(map: &LoadMap<f16, 2>) {
-        tma::load(&mut Tile::new(host!(TileLayout::new([8, 64]))), map, [0, 12], Mbarrier::new());
-    }
-    let error = misplaced().ptx(Target::Sm90).unwrap_err();
-    assert!(error.message.ends_with("so a multiple of 8, but it is 12"), "{error}");
 }
 
 #[test]

@@ -62,3 +62,17 @@ fn a_flat_index_below_a_length() {
     }
     assert_exact(sums());
 }
+
+#[test]
+fn an_index_that_is_zero_in_32_bits_is_out_of_bounds() {
+    #[kernel(block = 1)]
+    fn row_start(row: u32, stride: u32, data: &mut [u32]) {
+        data[row as usize * stride as usize] = 1;
+    }
+    let device = device();
+    let (kernel, mut data) = (device.load(row_start()).unwrap(), device.zeros(1).unwrap());
+    kernel.launch(Grid::blocks(1), (65_536, 65_536, &mut data)).unwrap();
+    let error = data.to_vec().unwrap_err().to_string();
+    assert!(error.contains("the len is 1 but the index is 4294967296"), "{error}");
+    assert_eq!(data.to_vec().unwrap(), [0]);
+}

@@ -110,3 +110,23 @@ fn an_unknown_instruction_runs_on_the_gpu_and_is_named_by_the_simulator() {
         assert_eq!(data.to_vec().unwrap(), [42]);
     }
 }
+
+#[test]
+fn a_kernel_that_waits_for_another_has_no_read_only_loads_and_keeps_them_below_the_wait() {
+    #[kernel(block = 32)]
+    fn dependent(#[comptime] waits: bool, index: &[u32], data: &[u32], out: &mut [u32]) {
+        let t = thread_index();
+        out[t] = data[t];
+        if waits {
+            // SAFETY: it only waits.
+            unsafe { ptx!("griddepcontrol.wait;") };
+        }
+        out[t] += data[index[0] as usize + t];
+    }
+    let [plain, waiting] = [false, true].map(|waits| dependent(waits).ptx(Target::Sm90).unwrap());
+    assert_eq!(plain.matches("ld.global.nc").count(), 3, "{plain}");
+    assert!(!waiting.contains(".nc"), "{waiting}");
+    let (_, kernel) = waiting.split_once(".entry").unwrap();
+    let (above, _) = kernel.split_once("griddepcontrol.wait").unwrap();
+    assert_eq!(above.matches("ld.global").count(), 1, "{waiting}");
+}

@@ -19,6 +19,31 @@ fn a_mutable_copy_does_not_share_its_sources_register() {
     assert_eq!(run(advance(), &[0; 128]), Vec::from_iter((96..128).chain([0xDEAD_BEEF; 96])));
 }
 
+agree! { every_kind_of_binding_holds_a_value_of_its_own:
+    fn advanced(mut j: u32) -> u32 {
+        for _ in 0..j % 4 {
+            j += 32;
+        }
+        j
+    }
+
+    pub fn f(mut x: u32) -> u32 {
+        let (pair, array, before) = ((x, x), [x; 2], x);
+        let (mut other_pair, mut other_array) = (pair, array);
+        let passed = advanced(x);
+        for _ in 0..before % 3 {
+            other_pair.0 += 1;
+            other_array[1] += 2;
+            x += 4;
+            let mut before = before;
+            before += 8;
+            other_pair.1 += before;
+        }
+        let all = [x, before, passed, pair.0, array[1], other_pair.0, other_pair.1, other_array[1]];
+        all.iter().fold(0u32, |hash, &value| hash.wrapping_mul(1009).wrapping_add(value))
+    }
+}
+
 #[test]
 fn the_right_side_of_a_logical_operator_runs_only_where_it_is_needed() {
     #[device]

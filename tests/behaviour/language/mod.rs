@@ -41,6 +41,7 @@ mod escapes;
 mod iterators;
 mod memory;
 mod miscompiles;
+mod names;
 mod order;
 
 use crate::support::device;

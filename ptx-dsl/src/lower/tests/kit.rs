@@ -51,6 +51,7 @@ impl Kit {
             scalar: Some(ty),
             bytes,
             align,
+            buffer: None,
         });
         let address = self.function.parameter_address(id);
         self.op(Op::ld(Space::Param, ty), &[address])

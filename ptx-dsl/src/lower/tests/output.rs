@@ -30,9 +30,9 @@ fn declarations(tile_bytes: u32) -> Kit {
     let mut kit = Kit::new(64);
     let (_, flag) = kit.function.allocate_shared(4, 4, 4);
     let (id, tile) = kit.function.allocate_shared(tile_bytes, 1024, 4);
-    kit.function.name_shared(id, "größe");
+    kit.function.name_allocation(crate::ssa::Symbol::Shared(id), "größe");
     let (local, table) =
-        (kit.function.allocate_local(16, 4), kit.function.constant_data(vec![1, 2, 3, 4], 4));
+        (kit.function.allocate_local(16, 4, 4).1, kit.function.constant_data(vec![1, 2, 3, 4], 4));
     let entry = kit.op(Op::ld(Space::Global, U32), &[table]);
     let mut value = kit.scalar("add", U32);
     for name in ["tid", "r#loop", "_", "größe", "r1", "tid"] {
