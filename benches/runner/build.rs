@@ -1,13 +1,12 @@
 //! `build/NAME`, `build/unrolled/ROUNDS`: making a kernel's PTX, beside the driver's JIT of it.
 
 use crate::row::{Measurement, parse_sizes};
-use crate::timing::{Round, alternate};
+use crate::timing::{alternate, once};
 use crate::{Family, Result, parity};
 use cudarc::driver::result::module;
 use ptx_dsl::prelude::*;
 use ptx_runtime::Device;
 use std::ffi::CString;
-use std::time::Instant;
 
 pub const FAMILY: Family = Family {
     name: "build",
@@ -43,14 +42,6 @@ fn unrolled(#[comptime] rounds: usize, indices: &[u32], x: &[f32], y: &mut [f32]
     y[i] = sum + largest;
 }
 
-fn once<'a, T>(mut work: impl FnMut() -> Result<T> + 'a) -> Round<'a> {
-    Box::new(move || {
-        let start = Instant::now();
-        work()?;
-        Ok(vec![start.elapsed().as_secs_f64() * 1e6])
-    })
-}
-
 fn measure(segments: &[&str]) -> Result<Measurement> {
     // This also makes the context current, which loading needs.
     let device = Device::cuda(0)?;
@@ -66,5 +57,5 @@ fn measure(segments: &[&str]) -> Result<Measurement> {
     // SAFETY: the text is PTX that ends in a NUL, and nothing else has the module.
     let jit = || Ok(unsafe { module::unload(module::load_data(ptx.as_ptr().cast())?) }?);
     let medians = alternate(once(build), vec![("jit", once(jit))])?;
-    Ok(Measurement { device: device.name().into(), medians, error: 0.0 })
+    Ok(Measurement { device: device.name().into(), medians, error: 0.0, resources: None })
 }

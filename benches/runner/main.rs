@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench runner -- [ID or PREFIX]...   the rows named, or all listed rows
+//! cargo bench --bench runner -- sim                 the rows that need no GPU
 //! cargo bench --bench runner -- --list              the listed rows' ids
 //! cargo bench --bench runner -- --report FILE       docs/performance.md, from one run's lines
 //! cargo bench --bench runner -- --simulate          checks our `parity` kernels, with no GPU
@@ -16,6 +17,7 @@ mod parity;
 mod python;
 mod report;
 mod row;
+mod sim;
 mod timing;
 
 use row::Row;
@@ -34,7 +36,8 @@ struct Family {
     measure: fn(&[&str]) -> Result<row::Measurement>,
 }
 
-const FAMILIES: &[Family] = &[copy::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY];
+const FAMILIES: &[Family] =
+    &[copy::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY, sim::FAMILY];
 
 const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
                      | --ptx parity/NAME | --nvcc-ptx parity/NAME";
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         ["--simulate"] => parity::simulate(),
         ["--ptx", id] => parity::print_ptx(id),
         ["--nvcc-ptx", id] => parity::print_nvcc_ptx(id),
+        [sim::PEAK_MEMORY_FLAG, len, checks] => sim::print_peak_mib(len, checks),
         _ if arguments.iter().any(|argument| argument.starts_with('-')) => Err(USAGE.into()),
         _ => run(&select(&arguments)),
     };

@@ -1,6 +1,6 @@
 //! Turns one run's lines into docs/performance.md.
 
-use crate::row::Row;
+use crate::row::{Resources, Row};
 use crate::{FAMILIES, Result};
 
 const METHOD: &str = "\
@@ -36,6 +36,7 @@ pub fn print(path: &str) -> Result<()> {
         if !rows.is_empty() {
             println!("\n## {}\n\n{}\n", family.name, family.description);
             print_table(&rows);
+            print_resources(&rows);
         }
     }
     Ok(())
@@ -48,12 +49,25 @@ fn family_name(row: &Row) -> &str {
 fn print_table(rows: &[&Row]) {
     println!("| Row | Device | Ours (µs) | Peer | Peer (µs) | Speed | Error |");
     println!("|---|---|--:|---|--:|--:|--:|");
-    for Row { id, device, ours_us, peers, error } in rows {
+    for Row { id, device, ours_us, peers, error, .. } in rows {
         let error = if *error == 0.0 { "0".into() } else { format!("{error:.1e}") };
         let mut peers =
             peers.iter().map(|(name, us)| format!("{name} | {us:.2} | {:.3}", us / ours_us));
         let first = peers.next().unwrap_or_else(|| "| |".into());
         println!("| `{id}` | {device} | {ours_us:.2} | {first} | {error} |");
         peers.for_each(|peer| println!("| | | | {peer} | |"));
+    }
+}
+
+fn print_resources(rows: &[&Row]) {
+    let rows: Vec<_> =
+        rows.iter().filter_map(|row| Some((&row.id, row.resources.as_ref()?))).collect();
+    if !rows.is_empty() {
+        println!("\n| Row | Cores | Peak memory (MiB) | Unchecked (MiB) |\n|---|--:|--:|--:|");
+    }
+    for (id, Resources { cores, peak_mib, unchecked_peak_mib }) in rows {
+        let [peak, unchecked] = [peak_mib, unchecked_peak_mib]
+            .map(|mib| mib.map_or_else(String::new, |mib| mib.to_string()));
+        println!("| `{id}` | {cores} | {peak} | {unchecked} |");
     }
 }

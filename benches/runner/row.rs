@@ -11,6 +11,15 @@ pub struct Measurement {
     pub medians: Medians,
     /// The largest error of our result against the reference.
     pub error: f64,
+    pub resources: Option<Resources>,
+}
+
+/// What a row that runs on the CPU uses of it.
+#[derive(Serialize, Deserialize)]
+pub struct Resources {
+    pub cores: usize,
+    pub peak_mib: Option<u64>,
+    pub unchecked_peak_mib: Option<u64>,
 }
 
 /// One line of output. Times are in microseconds.
@@ -21,13 +30,15 @@ pub struct Row {
     pub ours_us: f64,
     pub peers: BTreeMap<String, f64>,
     pub error: f64,
+    #[serde(flatten)]
+    pub resources: Option<Resources>,
 }
 
 impl Row {
-    pub fn new(id: &str, Measurement { device, medians, error }: Measurement) -> Self {
+    pub fn new(id: &str, Measurement { device, medians, error, resources }: Measurement) -> Self {
         let round = |us: f64| (us * 1e3).round() / 1e3;
         let peers = medians.peers.into_iter().map(|(name, us)| (name.into(), round(us))).collect();
-        Self { id: id.into(), device, ours_us: round(medians.ours), peers, error }
+        Self { id: id.into(), device, ours_us: round(medians.ours), peers, error, resources }
     }
 }
 

@@ -5,6 +5,7 @@ use cudarc::driver::result::event;
 use cudarc::driver::sys::{CUevent, CUevent_flags};
 use ptx_runtime::{Buffer, Device};
 use std::cell::RefCell;
+use std::time::Instant;
 
 const ROUNDS: usize = 15;
 const SAMPLES_PER_ROUND: usize = 5;
@@ -15,6 +16,15 @@ const FLUSH_BYTES: usize = 256 << 20;
 /// Runs one short round, and returns its samples in microseconds.
 pub type Round<'a> = Box<dyn FnMut() -> Result<Vec<f64>> + 'a>;
 
+/// A round of one sample, by the wall clock.
+pub fn once<'a, T>(mut work: impl FnMut() -> Result<T> + 'a) -> Round<'a> {
+    Box::new(move || {
+        let start = Instant::now();
+        work()?;
+        Ok(vec![start.elapsed().as_secs_f64() * 1e6])
+    })
+}
+
 /// In microseconds.
 pub struct Medians {
     pub ours: f64,
@@ -23,6 +33,14 @@ pub struct Medians {
 
 /// Lets the contenders take turns, so that a card which heats up and throttles slows all alike.
 pub fn alternate<'a>(ours: Round<'a>, peers: Vec<(&'static str, Round<'a>)>) -> Result<Medians> {
+    alternate_for(ROUNDS, ours, peers)
+}
+
+pub fn alternate_for<'a>(
+    turns: usize,
+    ours: Round<'a>,
+    peers: Vec<(&'static str, Round<'a>)>,
+) -> Result<Medians> {
     let (names, peers): (Vec<_>, Vec<_>) = peers.into_iter().unzip();
     let mut rounds: Vec<_> = std::iter::once(ours).chain(peers).collect();
     for warm_up in &mut rounds {
@@ -30,7 +48,7 @@ pub fn alternate<'a>(ours: Round<'a>, peers: Vec<(&'static str, Round<'a>)>) -> 
     }
     let count = rounds.len();
     let mut samples = vec![Vec::new(); count];
-    for first in 0..ROUNDS {
+    for first in 0..turns {
         for turn in (first..first + count).map(|turn| turn % count) {
             samples[turn].extend(rounds[turn]()?);
         }

@@ -43,5 +43,5 @@ fn measure(segments: &[&str]) -> Result<Measurement> {
     let ours = timer.round(prepare(&device, &source, &mut output)?);
     let memcpy = timer.round(|| peer_output.copy_from(&source));
     let medians = alternate(ours, vec![("memcpy", memcpy)])?;
-    Ok(Measurement { device: device.name().into(), medians, error })
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }

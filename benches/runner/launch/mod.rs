@@ -57,7 +57,12 @@ fn measure(segments: &[&str]) -> Result<Measurement> {
     let mut peers = vec![("driver", round(&device, bare))];
     peers.extend(python.iter().flat_map(|python| [python.peer("torch"), python.peer("triton")]));
     let ours = round(&device, || Ok(kernel.launch(Grid::covering(LEN), (&x, &y, &mut sum))?));
-    Ok(Measurement { device: device.name().into(), medians: alternate(ours, peers)?, error })
+    Ok(Measurement {
+        device: device.name().into(),
+        medians: alternate(ours, peers)?,
+        error,
+        resources: None,
+    })
 }
 
 fn round<'a>(device: &'a Device, mut launch: impl FnMut() -> Result<()> + 'a) -> Round<'a> {

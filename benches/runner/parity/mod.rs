@@ -59,7 +59,7 @@ fn measure(segments: &[&str]) -> Result<Measurement> {
     let cubin = Some(nvcc::cubin(case)?);
     let Outcome { error, medians } = (case.run)(&Contest { device: &device, case, cubin }, size)?;
     let medians = medians.ok_or("the kernel was not timed")?;
-    Ok(Measurement { device: device.name().into(), medians, error })
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
 /// Checks each of our kernels on the simulator, at a tiny size.
