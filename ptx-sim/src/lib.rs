@@ -1,4 +1,4 @@
-//! Runs PTX text on the CPU.
+//! Runs PTX text on the CPU, and reports its races, missing fences and misused barriers as [`Finding`]s.
 //!
 //! ```
 //! use ptx_sim::{Launch, Options, Simulator, Target};
@@ -33,11 +33,12 @@
 //! - An asynchronous copy moves no bytes until a wait needs it or its block ends.
 //! - Registers, shared and local memory start as NaN patterns.
 //! - Timers stand still. A thread that repeats a failed poll with unchanged registers sleeps until
-//!   the location changes, and all threads asleep is an [`Error::Deadlock`].
+//!   the location changes, and all threads asleep is a [`Class::Deadlock`].
 //! - An instruction that it does not model is an error once a thread reaches it.
 
 mod agents;
 mod banks;
+mod check;
 mod exec;
 mod lanes;
 mod memory;
@@ -56,8 +57,8 @@ pub use banks::*;
 pub use module::{Entry, Global, Module, Parameter};
 pub use ptx_ir::Target;
 pub use report::{
-    Access, Awaited, Class, Deadlock, Element, Error, Failure, Fault, Finding, Location,
-    MbarrierState, Report, Severity, Site, SourceFrame, UnknownClass, Waiter,
+    Class, Element, Error, Failure, Finding, Location, Report, Severity, Site, SourceFrame,
+    UnknownClass,
 };
 pub use simulator::{Launch, Options, Progress, Simulator};
 pub use tensor_map::TensorMap;

@@ -154,7 +154,7 @@ impl Simulator {
     /// Runs a kernel to its end.
     ///
     /// # Errors
-    /// A launch that a GPU would refuse, a `trap`, a fault, a deadlock or the step limit. The
+    /// A launch that a GPU would refuse, findings that are errors, or the step limit. The
     /// device stays usable, and memory holds what the kernel had written.
     pub fn launch(&self, entry: &Entry, launch: Launch<'_>) -> Result<Report, Failure> {
         self.launch_with_progress(entry, launch, &|_| ())

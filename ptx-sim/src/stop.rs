@@ -1,7 +1,7 @@
 //! How a block tells the scheduler that the launch must end.
 
-use crate::Fault;
 use crate::lanes::{self, Mask};
+use crate::report::Fault;
 
 /// Lanes of a warp at an instruction.
 #[derive(Clone, Copy)]
@@ -26,11 +26,7 @@ impl Origin {
 
     #[cold]
     pub fn fault(self, fault: Fault) -> Stop {
-        Box::new(Culprit { origin: self, fault: Some(fault) })
-    }
-
-    pub fn trap(self) -> Stop {
-        Box::new(Culprit { origin: self, fault: None })
+        Box::new(Culprit { origin: self, fault })
     }
 }
 
@@ -39,6 +35,5 @@ pub(crate) type Stop = Box<Culprit>;
 
 pub(crate) struct Culprit {
     pub origin: Origin,
-    /// What it did, unless it trapped.
-    pub fault: Option<Fault>,
+    pub fault: Fault,
 }

@@ -3,7 +3,7 @@
 /// A tiled view of global memory for `cp.async.bulk.tensor`, with the arguments of
 /// `cuTensorMapEncodeTiled`. Dimensions are **innermost first**; entries past `rank` are ignored.
 ///
-/// A map that the driver would refuse is a [`Fault`](crate::Fault) of the copy that uses it.
+/// A map that the driver would refuse is a finding about the copy that uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorMap {
     /// The device address of the first element.

@@ -11,14 +11,14 @@ mod transfer;
 pub(crate) use tensor::BoxCopy;
 pub(crate) use transfer::{Piece, Transfer};
 
-use crate::Fault;
 use crate::lanes::{self, Mask, WARP_SIZE};
 use crate::memory::MemoryView;
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::sync::{Mbarrier, Mbarriers};
 
 /// The kinds of group, each of which a thread counts on its own.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum GroupKind {
     CpAsync,
     Bulk,

@@ -1,8 +1,9 @@
 //! Which bytes a tiled tensor copy moves. The behaviour at the edges is that of an H100.
 
 use super::{Piece, Transfer};
+use crate::TensorMap;
 use crate::memory::Direction;
-use crate::{Fault, TensorMap};
+use crate::report::Fault;
 
 /// The granularity of the inner coordinate, and of a store's clipping.
 const EDGE_BYTES: i64 = 16;
@@ -48,6 +49,27 @@ impl BoxCopy<'_> {
             return Err(Fault::Unmodelled("a box whose rows are narrower than its swizzle".into()));
         }
         Ok(())
+    }
+
+    /// What a GPU does without complaint, though it is not what the kernel means.
+    pub fn surprises(&self) -> impl Iterator<Item = Fault> {
+        let Self { map, shared: address, .. } = *self;
+        let (swizzle_bytes, alignment) = (map.swizzle_bytes, 8 * u64::from(map.swizzle_bytes));
+        // A box of a few rows may well be meant for the middle of a tile.
+        let is_shifted =
+            alignment > 0 && !address.is_multiple_of(alignment) && self.tile_bytes() >= alignment;
+        let shift =
+            is_shifted.then_some(Fault::SwizzleAlignment { address, swizzle_bytes, alignment });
+
+        let edge = map.extents[0] * u64::from(map.element_bytes);
+        let bytes = edge..edge.next_multiple_of(EDGE_BYTES as u64);
+        let box_row = self.inner_offset()..self.inner_offset() + map.row_bytes() as i64;
+        let overruns = self.on_shared == Direction::Read
+            && !bytes.is_empty()
+            && box_row.contains(&(edge as i64));
+        let row =
+            overruns.then(|| (0..self.rows()).find_map(|row| self.row_address(row))).flatten();
+        shift.into_iter().chain(row.map(|row| Fault::TensorEdge { address: row + edge, bytes }))
     }
 
     pub fn transfer(&self) -> Transfer {

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::Fault;
 use crate::lanes::{self, Mask};
 use crate::memory::{Direction, MemoryView, Place};
+use crate::report::Fault;
 
 /// The unit that a swizzle permutes.
 const CHUNK_BYTES: usize = 16;
@@ -32,6 +32,16 @@ impl Transfer {
     /// The bytes that a load writes, which is what it reports to its mbarrier.
     pub fn total_bytes(&self) -> u64 {
         self.pieces.iter().map(|piece| u64::from(piece.bytes + piece.zeros)).sum()
+    }
+
+    /// The addresses and lengths of what it accesses in shared memory.
+    pub fn shared_ranges(&self) -> impl Iterator<Item = (u64, usize)> {
+        let parts = |piece| self.shared_parts(piece, (piece.bytes + piece.zeros) as usize);
+        self.pieces.iter().flat_map(parts).map(|(place, range)| (place.address, range.len()))
+    }
+
+    pub fn global_ranges(&self) -> impl Iterator<Item = (u64, usize)> {
+        self.pieces.iter().map(|piece| (piece.global, piece.bytes as usize))
     }
 
     /// Checks the bounds of both sides, given what happens to shared memory.

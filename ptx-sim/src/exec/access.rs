@@ -3,15 +3,16 @@
 //! Most loads, and most stores to shared memory, work in place on the span that they touch. The
 //! rest, and every access that faults, go run by run through a staging buffer.
 
-use ptx_ir::{AtomicOp, Cache, Semantics, Type, Vector};
+use ptx_ir::{AtomicOp, Op, Type, Vector};
 
 use super::footprint::{Footprint, Run, gather, scatter};
-use super::{Executor, Flow, Outcome, Step, Turn};
-use crate::Fault;
+use super::{Executor, Flow, Outcome, Step, Turn, unmodelled};
+use crate::check::{Lanewise, Manner};
 use crate::lanes::{self, Mask, WARP_SIZE};
 use crate::memory::{Direction, Place, Space, check_alignment};
 use crate::program::{Value, memory_of};
-use crate::stop::Stop;
+use crate::report::Fault;
+use crate::stop::{Origin, Stop};
 use crate::warp::{Poll, Registers, Sight, Watch};
 
 /// The widest access of one lane.
@@ -20,31 +21,49 @@ const MAX_BYTES: usize = 16;
 /// The bytes that a warp moves, lane after lane.
 type Staging = [u8; MAX_BYTES * WARP_SIZE];
 
-/// Whether a load is meant to see what other threads write meanwhile.
-pub(super) fn is_poll(semantics: Option<Semantics>, cache: Option<Cache>) -> bool {
-    !matches!(semantics, None | Some(Semantics::Weak)) || cache == Some(Cache::Cv)
-}
-
 impl<'a> Executor<'_, 'a, '_> {
-    pub(super) fn load(
-        &mut self,
-        step: Step<'a>,
-        space: ptx_ir::Space,
-        vector: Option<Vector>,
-        ty: Type,
-        is_poll: bool,
-    ) -> Outcome {
-        let (instruction, lanes) = (step.instruction, step.origin.lanes);
+    pub(super) fn access(&mut self, step: Step<'a>, op: Op, manner: Manner) -> Outcome {
+        let (space, vector, ty) = match op {
+            Op::Ld { space, vector, ty, .. } | Op::St { space, vector, ty, .. } => {
+                (space, vector, ty)
+            }
+            Op::Atom { space, ty, .. } | Op::Red { space, ty, .. } => (space, None, ty),
+            _ => return Err(step.origin.fault(unmodelled(op))),
+        };
         let size = ty.bytes() as usize * usize::from(Vector::count(vector));
-        let is_fixed = matches!(instruction.sources[0].value, Value::Constant(_));
-        if is_fixed && !is_poll && memory_of(space).is_some_and(|space| space != Space::Local) {
+        let is_constant = matches!(space, ptx_ir::Space::Param | ptx_ir::Space::Const);
+        let is_fixed = matches!(step.instruction.sources[0].value, Value::Constant(_));
+        if is_constant && is_fixed && matches!(op, Op::Ld { .. }) {
             return self.load_uniform(step, space, ty, size);
         }
         let footprint = self.footprint(step, space, size);
-        if is_poll && self.must_defer(&footprint, lanes) {
+        if manner.is_strong() && self.must_defer(&footprint, step.origin.lanes) {
             return Ok(Flow::Defer);
         }
         self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
+        let mut stored = None;
+        let flow = match op {
+            Op::Atom { operation, .. } | Op::Red { operation, .. } => {
+                self.atomic(step, &footprint, operation, ty)?
+            }
+            Op::St { .. } => {
+                let staging = stored.insert([0; _]);
+                self.with_effect(step, |this| this.store(step, &footprint, ty, staging))?
+            }
+            _ => self.load(step, &footprint, ty, manner.is_strong())?,
+        };
+        if let Some(checker) = self.place.checker.as_mut().filter(|_| !is_constant) {
+            let stored = stored.as_ref().map(|staging| &staging[..]);
+            footprint.by_space(step.origin.lanes, |space, lanes, addresses| {
+                let origin = Origin { lanes, ..step.origin };
+                checker.access(Lanewise { origin, space, addresses, size, stored }, manner);
+            });
+        }
+        Ok(flow)
+    }
+
+    #[inline]
+    fn load(&mut self, step: Step, footprint: &Footprint, ty: Type, is_poll: bool) -> Outcome {
         if !is_poll
             && let Some(span) = footprint.span()
             && let Some(bytes) = self.place.memory.borrow(span.place, span.bytes)
@@ -54,24 +73,20 @@ impl<'a> Executor<'_, 'a, '_> {
             return Ok(Flow::Next);
         }
 
-        let mut staging: Staging = [0; _];
-        for run in footprint.runs(lanes) {
+        let (mut staging, size): (Staging, _) = ([0; _], footprint.size);
+        for run in footprint.runs(step.origin.lanes) {
             let bytes = &mut staging[run.lanes.start * size..run.lanes.end * size];
             check_alignment(run.place.access(size as u64, Direction::Read), size as u64)
                 .and_then(|()| self.place.memory.read(run.place, bytes))
-                .map_err(|fault| self.blame(step, &footprint, run, Direction::Read, fault))?;
+                .map_err(|fault| self.blame(step, footprint, run, Direction::Read, fault))?;
         }
         set_loaded(&mut self.warp.registers, step, ty, &staging, |lane| lane * size);
-        Ok(if is_poll { self.watch_loaded(step, &footprint, &staging) } else { Flow::Next })
+        Ok(if is_poll { self.watch_loaded(step, footprint, &staging) } else { Flow::Next })
     }
 
-    /// Loads from one address for all lanes, as for a parameter.
+    /// Loads a parameter or a constant, from one address for all lanes.
     fn load_uniform(&mut self, step: Step, space: ptx_ir::Space, ty: Type, size: usize) -> Outcome {
         let place = Place::resolve(memory_of(space), self.scalar(step, 0), step.origin.thread());
-        if place.space != Space::Param {
-            let addresses = [self.scalar(step, 0); WARP_SIZE];
-            self.place.banks.note_access(step.instruction, step.origin, &addresses);
-        }
         let mut bytes = [0; MAX_BYTES];
         check_alignment(place.access(size as u64, Direction::Read), size as u64)
             .and_then(|()| self.place.memory.read(place, &mut bytes[..size]))
@@ -97,17 +112,18 @@ impl<'a> Executor<'_, 'a, '_> {
         self.finish_poll(step, &poll)
     }
 
-    pub(super) fn store(
+    /// Leaves the lanes' values in `staging`.
+    #[inline]
+    fn store(
         &mut self,
         step: Step,
-        space: ptx_ir::Space,
-        vector: Option<Vector>,
+        footprint: &Footprint,
         ty: Type,
+        staging: &mut Staging,
     ) -> Result<(), Stop> {
-        let element = ty.bytes() as usize;
-        let size = element * usize::from(Vector::count(vector));
-        let (footprint, registers) = (self.footprint(step, space, size), &self.warp.registers);
-        self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
+        let (element, size, registers) =
+            (ty.bytes() as usize, footprint.size, &self.warp.registers);
+        put_stored(registers, step, [element, size], staging, |lane| lane * size);
         if footprint.space != Some(Space::Global)
             && let Some(span) = footprint.span()
             && let Some(bytes) = self.place.memory.borrow_shared_mut(span.place, span.bytes)
@@ -116,31 +132,23 @@ impl<'a> Executor<'_, 'a, '_> {
             put_stored(registers, step, [element, size], bytes, offset);
             return Ok(());
         }
-
-        let mut staging: Staging = [0; _];
-        put_stored(registers, step, [element, size], &mut staging, |lane| lane * size);
         for run in footprint.runs(step.origin.lanes) {
             let bytes = &staging[run.lanes.start * size..run.lanes.end * size];
             check_alignment(run.place.access(size as u64, Direction::Write), size as u64)
                 .and_then(|()| self.place.memory.write(run.place, bytes))
-                .map_err(|fault| self.blame(step, &footprint, run, Direction::Write, fault))?;
+                .map_err(|fault| self.blame(step, footprint, run, Direction::Write, fault))?;
         }
         Ok(())
     }
 
-    pub(super) fn atomic(
+    fn atomic(
         &mut self,
         step: Step<'a>,
-        space: ptx_ir::Space,
+        footprint: &Footprint,
         operation: AtomicOp,
         ty: Type,
     ) -> Outcome {
-        let size = ty.bytes() as usize;
-        let footprint = self.footprint(step, space, size);
-        if self.must_defer(&footprint, step.origin.lanes) {
-            return Ok(Flow::Defer);
-        }
-        self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
+        let size = footprint.size;
         let mut poll = Poll::default();
         self.each_lane(step, |this, step| {
             let (pc, lanes) = (step.origin.pc, step.origin.lanes);
@@ -184,7 +192,7 @@ impl<'a> Executor<'_, 'a, '_> {
         Footprint { space: memory_of(space), addresses, size, warp: self.warp.index }
     }
 
-    /// Whether a strong read has to wait until no other block is running.
+    /// Whether a strong access has to wait until no other block is running.
     fn must_defer(&mut self, footprint: &Footprint, lanes: Mask) -> bool {
         let is_global = lanes::each(lanes).any(|lane| footprint.place(lane).space == Space::Global);
         self.communicates |= is_global;

@@ -1,12 +1,13 @@
 //! How a warp enters and leaves a block barrier.
 
 use ptx_ir::{BarrierReduction, Op};
+use smallvec::SmallVec;
 
 use super::collective::Meeting;
 use super::{Executor, Step};
-use crate::Fault;
 use crate::lanes;
 use crate::program::Action;
+use crate::report::Fault;
 use crate::stop::Stop;
 use crate::sync::{Arrival, Votes};
 use crate::warp::{Reason, truth};
@@ -28,7 +29,7 @@ impl Executor<'_, '_, '_> {
                      barrier or thread count",
                     first.origin.thread()
                 );
-                return Err(origin.fault(Fault::InvalidSync(problem)));
+                return Err(origin.fault(Fault::Barrier(problem)));
             }
         }
 
@@ -38,18 +39,36 @@ impl Executor<'_, '_, '_> {
             votes.cast = meeting.lanes.count_ones();
             votes.in_favour = (truth(&predicates) & meeting.lanes).count_ones();
         }
-        let arrival = Arrival { id: id as u32, threads: threads.map(|count| count as u32), votes };
-        let arrived = self.place.barriers.arrive(self.warp.index, arrival);
+        let (id, threads) = (id as u32, threads.map(|count| count as u32));
+        let (waits, known) =
+            (!matches!(op, Op::BarArrive { .. }), self.place.barriers.opened.len());
+        let arrived =
+            self.place.barriers.arrive(self.warp.index, Arrival { id, threads, votes, waits });
         arrived.map_err(|fault| first.origin.fault(fault))?;
+        self.check(|checker| {
+            let parties: SmallVec<[_; 2]> =
+                meeting.parties.iter().map(|party| party.1.origin).collect();
+            checker.enter_barrier(id, &parties, threads);
+        });
+        self.check_openings(known);
         for (_, party) in &meeting.parties {
             match op {
                 Op::BarArrive { .. } => {
                     self.warp.paths.resume(party.origin.pc + 1, party.origin.lanes)
                 }
-                _ => self.warp.paths.wait(party.path(), Reason::Barrier(id as u32)),
+                _ => self.warp.paths.wait(party.path(), Reason::Barrier(id)),
             }
         }
         Ok(())
+    }
+
+    /// Tells the checker of the barriers that have opened, after the first `known`.
+    pub(super) fn check_openings(&mut self, known: usize) {
+        if let Some(checker) = &mut self.place.checker {
+            self.place.barriers.opened[known..]
+                .iter()
+                .for_each(|opening| checker.open_barrier(opening.id));
+        }
     }
 
     /// Lets the warp go on, if it waits at a barrier that has opened.

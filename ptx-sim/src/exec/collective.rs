@@ -9,10 +9,10 @@ use ptx_ir::{AtomicOp, Op, ShuffleMode, Type, VoteMode};
 use smallvec::SmallVec;
 
 use super::{Executor, Flow, Outcome, Step, unmodelled};
-use crate::Fault;
 use crate::lanes::{self, ALL_LANES, Lanes, Mask, WARP_SIZE};
 use crate::memory::POISON;
 use crate::program::{Action, Instruction};
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::warp::{Path, Reason, Waiting, truth};
 
@@ -32,9 +32,7 @@ impl<'a> Executor<'_, 'a, '_> {
             for (members, lanes) in lanes::by_value(masks, step.origin.lanes) {
                 let members = members as Mask;
                 if let Some(lane) = lanes::each(lanes & !members).next() {
-                    let problem =
-                        format!("lane {lane} is not in its own member mask {members:#010x}");
-                    return Err(step.origin.lane(lane).fault(Fault::InvalidSync(problem)));
+                    return Err(step.origin.lane(lane).fault(Fault::NotAMember { lane, members }));
                 }
                 self.warp.paths.wait(Path { lanes, ..step.path() }, Reason::Peers(members));
             }
@@ -55,7 +53,9 @@ impl<'a> Executor<'_, 'a, '_> {
                     self.reduce(&meeting, operation, ty).ok_or_else(refusal)?
                 }
                 Op::Elect => self.elect(&meeting),
-                Op::BarWarpSync => {}
+                Op::BarWarpSync => self.check(|checker| {
+                    checker.sync_lanes(Origin { lanes: meeting.lanes, ..first.origin })
+                }),
                 _ if is_block_barrier(op) => {
                     self.enter_barrier(&meeting)?;
                     continue;
@@ -114,6 +114,18 @@ impl<'a> Executor<'_, 'a, '_> {
         let from = |lane: usize| shuffle_source(mode, lane, selectors[lane], controls[lane]);
         self.scatter(meeting, 0, |lane| values[from(lane).unwrap_or(lane)]);
         self.scatter(meeting, 1, |lane| from(lane).is_some().into());
+        if meeting.lanes == ALL_LANES {
+            return;
+        }
+        for &(_, step) in &meeting.parties {
+            let absent = |lane| from(lane).map_or(0, |source| 1 << source & !meeting.lanes);
+            let lanes = step.origin.lanes & lanes::select(|lane| absent(lane) != 0);
+            if lanes != 0 {
+                let sources = lanes::each(lanes).fold(0, |all, lane| all | absent(lane));
+                let (at, members) = (Origin { lanes, ..step.origin }, self.scalar(step, 3) as Mask);
+                self.check(|checker| checker.shuffle_from_absent(at, sources, members));
+            }
+        }
     }
 
     fn vote(&mut self, meeting: &Meeting, mode: VoteMode) {

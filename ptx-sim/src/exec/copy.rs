@@ -4,12 +4,13 @@ use ptx_ir::Rank;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Executor, Step};
-use crate::agents::{BoxCopy, GroupKind, Piece, Signal, Stage, Transfer};
+use crate::TensorMap;
+use crate::agents::{BoxCopy, GroupKind, Piece, Stage, Transfer};
 use crate::lanes;
 use crate::memory::{Direction, Place, Space, check_alignment};
 use crate::program::Action;
+use crate::report::Fault;
 use crate::stop::Stop;
-use crate::{Fault, TensorMap};
 
 /// What the addresses and the size of a bulk copy are multiples of.
 const BULK_ALIGNMENT: u64 = 16;
@@ -41,11 +42,13 @@ impl<'a> Executor<'_, 'a, '_> {
             Ok(())
         })?;
         self.place.banks.note_copy(step.instruction, step.origin, &transfer.pieces);
+        self.check(|checker| checker.copy(step.origin, &transfer));
         self.place.agents.issue_grouped(step.origin, GroupKind::CpAsync, transfer);
         Ok(())
     }
 
     pub(super) fn commit_group(&mut self, step: Step, kind: GroupKind) -> Result<(), Stop> {
+        self.check(|checker| checker.commit_group(step.origin, kind));
         self.place.agents.commit_group(step.origin, kind);
         Ok(())
     }
@@ -58,40 +61,32 @@ impl<'a> Executor<'_, 'a, '_> {
         stage: Stage,
     ) -> Result<(), Stop> {
         let newest = if step.instruction.sources.is_empty() { 0 } else { self.scalar(step, 0) };
+        self.check(|checker| checker.wait_groups(step.origin, kind, newest as usize, stage));
         let place = &mut *self.place;
         place.agents.wait_groups(step.origin, kind, newest as u32, stage, &mut place.memory)
     }
 
-    pub(super) fn bulk_load(&mut self, step: Step) -> Result<(), Fault> {
-        let transfer = self.bulk_transfer(step, [0, 1], Direction::Write)?;
-        self.issue_load(step, 3, transfer)
+    pub(super) fn bulk_load(&self, step: Step) -> Result<Transfer, Fault> {
+        self.bulk_transfer(step, [0, 1], Direction::Write)
+    }
+
+    pub(super) fn tensor_load(&mut self, step: Step, rank: Rank) -> Result<Transfer, Fault> {
+        self.tensor_transfer(step, [0, 1], rank.count().into(), Direction::Write)
     }
 
     pub(super) fn bulk_store(&mut self, step: Step) -> Result<(), Fault> {
-        let transfer = self.bulk_transfer(step, [1, 0], Direction::Read)?;
-        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
-        Ok(())
-    }
-
-    pub(super) fn tensor_load(&mut self, step: Step, rank: Rank) -> Result<(), Fault> {
-        let rank = usize::from(rank.count());
-        let transfer = self.tensor_transfer(step, [0, 1], rank, Direction::Write)?;
-        self.issue_load(step, rank + 2, transfer)
+        self.bulk_transfer(step, [1, 0], Direction::Read).map(|store| self.issue_store(step, store))
     }
 
     pub(super) fn tensor_store(&mut self, step: Step, rank: Rank) -> Result<(), Fault> {
         let rank = usize::from(rank.count());
-        let transfer = self.tensor_transfer(step, [rank + 1, 0], rank, Direction::Read)?;
-        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
-        Ok(())
+        let store = self.tensor_transfer(step, [rank + 1, 0], rank, Direction::Read);
+        store.map(|store| self.issue_store(step, store))
     }
 
-    /// `mbarrier` is the index of that source.
-    fn issue_load(&mut self, step: Step, mbarrier: usize, transfer: Transfer) -> Result<(), Fault> {
-        let address = self.mbarrier_address(step, mbarrier, ptx_ir::Space::Shared)?;
-        self.place.mbarriers.get(address)?;
-        self.place.agents.issue_signalling(step.origin, address, Signal::Load(transfer));
-        Ok(())
+    fn issue_store(&mut self, step: Step, transfer: Transfer) {
+        self.check(|checker| checker.bulk_store(step.origin, &transfer));
+        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
     }
 
     fn bulk_transfer(
@@ -113,7 +108,7 @@ impl<'a> Executor<'_, 'a, '_> {
 
     /// `shared` and `map` are indices of sources. The coordinates follow the map.
     fn tensor_transfer(
-        &self,
+        &mut self,
         step: Step,
         [shared, map]: [usize; 2],
         rank: usize,
@@ -144,7 +139,8 @@ impl<'a> Executor<'_, 'a, '_> {
         check_alignment(tile.access(copy.tile_bytes(), on_shared), TILE_ALIGNMENT)?;
         memory.check(tile, copy.tile_bytes(), on_shared)?;
         let transfer = copy.transfer();
-        transfer.check(memory, on_shared).map(|()| transfer)
+        self.check(|checker| copy.surprises().for_each(|fault| checker.report(step.origin, fault)));
+        transfer.check(&self.place.memory, on_shared).map(|()| transfer)
     }
 
     /// `shared` and `global` are indices of sources.

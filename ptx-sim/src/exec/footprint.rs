@@ -34,6 +34,22 @@ impl Footprint {
         Place::resolve(self.space, self.addresses[lane], lanes::thread_of(self.warp, lane))
     }
 
+    /// Calls `visit` for each space, with the lanes that reach it and their addresses in it.
+    #[inline]
+    pub fn by_space(&self, lanes: Mask, mut visit: impl FnMut(Space, Mask, &Lanes)) {
+        if self.space == Some(Space::Global) {
+            return visit(Space::Global, lanes, &self.addresses);
+        }
+        let addresses = std::array::from_fn(|lane| self.place(lane).address);
+        if let Some(space) = self.space {
+            return visit(space, lanes, &addresses);
+        }
+        let spaces = std::array::from_fn(|lane| self.place(lane).space as u64);
+        for (_, lanes) in lanes::by_value(spaces, lanes) {
+            visit(self.place(lanes::first(lanes)).space, lanes, &addresses);
+        }
+    }
+
     /// Gives `None` if an address is misaligned, or if each lane has memory of its own there.
     #[inline]
     pub fn span(&self) -> Option<Span> {

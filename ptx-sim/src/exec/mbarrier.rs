@@ -2,150 +2,249 @@
 
 use ptx_ir::Op;
 
-use super::{Executor, Outcome, Step, unmodelled};
-use crate::Fault;
+use super::{Executor, Flow, Outcome, Step, unmodelled};
 use crate::agents::Signal;
-use crate::lanes::{self, WARP_SIZE};
+use crate::check::{Arrival, Asked};
+use crate::lanes;
 use crate::memory::{Direction, Place, Space, check_alignment};
 use crate::program::memory_of;
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::sync::Arrive;
-use crate::warp::{Poll, Sight, Watch};
+use crate::warp::{Poll, Reason, Sight, Watch};
 
 const OBJECT_BYTES: u64 = 8;
 
+/// The source that is an mbarrier which must be live, and its space.
+pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
+    match op {
+        Op::MbarrierInval { space }
+        | Op::MbarrierArrive { space, .. }
+        | Op::MbarrierArriveDrop { space, .. }
+        | Op::MbarrierExpectTx { space, .. }
+        | Op::MbarrierCompleteTx { space, .. }
+        | Op::MbarrierTestWait { space, .. }
+        | Op::MbarrierTryWait { space, .. }
+        | Op::CpAsyncMbarrierArrive { space, .. } => Some((0, space)),
+        Op::BulkLoad { space, .. } => Some((3, space)),
+        Op::TensorLoad { rank, space, .. } => Some((usize::from(rank.count()) + 2, space)),
+        _ => None,
+    }
+}
+
 impl<'a> Executor<'_, 'a, '_> {
-    /// Executes, for one lane, an instruction that neither waits nor involves agents.
-    pub(super) fn mbarrier_update(&mut self, step: Step, op: Op) -> Result<(), Fault> {
-        let amount = (step.instruction.sources.len() > 1).then(|| self.scalar(step, 1));
-        let amount = amount.unwrap_or(1);
-        match op {
-            Op::MbarrierInit { space } => {
-                let address = self.mbarrier_address(step, 0, space)?;
-                self.place.mbarriers.init(address, amount as u32)?;
-            }
-            Op::MbarrierArrive { expect_tx, no_complete, space, .. }
-            | Op::MbarrierArriveDrop { expect_tx, no_complete, space, .. } => {
-                let address = self.mbarrier_address(step, 0, space)?;
-                let mbarrier = self.place.mbarriers.get(address)?;
-                if expect_tx {
-                    mbarrier.expect_bytes(amount)?;
-                }
-                let count = if expect_tx { 1 } else { amount as u32 };
-                let drops = matches!(op, Op::MbarrierArriveDrop { .. });
-                let token = mbarrier.arrive(Arrive { count, drops, no_complete })?;
-                self.set_result(step, 0, token);
-            }
-            Op::MbarrierExpectTx { space, .. } => {
-                let address = self.mbarrier_address(step, 0, space)?;
-                self.place.mbarriers.get(address)?.expect_bytes(amount)?;
-            }
-            Op::MbarrierCompleteTx { space, .. } => {
-                let address = self.mbarrier_address(step, 0, space)?;
-                self.place.mbarriers.get(address)?.deliver_bytes(amount)?;
-            }
-            Op::MbarrierPendingCount => {
-                let count = self.place.mbarriers.pending_count(self.scalar(step, 0))?;
-                self.set_result(step, 0, count.into());
-            }
-            _ => return Err(unmodelled(op)),
+    /// Executes an instruction with such an operand.
+    ///
+    /// Lanes that come before the `init` wait for it. That is one legal schedule, and in it the
+    /// checker can name both.
+    pub(super) fn use_mbarrier(
+        &mut self,
+        step: Step<'a>,
+        op: Op,
+        operand: (usize, ptx_ir::Space),
+    ) -> Outcome {
+        let users = self.by_mbarrier(step, operand)?;
+        if let Some(&(address, _)) =
+            users.iter().find(|user| self.place.mbarriers.find(user.0).is_none())
+        {
+            self.warp.paths.wait(step.path(), Reason::Init(address));
+            return Ok(Flow::Leave(step.origin.lanes));
         }
-        Ok(())
+        if let Op::MbarrierTestWait { parity, .. } | Op::MbarrierTryWait { parity, .. } = op {
+            return self.wait_on_mbarriers(step, &users, parity);
+        }
+        self.warp.spin.note_effect(step.origin.lanes);
+        for (address, step) in users {
+            match op {
+                Op::MbarrierInval { .. } => {
+                    self.invalidate_mbarrier(step, address)?;
+                    continue;
+                }
+                Op::MbarrierArrive { .. } | Op::MbarrierArriveDrop { .. } => {
+                    self.arrive(step, op, address)?
+                }
+                Op::CpAsyncMbarrierArrive { noinc, .. } => {
+                    self.arrive_on_copies(step, address, noinc)?
+                }
+                _ => self.each_lane(step, |this, step| this.signal_bytes(step, op, address))?,
+            }
+            if let (Some(checker), Some(mbarrier)) =
+                (&mut self.place.checker, self.place.mbarriers.find(address))
+            {
+                checker.review_mbarrier(step.origin, mbarrier);
+            }
+        }
+        Ok(Flow::Next)
     }
 
-    pub(super) fn mbarrier_invalidate(
+    pub(super) fn init_mbarriers(
         &mut self,
-        step: Step,
+        step: Step<'a>,
         space: ptx_ir::Space,
     ) -> Result<(), Stop> {
-        for lane in lanes::each(step.origin.lanes) {
-            let origin = step.origin.lane(lane);
-            let blame = |fault| origin.fault(fault);
-            let address =
-                self.mbarrier_address(Step { origin, ..step }, 0, space).map_err(blame)?;
-            // This is the last moment at which its agents can signal it.
-            let place = &mut *self.place;
-            place.agents.land_signalling(
-                |at, _| at == address,
-                &mut place.memory,
-                place.mbarriers,
-            )?;
-            place.mbarriers.invalidate(address).map_err(blame)?;
+        for (address, step) in self.by_mbarrier(step, (0, space))? {
+            self.land_signals(address)?;
+            for (count, lanes) in lanes::by_value(*self.source(step, 1), step.origin.lanes) {
+                let origin = Origin { lanes, ..step.origin };
+                self.place
+                    .mbarriers
+                    .init(address, count as u32)
+                    .map_err(|fault| origin.fault(fault))?;
+                self.check(|checker| checker.init_mbarrier(origin, address, count as u32));
+            }
         }
         Ok(())
     }
 
-    pub(super) fn mbarrier_wait(
-        &mut self,
-        step: Step,
-        space: ptx_ir::Space,
-        by_parity: bool,
-    ) -> Outcome {
+    pub(super) fn pending_count(&mut self, step: Step) -> Result<(), Fault> {
+        let count = self.place.mbarriers.pending_count(self.scalar(step, 0))?;
+        self.set_result(step, 0, count.into());
+        Ok(())
+    }
+
+    /// Tells the checker if a source of an instruction that computes is a token.
+    pub(super) fn look_for_tokens(&mut self, step: Step) {
+        let Some(checker) = &mut self.place.checker else { return };
+        for &source in &step.instruction.sources {
+            let values = *self.warp.registers.read(source);
+            for (value, lanes) in lanes::by_value(values, step.origin.lanes) {
+                if let Some(address) = self.place.mbarriers.issuer_of(value) {
+                    checker.compute_with_token(Origin { lanes, ..step.origin }, address);
+                }
+            }
+        }
+    }
+
+    fn invalidate_mbarrier(&mut self, step: Step, address: u64) -> Result<(), Stop> {
+        self.land_signals(address)?;
+        if let (Some(mbarrier), Some(checker)) =
+            (self.place.mbarriers.remove(address), &mut self.place.checker)
+        {
+            checker.invalidate_mbarrier(step.origin, &mbarrier);
+        }
+        Ok(())
+    }
+
+    fn arrive(&mut self, step: Step, op: Op, address: u64) -> Result<(), Stop> {
+        let (Op::MbarrierArrive { expect_tx, no_complete, .. }
+        | Op::MbarrierArriveDrop { expect_tx, no_complete, .. }) = op
+        else {
+            return Err(step.origin.fault(unmodelled(op)));
+        };
+        let drops = matches!(op, Op::MbarrierArriveDrop { .. });
+        let mut arrivals = smallvec::SmallVec::<[Arrival; 1]>::new();
+        for lane in lanes::each(step.origin.lanes) {
+            let step = Step { origin: step.origin.lane(lane), ..step };
+            let blame = |fault| step.origin.fault(fault);
+            let amount = if step.instruction.sources.len() > 1 { self.scalar(step, 1) } else { 1 };
+            // An arrival that this phase has no room for is meant for the next.
+            if self.place.mbarriers.find(address).is_some_and(|it| it.lacks_only_bytes()) {
+                self.land_signals(address)?;
+            }
+            let mbarrier = self.place.mbarriers.get(address).map_err(blame)?;
+            let (phase, bytes) = (mbarrier.phase(), expect_tx.then_some(amount));
+            bytes.map_or(Ok(()), |bytes| mbarrier.expect_bytes(bytes)).map_err(blame)?;
+            let count = if expect_tx { 1 } else { amount as u32 };
+            let token = mbarrier.arrive(Arrive { count, drops, no_complete }).map_err(blame)?;
+            self.set_result(step, 0, token);
+            match arrivals.last_mut() {
+                Some(last) if last.phase == phase => {
+                    last.origin.lanes |= step.origin.lanes;
+                    last.bytes = last.bytes.map(|sum| sum + amount);
+                }
+                _ => arrivals.push(Arrival { origin: step.origin, address, phase, bytes }),
+            }
+        }
+        self.check(|checker| arrivals.into_iter().for_each(|arrival| checker.arrive(arrival)));
+        Ok(())
+    }
+
+    /// Executes, for one lane, an instruction that expects or sends bytes.
+    fn signal_bytes(&mut self, step: Step, op: Op, address: u64) -> Result<(), Fault> {
+        let (at, amount) = (step.origin, self.scalar(step, 1));
+        let load = match op {
+            Op::BulkLoad { multicast: false, .. } => Some(self.bulk_load(step)?),
+            Op::TensorLoad { rank, multicast: false, .. } => Some(self.tensor_load(step, rank)?),
+            Op::MbarrierExpectTx { .. } | Op::MbarrierCompleteTx { .. } => None,
+            _ => return Err(unmodelled(op)),
+        };
+        let place = &mut *self.place;
+        let mbarrier = place.mbarriers.get(address)?;
+        let expects = matches!(op, Op::MbarrierExpectTx { .. });
+        match (&mut place.checker, &load) {
+            (Some(checker), Some(load)) => {
+                checker.send_bytes(at, mbarrier, load.total_bytes(), Some(load))
+            }
+            (Some(checker), None) if expects => checker.expect_bytes(at, mbarrier, amount),
+            (Some(checker), None) => checker.send_bytes(at, mbarrier, amount, None),
+            (None, _) => {}
+        }
+        match load {
+            Some(load) => place.agents.issue_signalling(at, address, Signal::Load(load)),
+            None if expects => mbarrier.expect_bytes(amount)?,
+            None => mbarrier.deliver_bytes(amount)?,
+        }
+        Ok(())
+    }
+
+    /// `cp.async.mbarrier.arrive`
+    fn arrive_on_copies(&mut self, step: Step, address: u64, noinc: bool) -> Result<(), Stop> {
+        let (place, blame) = (&mut *self.place, |fault| step.origin.fault(fault));
+        let mbarrier = place.mbarriers.get(address).map_err(blame)?;
+        mbarrier.promise_arrivals(step.origin.lanes.count_ones(), !noinc).map_err(blame)?;
+        if let Some(checker) = &mut place.checker {
+            checker.arrive_on_copies(step.origin, mbarrier, noinc);
+        }
+        place.agents.issue_signalling(step.origin, address, Signal::Arrive);
+        Ok(())
+    }
+
+    fn wait_on_mbarriers(&mut self, step: Step, users: &[(u64, Step)], by_parity: bool) -> Outcome {
         let mut poll = Poll::default();
-        for (_, same_object) in lanes::by_value(*self.source(step, 0), step.origin.lanes) {
-            for (phase_name, lanes) in lanes::by_value(*self.source(step, 1), same_object) {
-                let step = Step { origin: Origin { lanes, ..step.origin }, ..step };
-                let watch = self.test_phase(step, space, by_parity, phase_name);
-                poll.add(watch.map_err(|fault| step.origin.fault(fault))?);
+        for &(address, user) in users {
+            for (phase_name, lanes) in lanes::by_value(*self.source(step, 1), user.origin.lanes) {
+                let origin = Origin { lanes, ..step.origin };
+                let blame = |fault| origin.fault(fault);
+                let mbarrier = self.place.mbarriers.get(address).map_err(blame)?;
+                let passed = match by_parity {
+                    true => mbarrier.test_parity(phase_name).map_err(blame)?,
+                    false => mbarrier.test_token(phase_name).map_err(blame)?,
+                };
+                if let Some(checker) = &mut self.place.checker {
+                    checker.wait_on_mbarrier(origin, mbarrier, Asked { by_parity, passed });
+                }
+                let sight = Sight::Mbarrier { address, phase: mbarrier.phase() };
+                self.set_result(Step { origin, ..step }, 0, passed.into());
+                poll.add(Watch { pc: origin.pc, lanes, sight, failed: !passed });
             }
         }
         Ok(self.finish_poll(step, &poll))
     }
 
-    /// Answers lanes that ask the same question.
-    fn test_phase(
-        &mut self,
-        step: Step,
-        space: ptx_ir::Space,
-        by_parity: bool,
-        phase_name: u64,
-    ) -> Result<Watch, Fault> {
-        let address = self.mbarrier_address(step, 0, space)?;
-        let mbarrier = self.place.mbarriers.get(address)?;
-        let passed = match by_parity {
-            true => mbarrier.test_parity(phase_name)?,
-            false => mbarrier.test_token(phase_name)?,
-        };
-        let sight = Sight::Mbarrier { address, phase: mbarrier.phase() };
-        self.set_result(step, 0, passed.into());
-        Ok(Watch { pc: step.origin.pc, lanes: step.origin.lanes, sight, failed: !passed })
+    /// Lands the agents that signal an mbarrier.
+    fn land_signals(&mut self, address: u64) -> Result<(), Stop> {
+        let (place, due) = (&mut *self.place, |at, _: &_| at == address);
+        place.agents.land_signalling(due, &mut place.memory, place.mbarriers).map(drop)
     }
 
-    /// `cp.async.mbarrier.arrive`
-    pub(super) fn arrive_on_copies(
-        &mut self,
-        step: Step<'a>,
-        space: ptx_ir::Space,
-        noinc: bool,
-    ) -> Result<(), Stop> {
-        let mut addresses = [0; WARP_SIZE];
-        self.each_lane(step, |this, step| {
-            let address = this.mbarrier_address(step, 0, space)?;
-            addresses[lanes::first(step.origin.lanes)] = address;
-            this.place.mbarriers.get(address)?.promise_arrival(!noinc)
-        })?;
-        for (address, lanes) in lanes::by_value(addresses, step.origin.lanes) {
-            let origin = Origin { lanes, ..step.origin };
-            self.place.agents.issue_signalling(origin, address, Signal::Arrive);
-        }
-        Ok(())
-    }
-
-    /// The shared address that a source names in the step's first lane, if an mbarrier can be there.
-    pub(super) fn mbarrier_address(
+    /// Splits lanes by the shared address that a source names, if an mbarrier can be there.
+    fn by_mbarrier(
         &self,
-        step: Step,
-        index: usize,
-        space: ptx_ir::Space,
-    ) -> Result<u64, Fault> {
-        let place =
-            Place::resolve(memory_of(space), self.scalar(step, index), step.origin.thread());
-        let access = place.access(OBJECT_BYTES, Direction::Write);
-        if place.space != Space::Shared {
-            return Err(Fault::WrongSpace { access, rule: "an mbarrier lives in shared memory" });
-        }
-        check_alignment(access, OBJECT_BYTES)?;
-        self.place.memory.check(place, OBJECT_BYTES, Direction::Write)?;
-        Ok(place.address)
+        step: Step<'a>,
+        (index, space): (usize, ptx_ir::Space),
+    ) -> Result<smallvec::SmallVec<[(u64, Step<'a>); 1]>, Stop> {
+        let user = |(_, lanes)| {
+            let step = Step { origin: Origin { lanes, ..step.origin }, ..step };
+            let place =
+                Place::resolve(memory_of(space), self.scalar(step, index), step.origin.thread());
+            let access = place.access(OBJECT_BYTES, Direction::Write);
+            let checked = match place.space {
+                Space::Shared => check_alignment(access, OBJECT_BYTES)
+                    .and_then(|()| self.place.memory.check(place, OBJECT_BYTES, Direction::Write)),
+                _ => Err(Fault::WrongSpace { access, rule: "an mbarrier lives in shared memory" }),
+            };
+            checked.map(|()| (place.address, step)).map_err(|fault| step.origin.fault(fault))
+        };
+        lanes::by_value(*self.source(step, index), step.origin.lanes).map(user).collect()
     }
 }

@@ -11,15 +11,17 @@ mod printf;
 
 use ptx_ir::Op;
 
+use crate::Report;
 use crate::agents::{Agents, GroupKind, Stage};
 use crate::banks::Tally;
+use crate::check::{Checker, Manner};
 use crate::lanes::{self, Lanes, Mask};
 use crate::memory::MemoryView;
 use crate::program::{Action, Instruction};
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::sync::{Barriers, Mbarriers};
 use crate::warp::{Path, Poll, Reason, Sight, Waiting, Warp, Watch, truth};
-use crate::{Fault, Report};
 
 /// The steps after which a warp gives way, at its next backward branch.
 const WARP_TURN_STEPS: u64 = 1024;
@@ -32,7 +34,7 @@ pub(crate) enum Turn {
 }
 
 /// What the warps of a block share.
-pub(crate) struct Workplace<'a> {
+pub(crate) struct Workplace<'a, 'k> {
     pub code: &'a [Instruction],
     pub memory: MemoryView<'a>,
     pub barriers: &'a mut Barriers,
@@ -40,6 +42,8 @@ pub(crate) struct Workplace<'a> {
     pub agents: &'a mut Agents,
     pub report: &'a mut Report,
     pub banks: &'a mut Tally,
+    pub checker: Option<&'a mut Checker<'k>>,
+    pub stops_at_overflow: bool,
 }
 
 /// An instruction, and the lanes that execute it.
@@ -68,7 +72,7 @@ enum Flow {
 type Outcome = Result<Flow, Stop>;
 
 pub(crate) struct Executor<'e, 'a, 'k> {
-    place: &'e mut Workplace<'a>,
+    place: &'e mut Workplace<'a, 'k>,
     warp: &'e mut Warp<'k>,
     turn: Turn,
     /// Whether it has made, or stopped short of, an access that needs an exclusive turn.
@@ -76,7 +80,7 @@ pub(crate) struct Executor<'e, 'a, 'k> {
 }
 
 impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
-    pub fn new(place: &'e mut Workplace<'a>, warp: &'e mut Warp<'k>, turn: Turn) -> Self {
+    pub fn new(place: &'e mut Workplace<'a, 'k>, warp: &'e mut Warp<'k>, turn: Turn) -> Self {
         Self { place, warp, turn, communicates: false }
     }
 
@@ -144,7 +148,11 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
         let step = Step { instruction, origin };
         match &instruction.action {
             Action::Pure(computation) => {
-                computation.run(instruction, origin, registers).map(|()| Flow::Next)
+                if computation.may_take_token {
+                    self.look_for_tokens(step);
+                }
+                let (registers, stops) = (&mut self.warp.registers, self.place.stops_at_overflow);
+                computation.run(instruction, origin, registers, stops).map(|()| Flow::Next)
             }
             Action::Branch { target } => Ok(Flow::Jump(*target)),
             Action::Op(op) => self.dispatch(*op, step),
@@ -156,15 +164,13 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
 
     /// Executes what may be part of a spin that changes nothing, and hands on the rest.
     fn dispatch(&mut self, op: Op, step: Step<'a>) -> Outcome {
+        if let Some(manner) = Manner::of(op) {
+            return self.access(step, op, manner);
+        }
+        if let Some(operand) = mbarrier::live_operand(op) {
+            return self.use_mbarrier(step, op, operand);
+        }
         match op {
-            Op::Ld { semantics, space, vector, ty, cache, .. } => {
-                self.load(step, space, vector, ty, access::is_poll(semantics, cache))
-            }
-            Op::Atom { space, operation, ty, .. } | Op::Red { space, operation, ty, .. } => {
-                self.atomic(step, space, operation, ty)
-            }
-            Op::MbarrierTestWait { parity, space, .. }
-            | Op::MbarrierTryWait { parity, space, .. } => self.mbarrier_wait(step, space, parity),
             Op::Shfl { .. }
             | Op::Vote { .. }
             | Op::Redux { .. }
@@ -184,18 +190,19 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             | Op::MembarGl
             | Op::MembarSys
             | Op::FenceProxyAsync { .. }
-            | Op::FenceMbarrierInit
-            | Op::PrefetchTensormap { .. }
-            | Op::Nanosleep => Ok(Flow::Next),
+            | Op::FenceMbarrierInit => {
+                self.check(|checker| checker.fence(step.origin, op));
+                Ok(Flow::Next)
+            }
+            Op::PrefetchTensormap { .. } | Op::Nanosleep => Ok(Flow::Next),
             Op::Ret | Op::Exit => self.exit(step.origin.lanes),
-            Op::Trap => Err(step.origin.trap()),
+            Op::Trap => Err(step.origin.fault(Fault::Trap)),
             _ => self.with_effect(step, |this| this.dispatch_effect(op, step)),
         }
     }
 
     fn dispatch_effect(&mut self, op: Op, step: Step<'a>) -> Result<(), Stop> {
         match op {
-            Op::St { space, vector, ty, .. } => self.store(step, space, vector, ty),
             Op::CpAsync { .. } => self.cp_async(step, false),
             Op::CpAsyncCommitGroup => self.commit_group(step, GroupKind::CpAsync),
             Op::CpAsyncWaitGroup => self.wait_group(step, GroupKind::CpAsync, Stage::Complete),
@@ -203,12 +210,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 self.commit_group(step, GroupKind::CpAsync)?;
                 self.wait_group(step, GroupKind::CpAsync, Stage::Complete)
             }
-            Op::CpAsyncMbarrierArrive { noinc, space } => self.arrive_on_copies(step, space, noinc),
-            Op::BulkLoad { multicast: false, .. } => self.each_lane(step, Self::bulk_load),
             Op::BulkStore { .. } => self.each_lane(step, Self::bulk_store),
-            Op::TensorLoad { rank, multicast: false, .. } => {
-                self.each_lane(step, |this, step| this.tensor_load(step, rank))
-            }
             Op::TensorStore { rank, .. } => {
                 self.each_lane(step, |this, step| this.tensor_store(step, rank))
             }
@@ -217,15 +219,8 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 let stage = if read { Stage::SourceRead } else { Stage::Complete };
                 self.wait_group(step, GroupKind::Bulk, stage)
             }
-            Op::MbarrierInval { space } => self.mbarrier_invalidate(step, space),
-            Op::MbarrierInit { .. }
-            | Op::MbarrierArrive { .. }
-            | Op::MbarrierArriveDrop { .. }
-            | Op::MbarrierExpectTx { .. }
-            | Op::MbarrierCompleteTx { .. }
-            | Op::MbarrierPendingCount => {
-                self.each_lane(step, |this, step| this.mbarrier_update(step, op))
-            }
+            Op::MbarrierInit { space } => self.init_mbarriers(step, space),
+            Op::MbarrierPendingCount => self.each_lane(step, Self::pending_count),
             _ => Err(step.origin.fault(unmodelled(op))),
         }
     }
@@ -239,6 +234,13 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
     ) -> Outcome {
         self.warp.spin.note_effect(step.origin.lanes);
         execute(self).map(|()| Flow::Next)
+    }
+
+    #[inline]
+    fn check(&mut self, tell: impl FnOnce(&mut Checker<'k>)) {
+        if let Some(checker) = &mut self.place.checker {
+            tell(checker);
+        }
     }
 
     /// Executes an instruction for one lane after another.
@@ -273,7 +275,9 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
     fn exit(&mut self, lanes: Mask) -> Outcome {
         self.warp.paths.live &= !lanes;
         if self.warp.paths.live == 0 {
+            let known = self.place.barriers.opened.len();
             self.place.barriers.retire(self.warp.index);
+            self.check_openings(known);
         }
         self.complete_collectives().map(|()| Flow::Leave(lanes))
     }
@@ -295,11 +299,13 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 place.memory.read_value(at, size) != Ok(value)
             }
             Sight::Mbarrier { address, phase } => {
-                place.mbarriers.state(address).is_none_or(|state| state.phase != phase)
+                place.mbarriers.find(address).is_none_or(|mbarrier| mbarrier.phase() != phase)
             }
         };
-        self.warp.paths.wake(|Waiting { reason, .. }| {
-            matches!(reason, Reason::Change(watches) if watches.iter().any(has_changed))
+        self.warp.paths.wake(|Waiting { reason, .. }| match reason {
+            Reason::Change(watches) => watches.iter().any(has_changed),
+            Reason::Init(address) => place.mbarriers.find(*address).is_some(),
+            Reason::Peers(_) | Reason::Barrier(_) => false,
         });
     }
 }

@@ -2,8 +2,8 @@
 
 use super::printf::{self, Arguments};
 use super::{Executor, Step};
-use crate::Fault;
 use crate::memory::{MemoryView, Place};
+use crate::report::Fault;
 use crate::stop::Stop;
 
 impl<'a> Executor<'_, 'a, '_> {

@@ -1,6 +1,6 @@
 //! C's format strings, written out here so that output does not depend on the host's C library.
 
-use crate::Fault;
+use crate::report::Fault;
 
 /// The largest width or precision that is honoured.
 const MAX_WIDTH: usize = 4096;

@@ -7,7 +7,7 @@ mod view;
 pub(crate) use global::{Allocations, GlobalMemory};
 pub(crate) use view::{BlockMemory, MemoryView};
 
-use crate::{Access, Fault};
+use crate::report::{Access, Fault};
 
 /// What registers, shared and local memory start as. Any aligned part of 16 bits or more is a NaN.
 pub(crate) const POISON: u64 = 0xfff5_fff5_fff5_fff5;
@@ -82,8 +82,7 @@ impl Place {
 
     #[inline]
     pub fn access(self, bytes: u64, direction: Direction) -> Access {
-        let is_write = direction == Direction::Write;
-        Access { space: self.space.name(), address: self.address, bytes, is_write }
+        Access { place: self, bytes, direction }
     }
 }
 
@@ -102,7 +101,7 @@ impl Direction {
 /// Checks an access against an alignment that is a power of two.
 #[inline]
 pub(crate) fn check_alignment(access: Access, alignment: u64) -> Result<(), Fault> {
-    if access.address & (alignment - 1) == 0 {
+    if access.place.address & (alignment - 1) == 0 {
         Ok(())
     } else {
         Err(Fault::Misaligned { access, alignment })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::overlay::Overlay;
 use super::{Direction, GlobalMemory, POISON, Place, Space};
-use crate::Fault;
+use crate::report::Fault;
 
 /// The memory that belongs to a block.
 #[derive(Default)]

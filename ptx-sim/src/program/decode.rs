@@ -42,10 +42,16 @@ impl Kernel {
             constant_indices: FxHashMap::default(),
         };
         decoder.body();
-        let Decoder { code, registers, constants, .. } = decoder;
+        let Decoder { mut code, registers, constants, .. } = decoder;
+        super::tokens::mark_uses(&mut code);
+        let uses_async_proxy = function.instructions().any(|instruction| {
+            let op = instruction.op;
+            op.form().effects.asynchronous
+                && !matches!(op, Op::CpAsync { .. } | Op::CpAsyncMbarrierArrive { .. })
+        });
         let (name, directives) = (function.name.clone(), function.directives);
         let source = Arc::clone(source);
-        Ok(Self { name, directives, layout, code, registers, constants, source })
+        Ok(Self { name, directives, layout, code, registers, constants, uses_async_proxy, source })
     }
 }
 

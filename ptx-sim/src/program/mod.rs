@@ -6,6 +6,7 @@ mod layout;
 mod overflow;
 mod pure;
 mod source;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ pub(crate) struct Kernel {
     /// What each register starts as.
     pub registers: Vec<Initial>,
     pub constants: Vec<Lanes>,
+    pub uses_async_proxy: bool,
     source: Arc<Source>,
 }
 

@@ -3,8 +3,8 @@
 use ptx_ir::{MulMode, Op, Role, Type};
 use smallvec::SmallVec;
 
-use crate::Fault;
 use crate::lanes::{self, Lanes};
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 
 /// The mathematical result, unless even 128 bits cannot hold it.
@@ -84,7 +84,7 @@ impl OverflowCheck {
             };
         }
         Fault::Overflow {
-            operation: self.op.mnemonic().to_owned(),
+            operation: self.op.mnemonic(),
             ty: format!("{sign}{}", self.ty.bits()),
             operands: operands[..self.sources.len()].to_vec(),
         }

@@ -14,6 +14,9 @@ type LaneLoop = Box<dyn Fn(&Instruction, Mask, &mut Registers) + Send + Sync>;
 pub(crate) struct Computation {
     lane_loop: LaneLoop,
     overflow_check: Option<Box<OverflowCheck>>,
+    /// Whether its result is one of its sources.
+    pub is_copy: bool,
+    pub may_take_token: bool,
 }
 
 impl Computation {
@@ -46,7 +49,9 @@ impl Computation {
         };
         let overflow_check = must_fit
             .map(|ty| OverflowCheck::new(op, ty).ok_or_else(|| format!("a `fits` mark on `{op}`")));
-        Ok(Self { lane_loop, overflow_check: overflow_check.transpose()?.map(Box::new) })
+        let overflow_check = overflow_check.transpose()?.map(Box::new);
+        let is_copy = matches!(op, Op::Mov { .. } | Op::Selp { .. });
+        Ok(Self { lane_loop, overflow_check, is_copy, may_take_token: false })
     }
 
     #[inline]
@@ -55,8 +60,9 @@ impl Computation {
         instruction: &Instruction,
         origin: Origin,
         registers: &mut Registers,
+        stops_at_overflow: bool,
     ) -> Result<(), Stop> {
-        if let Some(check) = &self.overflow_check {
+        if stops_at_overflow && let Some(check) = &self.overflow_check {
             check.run(sources(instruction, registers), origin)?;
         }
         (self.lane_loop)(instruction, origin.lanes, registers);

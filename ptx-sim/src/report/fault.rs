@@ -1,105 +1,203 @@
-//! The things that a thread must not do, and their wording.
+//! What is wrong with one instruction in itself, and its wording.
 
-use std::fmt;
+use std::ops::Range;
+
+use crate::memory::{Direction, Place, Space};
+use crate::schedule::Grid;
+use crate::stop::Origin;
+use crate::{Class, Finding};
 
 /// Something that faults or is undefined on a GPU, or that the simulator does not model.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fault {
-    /// An access to bytes that the kernel does not have.
-    #[error("out of bounds: {access} {}", describe_bounds(access.address, nearest.as_ref()))]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// `nearest` holds the valid addresses that it most likely meant.
     OutOfBounds {
-        /// The access.
         access: Access,
-        /// The valid addresses that it most likely meant, if there are any.
-        nearest: Option<std::ops::Range<u64>>,
+        nearest: Option<Range<u64>>,
     },
-    /// An address that is not a multiple of what the instruction needs.
-    #[error(
-        "misaligned address: {access} must be aligned to {alignment} bytes, but is at {} mod {alignment}",
-        access.address % alignment
-    )]
     Misaligned {
-        /// The access.
         access: Access,
-        /// What the instruction needs.
         alignment: u64,
     },
-    /// An access to a state space that does not allow it.
-    #[error("{access} is not allowed: {rule}")]
     WrongSpace {
-        /// The access.
         access: Access,
-        /// What is allowed.
         rule: &'static str,
     },
-    /// An asynchronous copy whose size, coordinates or tensor map break a rule.
-    #[error("invalid asynchronous copy: {0}")]
     InvalidCopy(String),
-    /// Misuse of an mbarrier.
-    #[error("the mbarrier at shared address {address:#x} {problem}")]
-    Mbarrier {
-        /// Its address in shared memory.
+    /// A store writes these bytes of each row, which ends where they begin.
+    TensorEdge {
         address: u64,
-        /// What is wrong, as the rest of a sentence.
+        bytes: Range<u64>,
+    },
+    SwizzleAlignment {
+        address: u64,
+        swizzle_bytes: u8,
+        alignment: u64,
+    },
+    /// `problem` is the rest of a sentence about the mbarrier.
+    Mbarrier {
+        address: u64,
         problem: String,
     },
-    /// Misuse of a block barrier or of a warp's member mask.
-    #[error("invalid synchronisation: {0}")]
-    InvalidSync(String),
-    /// An operation that is marked as having to fit a type, and does not.
-    #[error("integer overflow: `{operation}` of {} does not fit in {ty}", list(operands))]
+    ForeignToken {
+        address: Option<u64>,
+        problem: String,
+    },
+    Barrier(String),
+    NotAMember {
+        lane: usize,
+        members: u32,
+    },
+    /// `ty` is as Rust spells it.
     Overflow {
-        /// The operation, such as `mul`.
-        operation: String,
-        /// The type, as Rust spells it.
+        operation: &'static str,
         ty: String,
-        /// The operands' values.
         operands: Vec<i128>,
     },
-    /// A shift that is marked as having to stay within its type, and does not.
-    #[error("integer overflow: a shift of {bits} bits by {amount}")]
     ShiftOverflow {
-        /// How far it shifts.
         amount: i128,
-        /// The width of the type.
         bits: u32,
     },
-    /// Something that the simulator cannot execute faithfully.
-    #[error("the simulator does not model {0}; run this kernel on a GPU")]
+    Trap,
+    /// Not the kernel's fault, and so never a finding.
     Unmodelled(String),
 }
 
 /// A read or write of a range of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Access {
-    /// The state space, as PTX spells it: `global`, `shared`, `local` or `param`.
-    pub space: &'static str,
-    /// The address in that space.
-    pub address: u64,
-    /// How many bytes.
+pub(crate) struct Access {
+    pub place: Place,
     pub bytes: u64,
-    /// Whether it writes.
-    pub is_write: bool,
+    pub direction: Direction,
 }
 
-impl fmt::Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { space, address, bytes, is_write } = self;
-        let verb = if *is_write { "write" } else { "read" };
-        write!(f, "a {verb} of {bytes} bytes at {space} address {address:#x}")
+const WRAP: &str =
+    "widen the operands first, or say what is meant with a `wrapping_` or `checked_` method";
+
+impl Fault {
+    pub fn class(&self) -> Class {
+        match self {
+            Self::OutOfBounds { .. } | Self::WrongSpace { .. } => Class::OutOfBounds,
+            Self::Misaligned { .. } => Class::Misaligned,
+            Self::InvalidCopy(_) => Class::InvalidCopy,
+            Self::TensorEdge { .. } => Class::TensorEdge,
+            Self::SwizzleAlignment { .. } => Class::SwizzleAlignment,
+            Self::Mbarrier { .. } => Class::MbarrierRange,
+            Self::ForeignToken { .. } => Class::MbarrierToken,
+            Self::Barrier(_) => Class::BarrierOperand,
+            Self::NotAMember { .. } => Class::AbsentLane,
+            Self::Overflow { .. } | Self::ShiftOverflow { .. } => Class::Overflow,
+            Self::Trap | Self::Unmodelled(_) => Class::Trap,
+        }
+    }
+
+    pub fn finding(&self, grid: &Grid, block: u64, origin: Origin) -> Finding {
+        let element = match *self {
+            Self::OutOfBounds { access, .. }
+            | Self::Misaligned { access, .. }
+            | Self::WrongSpace { access, .. } => Some(grid.element(access.place)),
+            Self::TensorEdge { address, .. } => Some(grid.element(Place::global(address))),
+            Self::SwizzleAlignment { address, .. } => Some(grid.element(Place::shared(address))),
+            Self::Mbarrier { address, .. } | Self::ForeignToken { address: Some(address), .. } => {
+                Some(grid.element(Place::shared(address)))
+            }
+            _ => None,
+        };
+        let name = element.as_ref().map_or_else(String::new, |element| format!("`{element}`"));
+        let (message, help) = self.words(&name);
+        let location = grid.location(block, &[origin], "runs this");
+        Finding { element, ..Finding::new(self.class(), message, help).at(location) }
+    }
+
+    /// The message and the help, given the name of the element.
+    fn words(&self, name: &str) -> (String, &'static str) {
+        match self {
+            Self::OutOfBounds { access, nearest } => (
+                format!("{} {}", access.describe(name), bounds(access.place, nearest.as_ref())),
+                "check the index against the length, and the size of the buffer or of dynamic shared memory",
+            ),
+            Self::Misaligned { access, alignment } => (
+                format!(
+                    "{} must be aligned to {alignment} bytes, but is at {} mod {alignment}",
+                    access.describe(name),
+                    access.place.address % alignment
+                ),
+                "align the array, and make each offset and stride a multiple of that",
+            ),
+            Self::WrongSpace { access, rule } => (
+                format!("{} is not allowed: {rule}", access.describe(name)),
+                "use an address in a state space that the instruction takes",
+            ),
+            Self::InvalidCopy(problem) => (
+                format!("a copy is invalid: {problem}"),
+                "change the size, the coordinates or the tensor map to keep that rule",
+            ),
+            Self::TensorEdge { bytes, .. } => (
+                format!(
+                    "a TMA store writes bytes {} to {} of rows that have {} bytes, from {name} on",
+                    bytes.start,
+                    bytes.end - 1,
+                    bytes.start
+                ),
+                "a store clips only at multiples of 16 bytes: make the tensor's row such a multiple",
+            ),
+            Self::SwizzleAlignment { address, swizzle_bytes, alignment } => (
+                format!(
+                    "the tile at {name} (address {address:#x}) has the {swizzle_bytes}-byte swizzle, \
+                     which needs alignment to {alignment} bytes, but is at {} mod {alignment}",
+                    address % alignment
+                ),
+                "the pattern follows the absolute address, so the chunks land permuted: align the tile",
+            ),
+            Self::Mbarrier { problem, .. } => (
+                format!("the mbarrier {name} {problem}"),
+                "make the count given to `init` that of the arrivals in one phase, and keep each operand in range",
+            ),
+            Self::ForeignToken { address, problem } => (
+                address
+                    .map_or_else(|| problem.clone(), |_| format!("the mbarrier {name} {problem}")),
+                "pass on a token unchanged, and use it before the next phase ends",
+            ),
+            Self::Barrier(problem) => (
+                problem.clone(),
+                "give all the threads at a barrier the same number, from 0 to 15, and the same count",
+            ),
+            Self::NotAMember { lane, members } => (
+                format!("lane {lane} is not in its own member mask {members:#010x}"),
+                "give the mask of exactly the lanes that run the operation",
+            ),
+            Self::Overflow { operation, ty, operands } => {
+                let operands: Vec<_> = operands.iter().map(i128::to_string).collect();
+                let operands = operands.join(" and ");
+                (
+                    format!("integer overflow: `{operation}` of {operands} does not fit in {ty}"),
+                    WRAP,
+                )
+            }
+            Self::ShiftOverflow { amount, bits } => {
+                (format!("integer overflow: a shift of {bits} bits by {amount}"), WRAP)
+            }
+            Self::Trap | Self::Unmodelled(_) => (
+                "the kernel trapped".to_owned(),
+                "look at the condition that leads to this instruction",
+            ),
+        }
     }
 }
 
-fn describe_bounds(address: u64, nearest: Option<&std::ops::Range<u64>>) -> String {
-    let Some(range) = nearest else {
-        return "is near no live allocation".to_owned();
-    };
-    let offset = i128::from(address) - i128::from(range.start);
-    format!("is at offset {offset} of the {} bytes at {:#x}", range.end - range.start, range.start)
+impl Access {
+    fn describe(self, name: &str) -> String {
+        let verb = if self.direction == Direction::Write { "write" } else { "read" };
+        format!("a {verb} of {} bytes at {name} in {} memory", self.bytes, self.place.space.name())
+    }
 }
 
-fn list(operands: &[i128]) -> String {
-    operands.iter().map(i128::to_string).collect::<Vec<_>>().join(" and ")
+fn bounds(place: Place, nearest: Option<&Range<u64>>) -> String {
+    let Some(range) = nearest else {
+        return "is out of bounds: it is near no live allocation".to_owned();
+    };
+    let offset = i128::from(place.address) - i128::from(range.start);
+    let owner = if place.space == Space::Global { "allocation" } else { "kernel" };
+    let size = range.end - range.start;
+    format!("is out of bounds: it is at offset {offset} of the {size} bytes that the {owner} has")
 }

@@ -1,7 +1,6 @@
 //! What a launch tells its caller: output, errors and the places that they point to.
 
 mod class;
-mod deadlock;
 mod fault;
 mod finding;
 mod render;
@@ -9,8 +8,7 @@ mod site;
 mod source_file;
 
 pub use class::{Class, Severity, UnknownClass};
-pub use deadlock::{Awaited, Deadlock, MbarrierState, Waiter};
-pub use fault::{Access, Fault};
+pub(crate) use fault::{Access, Fault};
 pub(crate) use finding::numbered;
 pub use finding::{Element, Finding, Location};
 pub use site::{Site, SourceFrame};
@@ -84,20 +82,14 @@ pub enum Error {
     /// The checker found errors: these, which [`Report::findings`] lists too.
     #[error("{}", .0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n\n"))]
     Findings(Vec<Finding>),
-    /// A thread executed `trap`.
-    #[error("the kernel trapped\n{0}")]
-    Trap(Box<Site>),
-    /// A thread did something that faults or is undefined on a GPU, or that is not modelled.
-    #[error("{fault}\n{site}")]
-    Fault {
-        /// What it did.
-        fault: Box<Fault>,
-        /// Who did it, and where.
+    /// A thread reached something that the simulator cannot execute faithfully.
+    #[error("the simulator does not model {what}; run this kernel on a GPU\n{site}")]
+    Unmodelled {
+        /// An instruction, or a use of one.
+        what: String,
+        /// Who reached it, and where.
         site: Box<Site>,
     },
-    /// Every thread that has not exited waits for something that will never happen.
-    #[error("{0}")]
-    Deadlock(Deadlock),
     /// The launch passed [`Options::step_limit`](crate::Options::step_limit).
     #[error(
         "no block finished in {limit} steps; if the kernel is not in an endless loop, \

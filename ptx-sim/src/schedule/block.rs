@@ -1,16 +1,19 @@
 //! Runs the warps of one block, in sweeps that give each a turn.
 
-use super::{Grid, MAX_OUTPUT_BYTES, waiters};
+use super::deadlock::{Stalled, Waiter};
+use super::{Grid, Halt, MAX_OUTPUT_BYTES, Results};
 use crate::agents::Agents;
 use crate::banks::Tally;
+use crate::check::Checker;
 use crate::exec::{Executor, Turn, Workplace};
 use crate::memory::{BlockMemory, GlobalMemory, MemoryView};
+use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::sync::{Barriers, Mbarrier, Mbarriers};
 use crate::warp::Warp;
-use crate::{Error, Report, Site, Waiter};
+use crate::{Class, Error, Report, Site};
 
-/// A block ends its turn once it holds this many bytes of writes to global memory, or of output.
+/// A block ends its turn once it holds this many bytes of accesses to global memory, or of output.
 const MAX_UNCOMMITTED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,7 @@ pub(super) struct Block<'k> {
     /// Its steps and output since the last commit.
     report: Report,
     banks: Tally,
+    checker: Option<Box<Checker<'k>>>,
     stop: Option<Stop>,
 }
 
@@ -54,6 +58,7 @@ impl<'k> Block<'k> {
             sweeps: 0,
             report: Report::default(),
             banks: Tally::new(grid, index),
+            checker: None,
             stop: None,
         }
     }
@@ -65,6 +70,7 @@ impl<'k> Block<'k> {
             self.warps = (0..grid.warps()).map(|warp| Warp::new(grid, self.index, warp)).collect();
             let local_bytes = grid.kernel.layout.local_bytes;
             self.memory = BlockMemory::new(grid.shared(), local_bytes, grid.threads);
+            self.checker = grid.options.checks.then(|| Box::new(Checker::new(grid, self.index)));
         }
         match self.sweep_until_done(global, turn, steps) {
             Ok(status) => self.status = status,
@@ -87,9 +93,11 @@ impl<'k> Block<'k> {
     pub fn commit(
         &mut self,
         global: &mut GlobalMemory,
-        report: &mut Report,
-        banks: &mut Tally,
-    ) -> Result<(), Error> {
+        Results { report, banks, history, findings }: &mut Results,
+    ) -> Result<(), Halt> {
+        if let Some(checker) = &mut self.checker {
+            checker.commit(history, findings, self.status == Status::Finished);
+        }
         banks.absorb(&mut self.banks);
         self.memory.overlay.commit(global);
         let Report { output, steps, .. } = std::mem::take(&mut self.report);
@@ -98,10 +106,12 @@ impl<'k> Block<'k> {
             report.output += &output;
         }
         let Some(stop) = self.stop.take() else { return Ok(()) };
-        let site = Box::new(self.grid.site(self.index, stop.origin));
         Err(match stop.fault {
-            Some(fault) => Error::Fault { fault: Box::new(fault), site },
-            None => Error::Trap(site),
+            Fault::Unmodelled(what) => {
+                let site = Box::new(self.grid.site(self.index, stop.origin));
+                Halt::Error(Error::Unmodelled { what, site })
+            }
+            fault => Halt::Finding(Box::new(fault.finding(self.grid, self.index, stop.origin))),
         })
     }
 
@@ -114,8 +124,9 @@ impl<'k> Block<'k> {
     }
 
     pub fn waiters(&self) -> Vec<Waiter> {
-        let site = |origin| self.grid.site(self.index, origin);
-        waiters::collect(&self.warps, &self.barriers, &self.mbarriers, site)
+        let Self { grid, barriers, mbarriers, .. } = self;
+        let checker = self.checker.as_deref();
+        Stalled { grid, block: self.index, barriers, mbarriers, checker }.waiters(&self.warps)
     }
 
     fn sweep_until_done(
@@ -135,6 +146,7 @@ impl<'k> Block<'k> {
 
             if warps.iter().all(|warp| warp.paths.live == 0) {
                 place.agents.drain(&mut place.memory, place.mbarriers)?;
+                place.checker.into_iter().for_each(Checker::exit);
                 return Ok(Status::Finished);
             }
             // Agents land for a waiter only now, after every other warp has had its chance to see
@@ -145,7 +157,9 @@ impl<'k> Block<'k> {
             };
             let landed = place.agents.land_signalling(due, &mut place.memory, place.mbarriers)?;
 
-            let uncommitted = self.memory.overlay.size() + self.report.output.len();
+            let uncommitted = self.memory.overlay.size()
+                + self.report.output.len()
+                + self.checker.as_ref().map_or(0, |checker| checker.uncommitted_bytes());
             let is_spent = self.report.steps >= steps || uncommitted > MAX_UNCOMMITTED_BYTES;
             let is_over = if is_idle { !landed } else { is_spent };
             match (turn, communicates) {
@@ -157,8 +171,11 @@ impl<'k> Block<'k> {
         }
     }
 
-    fn split<'a>(&'a mut self, global: &'a GlobalMemory) -> (Workplace<'a>, &'a mut [Warp<'k>]) {
-        let parameters = self.grid.launch.parameters;
+    fn split<'a>(
+        &'a mut self,
+        global: &'a GlobalMemory,
+    ) -> (Workplace<'a, 'k>, &'a mut [Warp<'k>]) {
+        let (parameters, options) = (self.grid.launch.parameters, self.grid.options);
         let place = Workplace {
             code: &self.grid.kernel.code,
             memory: MemoryView { global, parameters, block: &mut self.memory },
@@ -167,6 +184,8 @@ impl<'k> Block<'k> {
             agents: &mut self.agents,
             report: &mut self.report,
             banks: &mut self.banks,
+            checker: self.checker.as_deref_mut(),
+            stops_at_overflow: options.checks && !options.allows(Class::Overflow),
         };
         (place, &mut self.warps)
     }
@@ -174,18 +193,18 @@ impl<'k> Block<'k> {
 
 /// Gives each warp a turn. Returns whether any made, or stopped short of, an access that other
 /// blocks must see in order.
-fn sweep(
-    place: &mut Workplace,
-    warps: &mut [Warp],
+fn sweep<'k>(
+    place: &mut Workplace<'_, 'k>,
+    warps: &mut [Warp<'k>],
     order: &[usize],
     turn: Turn,
 ) -> Result<bool, Stop> {
     let mut communicates = false;
     for &index in order {
         communicates |= Executor::new(place, &mut warps[index], turn).run()?;
-        for (id, votes) in std::mem::take(&mut place.barriers.opened) {
-            for warp in warps.iter_mut() {
-                Executor::new(place, warp, turn).leave_barrier(id, votes);
+        for opening in std::mem::take(&mut place.barriers.opened) {
+            for warp in warps.iter_mut().filter(|warp| opening.waiters >> warp.index & 1 == 1) {
+                Executor::new(place, warp, turn).leave_barrier(opening.id, opening.votes);
             }
         }
     }

@@ -1,9 +1,11 @@
 //! What all the blocks of a launch have in common.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use ptx_ir::{Limits, Target};
 
+use crate::check::Channels;
 use crate::lanes::{self, Lanes, WARP_SIZE};
 use crate::memory::Allocations;
 use crate::program::Kernel;
@@ -18,6 +20,8 @@ pub(crate) struct Grid<'k> {
     pub options: Options,
     pub seed: Seed,
     pub allocations: Allocations,
+    /// What strong accesses to global memory have released.
+    pub channels: Mutex<Channels>,
     pub blocks: u64,
     /// Threads in a block.
     pub threads: usize,
@@ -42,7 +46,18 @@ impl<'k> Grid<'k> {
         let thread_indices = (0..threads.div_ceil(WARP_SIZE)).map(of_warp).collect();
         let blocks = launch.grid.into_iter().map(u64::from).product();
         let (limits, seed) = (target.limits(), Seed(options.seed));
-        Self { kernel, launch, limits, options, seed, allocations, blocks, threads, thread_indices }
+        Self {
+            kernel,
+            launch,
+            limits,
+            options,
+            seed,
+            allocations,
+            channels: Mutex::default(),
+            blocks,
+            threads,
+            thread_indices,
+        }
     }
 
     /// Warps in a block.

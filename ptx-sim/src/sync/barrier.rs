@@ -1,7 +1,7 @@
 //! A block's sixteen hardware barriers. They count whole warps.
 
 use crate::lanes::WARP_SIZE;
-use crate::{Awaited, Fault};
+use crate::report::Fault;
 
 const BARRIERS: usize = 16;
 
@@ -18,6 +18,16 @@ pub(crate) struct Arrival {
     /// How many threads take part, if not the whole block.
     pub threads: Option<u32>,
     pub votes: Votes,
+    pub waits: bool,
+}
+
+/// A round that has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening {
+    pub id: u32,
+    pub votes: Votes,
+    /// A bit for each warp that waits for it.
+    pub waiters: u32,
 }
 
 /// One use of a barrier, from its first arrival until it opens.
@@ -25,6 +35,7 @@ pub(crate) struct Arrival {
 struct Round {
     /// A bit for each warp that has come.
     warps: u32,
+    waiters: u32,
     arrived: u32,
     expected: u32,
     votes: Votes,
@@ -38,7 +49,7 @@ pub(crate) struct Barriers {
     /// A bit for each warp that has not exited.
     live_warps: u32,
     /// Barriers that have opened, and whose waiting warps the scheduler has yet to wake.
-    pub opened: Vec<(u32, Votes)>,
+    pub opened: Vec<Opening>,
 }
 
 impl Barriers {
@@ -48,9 +59,9 @@ impl Barriers {
     }
 
     pub fn arrive(&mut self, warp: usize, arrival: Arrival) -> Result<(), Fault> {
-        let Arrival { id, threads, votes } = arrival;
+        let Arrival { id, threads, votes, waits } = arrival;
         let expected = threads.unwrap_or(self.block_threads);
-        let refuse = |problem| Err(Fault::InvalidSync(format!("barrier {id} {problem}")));
+        let refuse = |problem| Err(Fault::Barrier(format!("barrier {id} {problem}")));
         let Some(round) = self.rounds.get_mut(id as usize) else {
             return refuse(format!("does not exist: a block has barriers 0 to {}", BARRIERS - 1));
         };
@@ -65,6 +76,7 @@ impl Barriers {
             return refuse("is met by some warps with a reduction and by some without".to_owned());
         }
         round.warps |= 1 << warp;
+        round.waiters |= u32::from(waits) << warp;
         round.arrived += WARP_SIZE as u32;
         round.expected = expected;
         round.votes.cast += votes.cast;
@@ -79,9 +91,9 @@ impl Barriers {
         (0..BARRIERS as u32).for_each(|id| self.open_if_complete(id));
     }
 
-    pub fn describe(&self, id: u32) -> Awaited {
+    pub fn describe(&self, id: u32) -> String {
         let Round { arrived, expected, .. } = self.rounds[id as usize];
-        Awaited::Barrier { id, arrived, expected }
+        format!("barrier {id}, which has {arrived} of {expected} threads")
     }
 
     fn open_if_complete(&mut self, id: u32) {
@@ -89,7 +101,8 @@ impl Barriers {
         let lacks_only_exited =
             self.live_warps & !round.warps == 0 && round.expected <= self.block_threads;
         if round.arrived > 0 && (round.arrived == round.expected || lacks_only_exited) {
-            self.opened.push((id, std::mem::take(round).votes));
+            let Round { votes, waiters, .. } = std::mem::take(round);
+            self.opened.push(Opening { id, votes, waiters });
         }
     }
 }

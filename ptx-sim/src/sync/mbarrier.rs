@@ -2,12 +2,25 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::report::Fault;
 use crate::seed::Seed;
-use crate::{Fault, MbarrierState};
 
 const COUNT_BITS: u32 = 20;
 /// The largest arrival count, and the largest magnitude of the transaction count.
 const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
+
+#[derive(Clone, Copy)]
+struct State {
+    address: u64,
+    /// How many phases it has completed.
+    phase: u64,
+    /// Arrivals that each phase needs, and that this one still needs.
+    expected_arrivals: u32,
+    missing_arrivals: u32,
+    /// In this phase.
+    expected_bytes: u64,
+    delivered_bytes: u64,
+}
 
 /// The mbarriers of a block, by shared address.
 pub(crate) struct Mbarriers {
@@ -24,7 +37,7 @@ impl Mbarriers {
         if !(1..=MAX_COUNT).contains(&count) {
             return Err(misuse(address, format!("is given count {count}, not 1 to {MAX_COUNT}")));
         }
-        let state = MbarrierState {
+        let state = State {
             address,
             phase: 0,
             expected_arrivals: count,
@@ -33,34 +46,36 @@ impl Mbarriers {
             delivered_bytes: 0,
         };
         let object = Mbarrier { state, seed: self.seed, promised_arrivals: 0, is_awaited: false };
-        match self.objects.insert(address, object) {
-            None => Ok(()),
-            Some(_) => Err(misuse(
-                address,
-                "is initialised twice: let one thread do it, and invalidate it before reuse",
-            )),
-        }
+        self.objects.insert(address, object);
+        Ok(())
     }
 
-    pub fn invalidate(&mut self, address: u64) -> Result<(), Fault> {
-        self.objects.remove(&address).map(drop).ok_or_else(|| uninitialised(address))
+    pub fn remove(&mut self, address: u64) -> Option<Mbarrier> {
+        self.objects.remove(&address)
     }
 
     pub fn get(&mut self, address: u64) -> Result<&mut Mbarrier, Fault> {
         self.objects.get_mut(&address).ok_or_else(|| uninitialised(address))
     }
 
-    pub fn state(&self, address: u64) -> Option<MbarrierState> {
-        self.objects.get(&address).map(|object| object.state)
+    pub fn find(&self, address: u64) -> Option<&Mbarrier> {
+        self.objects.get(&address)
+    }
+
+    /// The address of the mbarrier that gave a value as its token, if one did.
+    pub fn issuer_of(&self, value: u64) -> Option<u64> {
+        let token = Token::unseal(value, self.seed);
+        let state = self.find(u64::from(token.object) * 8)?.state;
+        (u64::from(token.phase) <= state.phase).then_some(state.address)
     }
 
     /// The pending count recorded in a token from `arrive.noComplete`.
     pub fn pending_count(&self, token: u64) -> Result<u32, Fault> {
         let token = Token::unseal(token, self.seed);
         token.pending.ok_or_else(|| {
-            Fault::InvalidSync(
-                "`mbarrier.pending_count` needs a token from `arrive.noComplete`".to_owned(),
-            )
+            let problem =
+                "`mbarrier.pending_count` needs a token from `arrive.noComplete`".to_owned();
+            Fault::ForeignToken { address: None, problem }
         })
     }
 }
@@ -76,7 +91,7 @@ pub(crate) struct Arrive {
 }
 
 pub(crate) struct Mbarrier {
-    state: MbarrierState,
+    state: State,
     seed: Seed,
     /// Arrivals that agents in flight will make.
     promised_arrivals: u32,
@@ -85,6 +100,29 @@ pub(crate) struct Mbarrier {
 }
 
 impl Mbarrier {
+    pub fn address(&self) -> u64 {
+        self.state.address
+    }
+
+    /// Its current phase, and what that lacks.
+    pub fn describe(&self, name: &str) -> String {
+        let State { phase, expected_arrivals: count, missing_arrivals: missing, .. } = self.state;
+        let (expected, delivered) = (self.state.expected_bytes, self.state.delivered_bytes);
+        let arrivals = match count.checked_sub(missing) {
+            Some(arrived) => format!("has {arrived} of {count} arrivals"),
+            None => format!("lacks {missing} arrivals"),
+        };
+        let bytes = match expected.checked_sub(delivered) {
+            Some(outstanding) => format!("{outstanding} bytes outstanding"),
+            None => format!("{} bytes too many", delivered - expected),
+        };
+        let totals = match expected + delivered {
+            0 => String::new(),
+            _ => format!(" ({expected} expected, {delivered} delivered)"),
+        };
+        format!("phase {phase} of the mbarrier {name}, which {arrivals} and {bytes}{totals}")
+    }
+
     pub fn phase(&self) -> u64 {
         self.state.phase
     }
@@ -92,7 +130,7 @@ impl Mbarrier {
     /// Returns the token of the phase in which it arrived.
     pub fn arrive(&mut self, arrive: Arrive) -> Result<u64, Fault> {
         let Arrive { count, drops, no_complete } = arrive;
-        let MbarrierState { address, phase, missing_arrivals: missing, .. } = self.state;
+        let State { address, phase, missing_arrivals: missing, .. } = self.state;
         if count == 0 || count > missing {
             let problem = format!("gets {count} arrivals in phase {phase}, which lacks {missing}");
             return Err(misuse(address, problem));
@@ -108,10 +146,10 @@ impl Mbarrier {
         Ok(Token::new(address, phase, no_complete.then_some(missing)).seal(self.seed))
     }
 
-    /// Notes that an agent will arrive. With `increment`, the phase needs that arrival as well.
-    pub fn promise_arrival(&mut self, increment: bool) -> Result<(), Fault> {
-        self.promised_arrivals += 1;
-        self.state.missing_arrivals += u32::from(increment);
+    /// Notes that an agent will arrive. With `increment`, the phase needs those arrivals as well.
+    pub fn promise_arrivals(&mut self, count: u32, increment: bool) -> Result<(), Fault> {
+        self.promised_arrivals += count;
+        self.state.missing_arrivals += if increment { count } else { 0 };
         if self.state.missing_arrivals > MAX_COUNT {
             let problem = format!("has more than {MAX_COUNT} pending arrivals");
             return Err(misuse(self.state.address, problem));
@@ -147,7 +185,7 @@ impl Mbarrier {
 
     /// Whether the phase that the token names has completed.
     pub fn test_token(&mut self, token: u64) -> Result<bool, Fault> {
-        let MbarrierState { address, phase, .. } = self.state;
+        let State { address, phase, .. } = self.state;
         let token = Token::unseal(token, self.seed);
         let names = |phase| Token::new(address, phase, token.pending) == token;
         if !names(phase) && !names(phase.wrapping_sub(1)) {
@@ -155,7 +193,7 @@ impl Mbarrier {
                 "is in phase {phase}, and is waited on with a value that is not its token for \
                  this phase or the one before"
             );
-            return Err(misuse(address, problem));
+            return Err(Fault::ForeignToken { address: Some(address), problem });
         }
         Ok(self.answer(!names(phase)))
     }
@@ -170,13 +208,22 @@ impl Mbarrier {
         self.state.missing_arrivals <= self.promised_arrivals
     }
 
+    pub fn lacks_only_bytes(&self) -> bool {
+        self.state.missing_arrivals == 0
+    }
+
+    /// Whether agents will make arrivals that the phase in which they began does not need.
+    pub fn is_overbooked(&self) -> bool {
+        self.state.missing_arrivals < self.promised_arrivals
+    }
+
     fn answer(&mut self, is_complete: bool) -> bool {
         self.is_awaited |= !is_complete;
         is_complete
     }
 
     fn check_bytes(&self) -> Result<(), Fault> {
-        let MbarrierState { address, expected_bytes, delivered_bytes, .. } = self.state;
+        let State { address, expected_bytes, delivered_bytes, .. } = self.state;
         if expected_bytes.abs_diff(delivered_bytes) <= u64::from(MAX_COUNT) {
             return Ok(());
         }
@@ -243,5 +290,5 @@ fn misuse(address: u64, problem: impl Into<String>) -> Fault {
 }
 
 fn uninitialised(address: u64) -> Fault {
-    misuse(address, "is not initialised: run `mbarrier.init` first, and a block barrier after it")
+    misuse(address, "is not initialised")
 }

@@ -29,6 +29,8 @@ pub(crate) enum Reason {
     Peers(Mask),
     /// For this block barrier to open.
     Barrier(u32),
+    /// For the mbarrier at this address to be initialised. They have yet to execute the instruction.
+    Init(u64),
     /// For any of these locations to change.
     Change(Vec<Watch>),
 }
@@ -91,9 +93,13 @@ impl Paths {
     /// Lets the waiting paths that `is_over` selects go on, and returns them.
     pub fn wake(&mut self, is_over: impl Fn(&Waiting) -> bool) -> SmallVec<[Path; 2]> {
         let woken = self.waiting.extract_if(.., |waiting| is_over(waiting));
-        let woken: SmallVec<_> = woken.map(|waiting| waiting.path).collect();
-        woken.iter().for_each(|path: &Path| self.resume(path.pc + 1, path.lanes));
-        woken
+        let is_done = |waiting: &Waiting| !matches!(waiting.reason, Reason::Init(_));
+        let woken: SmallVec<[_; 2]> =
+            woken.map(|waiting| (waiting.path, is_done(&waiting))).collect();
+        for &(path, is_done) in &woken {
+            self.resume(path.pc + usize::from(is_done), path.lanes);
+        }
+        woken.into_iter().map(|(path, _)| path).collect()
     }
 
     pub fn first_ready(&self) -> Option<Path> {

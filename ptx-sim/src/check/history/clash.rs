@@ -1,0 +1,228 @@
+//! Two accesses that lack the order they need, and how to tell a person about them.
+
+use super::{Bytes, Context, Deed, Kind, Path, Record, Touch};
+use crate::check::order::{Strand, Ties, Work};
+use crate::lanes;
+use crate::memory::{Place, Space};
+use crate::schedule::Grid;
+use crate::stop::Origin;
+use crate::{Class, Finding};
+
+/// One thread's access.
+#[derive(Clone, Copy)]
+pub(crate) struct Side {
+    pub block: u64,
+    pub origin: Origin,
+    pub kind: Kind,
+    pub strand: Strand,
+}
+
+pub(crate) struct Clash {
+    pub place: Place,
+    pub earlier: Side,
+    pub later: Side,
+    /// The strongest ties that they do have.
+    pub ties: Option<Ties>,
+    pub is_same_value: bool,
+}
+
+impl Clash {
+    /// Picks a pair of lanes that clash at the first of `bytes`.
+    #[cold]
+    pub fn new(
+        kind: Kind,
+        earlier: &Record,
+        touch: &Touch,
+        bytes: Bytes,
+        is_same_value: bool,
+        context: &Context,
+    ) -> Self {
+        let (later, offset) = (&touch.record, bytes.trailing_zeros());
+        let (ours, theirs) = (later.lanes_at(1 << offset), earlier.lanes_at(1 << offset));
+        let has = |ties, [a, b]: [usize; 2]| {
+            let (known, own) = touch.follows(earlier, ties, context.view);
+            lanes::contains(known, a) || (a == b && lanes::contains(own, a))
+        };
+        let needed = kind.needs(touch.kind.path, context.space);
+        let mut pairs = lanes::each(theirs).flat_map(|a| lanes::each(ours).map(move |b| [a, b]));
+        let pair = pairs.find(|&pair| !has(needed, pair));
+        let pair = pair.unwrap_or([theirs, ours].map(lanes::first));
+        let strongest = [Ties::FENCED_SHARED, Ties::FENCED_GLOBAL, Ties::VISIBLE, Ties::ENDED];
+        Self {
+            place: Place {
+                space: context.space,
+                address: touch.line + u64::from(offset),
+                owner: 0,
+            },
+            earlier: Side::new(kind, earlier, pair[0]),
+            later: Side::new(touch.kind, later, pair[1]),
+            ties: strongest.into_iter().find(|&ties| has(ties, pair)),
+            is_same_value,
+        }
+    }
+
+    pub fn class(&self) -> Class {
+        let is_visible = self.ties.is_some_and(|ties| ties.includes(Ties::VISIBLE));
+        match (self.earlier.kind.deed, self.later.kind.deed) {
+            (Deed::ReadOnly, _) | (_, Deed::ReadOnly) => Class::ReadOnlyLoad,
+            (Deed::Write, _) if is_visible => Class::MissingProxyFence,
+            (Deed::Read, _) if is_visible => Class::UnfencedOverwrite,
+            _ if self.is_same_value => Class::SameValueWrite,
+            _ => Class::Race,
+        }
+    }
+
+    pub fn finding(&self, grid: &Grid) -> Finding {
+        let (class, element) = (self.class(), grid.element(self.place));
+        let subject = format!("`{element}` in {} memory", element.space);
+        let (earlier, later) = (self.earlier.noun(), self.later.noun());
+        let finding = match class {
+            Class::ReadOnlyLoad => Finding::new(
+                class,
+                format!(
+                    "{subject} is loaded through the read-only cache, but the launch writes it"
+                ),
+                "use a plain `ld.global`; in CUDA, drop `__ldg` or `const __restrict__`",
+            )
+            .note("`ld.global.nc` is outside the memory model: no barrier or fence refreshes it"),
+            Class::MissingProxyFence | Class::UnfencedOverwrite => self.unfenced(class, &subject),
+            Class::SameValueWrite => Finding::new(
+                class,
+                format!("several threads write the same value to {subject}, with no order"),
+                "let one thread write it, or use an atomic store",
+            )
+            .note("it is a race as soon as one of the values differs"),
+            _ => {
+                let (note, help) = self.cause();
+                let message = format!("{subject} has {earlier} and {later} with no order between");
+                Finding::new(class, message, help).note(note)
+            }
+        };
+        let at = |side: Side| grid.location(side.block, &[side.origin], side.verb());
+        finding.about(element).at(at(self.later)).at(at(self.earlier))
+    }
+
+    fn unfenced(&self, class: Class, subject: &str) -> Finding {
+        let (earlier, later) = (self.earlier.noun(), self.later.noun());
+        let (space, function) = match self.place.space {
+            Space::Shared => ("shared::cta", "shared"),
+            _ => ("global", "global"),
+        };
+        let note = match self.ties {
+            Some(Ties::FENCED_SHARED) => "the proxy fence between them covers shared memory only",
+            Some(Ties::FENCED_GLOBAL) => "the proxy fence between them covers global memory only",
+            _ => {
+                "they go through different proxies, so a barrier or program order alone is not enough"
+            }
+        };
+        Finding::new(
+            class,
+            format!("{subject} has {earlier} and then {later}, with no proxy fence between"),
+            format!(
+                "run `fence::proxy_async_{function}()` (`fence.proxy.async.{space}`) after the first \
+                 access: in its thread before the barrier or arrival, or in the issuing thread after it"
+            ),
+        )
+        .note(note)
+    }
+
+    /// Why a race is one, and the cure.
+    fn cause(&self) -> (&'static str, &'static str) {
+        let (earlier, later) = (self.earlier, self.later);
+        let is_same_block = earlier.block == later.block;
+        let is_same_thread = is_same_block && earlier.origin.thread() == later.origin.thread();
+        let strengths = earlier.kind.strength.zip(later.kind.strength);
+        // If a copy began after the other access, either may be the one that was meant to be first.
+        let strand = if earlier.strand.is_ordinary() { later.strand } else { earlier.strand };
+        let is_overwritten = earlier.kind.deed == Deed::Read && earlier.strand.is_ordinary();
+        match strand {
+            _ if strengths.is_some_and(|(a, b)| a.element_bytes != b.element_bytes) => (
+                "strong accesses are atomic towards each other only if they have the same size",
+                "give both the same size, or order them",
+            ),
+            _ if strengths.is_some() => (
+                "both are strong, but the scope of one does not hold the other's thread",
+                "give both the scope `.gpu`",
+            ),
+            _ if self.ties.is_some() => (
+                "the synchronisation between them is relaxed, or its scope does not hold both threads",
+                "release after the first and acquire before the second, at a scope that holds both",
+            ),
+            Strand::Warp(Work::Copy, _) if is_same_thread => (
+                "a `cp.async` is in flight until a `wait_group` covers its committed group",
+                "commit the group, and wait for it before the other access",
+            ),
+            Strand::Warp(Work::Copy, _) => (
+                "a `cp.async` is in flight from its issue until a wait, and `wait_group` covers only \
+                 the caller's copies",
+                "after the copy, wait in its thread and then run a barrier; to overwrite what other \
+                 threads read, run a barrier before it",
+            ),
+            Strand::Mbarrier(_) if is_overwritten => (
+                "nothing orders the read before the bulk load's issue, or after its mbarrier phase",
+                "read only after a wait on that phase; refill only after a barrier or an mbarrier \
+                 that each reader has passed",
+            ),
+            Strand::Mbarrier(_) => (
+                "a bulk load is in flight from its issue until a wait on its mbarrier phase passes",
+                "wait on that phase first, or order the other access before the issue",
+            ),
+            Strand::Warp(Work::BulkRead, _) => (
+                "a bulk store reads its source from its issue until a wait covers its committed group",
+                "run a proxy fence and a barrier before the store; to reuse the source, call \
+                 `bulk::wait_sources_read` (`wait_group.read`) in its thread, then a barrier",
+            ),
+            Strand::Warp(Work::BulkWrite, _) => (
+                "a bulk store is in flight until a full wait covers its committed group; \
+                 `wait_group.read` only frees its source",
+                "call `bulk::wait_writes_visible` (`wait_group` without `.read`) in its thread, then \
+                 a barrier",
+            ),
+            _ if !is_same_block => (
+                "blocks run in any order, and a block barrier does not reach from one to another",
+                "use atomics, separate launches, or a release and an acquire at `.gpu` scope",
+            ),
+            _ if earlier.origin.pc == later.origin.pc && earlier.kind.deed == Deed::Write => (
+                "threads store different values to one place with the same instruction",
+                "give each its own element, let one thread store, or use an atomic",
+            ),
+            _ if earlier.origin.warp == later.origin.warp => (
+                "the lanes of a warp need not run in step, and shuffles and votes order no memory",
+                "call `sync_warp()` (`bar.warp.sync`) or `sync_threads()` between them",
+            ),
+            _ => (
+                "no barrier, mbarrier phase, or release and acquire lies between them",
+                "call `sync_threads()` (`bar.sync`) between them, on a path that every thread takes",
+            ),
+        }
+    }
+}
+
+impl Side {
+    pub fn new(kind: Kind, record: &Record, lane: usize) -> Self {
+        let (block, strand) = (record.block, record.stamp.strand);
+        Self { block, origin: record.origin(1 << lane), kind, strand }
+    }
+
+    fn noun(self) -> &'static str {
+        match (self.kind.path, self.kind.deed == Deed::Write) {
+            (Path::Ordinary, false) if self.kind.strength.is_some() => "an atomic read",
+            (Path::Ordinary, true) if self.kind.strength.is_some() => "an atomic write",
+            (Path::Ordinary, false) => "an ordinary read",
+            (Path::Ordinary, true) => "an ordinary write",
+            (Path::Copy, false) => "a read by `cp.async`",
+            (Path::Copy, true) => "a write by `cp.async`",
+            (Path::AsyncProxy, false) => "an async-proxy read",
+            (Path::AsyncProxy, true) => "an async-proxy write",
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match (self.kind.path, self.kind.deed == Deed::Write) {
+            (Path::Ordinary, false) => "reads it",
+            (Path::Ordinary, true) => "writes it",
+            (_, false) => "starts an operation that reads it",
+            (_, true) => "starts a copy that writes it",
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The history of global memory, which all the blocks of a launch share.
+//!
+//! A block logs its accesses while it runs beside others, and the log is checked when it commits.
+//! The verdict is the same as at the time, since each entry has what its threads knew then.
+
+use rustc_hash::FxHashMap;
+
+use super::{Context, LINE_BYTES, Line, Touch, Values};
+use crate::check::Findings;
+use crate::check::order::View;
+use crate::memory::Space;
+use crate::schedule::Grid;
+
+const PAGE_LINES: usize = 8;
+
+/// One block's accesses since its last commit.
+#[derive(Default)]
+pub(crate) struct Log {
+    /// Each with the index of its view, and whether it takes the next of the values.
+    touches: Vec<(Touch, usize, bool)>,
+    views: Vec<View>,
+    values: Vec<Values>,
+}
+
+impl Log {
+    #[inline]
+    pub fn push(&mut self, touch: &Touch, values: Option<&Values>, view: &View) {
+        if self.views.last() != Some(view) {
+            self.views.push(view.clone());
+        }
+        self.touches.push((*touch, self.views.len() - 1, values.is_some()));
+        self.values.extend(values);
+    }
+
+    /// Roughly how much host memory it takes.
+    pub fn size(&self) -> usize {
+        size_of_val(&self.touches[..]) + size_of_val(&self.values[..])
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct GlobalHistory {
+    pages: FxHashMap<u64, Box<[Line; PAGE_LINES]>>,
+    /// For each block so far: see [`Context::is_sealed`].
+    sealed: Vec<bool>,
+}
+
+impl GlobalHistory {
+    /// Checks a log, and empties it.
+    pub fn replay(&mut self, log: &mut Log, grid: &Grid, findings: &mut Findings) {
+        let is_sealed = &|block: u64| self.sealed.get(block as usize) == Some(&true);
+        let report = &mut |clash| findings.add_clash(grid, &clash);
+        let mut values = log.values.iter();
+        for (touch, view, has_values) in &log.touches {
+            let number = touch.line / LINE_BYTES as u64;
+            let page = self.pages.entry(number / PAGE_LINES as u64).or_default();
+            let view = &log.views[*view];
+            let mut context = Context { space: Space::Global, view, is_sealed, report };
+            let values = has_values.then(|| values.next()).flatten();
+            page[number as usize % PAGE_LINES].touch(touch, values, &mut context);
+        }
+        log.touches.clear();
+        log.views.clear();
+        log.values.clear();
+    }
+
+    pub fn seal(&mut self, block: u64) {
+        let block = block as usize;
+        self.sealed.resize(self.sealed.len().max(block + 1), false);
+        self.sealed[block] = true;
+    }
+}

@@ -1,0 +1,83 @@
+//! The history of a block's shared memory.
+
+use std::sync::Arc;
+
+use super::{Bytes, Clash, Context, Deed, LINE_BYTES, Line, Path, Touch, Values, bytes_at};
+use crate::check::order::{Knowledge, View};
+use crate::memory::Space;
+
+#[derive(Default)]
+struct SharedLine {
+    line: Line,
+    /// The whole-block barriers that it has caught up with.
+    barriers: u64,
+    written: Bytes,
+    mbarriers: Bytes,
+}
+
+/// What is wrong with an access in itself.
+pub(crate) struct Misuse {
+    pub uninitialised: Bytes,
+    pub mbarriers: Bytes,
+}
+
+pub(crate) struct SharedHistory {
+    lines: Vec<SharedLine>,
+    /// What every thread knew after the last of the whole-block barriers.
+    settled: Arc<Knowledge>,
+    barriers: u64,
+    /// The path that needs the most of those that the kernel has.
+    strictest: Path,
+}
+
+impl SharedHistory {
+    pub fn new(strictest: Path) -> Self {
+        Self { lines: Vec::new(), settled: Arc::default(), barriers: 0, strictest }
+    }
+
+    #[inline]
+    pub fn touch(
+        &mut self,
+        touch: &Touch,
+        values: Option<&Values>,
+        view: &View,
+        report: &mut dyn FnMut(Clash),
+    ) -> Misuse {
+        let (space, bytes) = (Space::Shared, touch.record.bytes);
+        let shared = line_at(&mut self.lines, touch.line);
+        if shared.barriers != self.barriers {
+            shared.barriers = self.barriers;
+            shared.line.forget(&self.settled.clock, self.strictest, space);
+        }
+        shared.line.touch(
+            touch,
+            values,
+            &mut Context { space, view, is_sealed: &|_| false, report },
+        );
+        let uninitialised = bytes & !shared.written;
+        shared.written |= if touch.kind.deed == Deed::Write { bytes } else { 0 };
+        Misuse { uninitialised, mbarriers: bytes & shared.mbarriers }
+    }
+
+    pub fn settle(&mut self, known_to_all: &Arc<Knowledge>) {
+        self.settled = Arc::clone(known_to_all);
+        self.barriers += 1;
+    }
+
+    /// Notes that an mbarrier begins or ends at an address. It leaves nothing to read.
+    pub fn mark_mbarrier(&mut self, address: u64, is_live: bool) {
+        let bytes = bytes_at(address as usize % LINE_BYTES, size_of::<u64>());
+        let shared = line_at(&mut self.lines, address);
+        shared.written &= !bytes;
+        shared.mbarriers = shared.mbarriers & !bytes | if is_live { bytes } else { 0 };
+    }
+}
+
+#[inline]
+fn line_at(lines: &mut Vec<SharedLine>, address: u64) -> &mut SharedLine {
+    let index = address as usize / LINE_BYTES;
+    if lines.len() <= index {
+        lines.resize_with(index + 1, SharedLine::default);
+    }
+    &mut lines[index]
+}

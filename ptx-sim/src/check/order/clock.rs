@@ -1,0 +1,216 @@
+//! Vector clocks over the warps of one block, which split into lanes only where those differ.
+
+use std::ops::BitOr;
+
+use crate::lanes::{ALL_LANES, Mask};
+
+/// Counts a block's releases or, for an mbarrier, its phases.
+pub(crate) type Time = u64;
+
+/// The kinds of work that a thread does or starts. Work of one kind ends in the order it began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Work {
+    Ordinary,
+    /// `cp.async`
+    Copy,
+    /// The two halves of a bulk store.
+    BulkRead,
+    BulkWrite,
+}
+
+/// A sequence of accesses, of which to know one is to know all before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Strand {
+    /// The ordinary work of all the block's threads.
+    Block,
+    /// One kind of work of each lane of a warp.
+    Warp(Work, u16),
+    /// The bulk loads that signal an mbarrier, which is numbered by its `init`.
+    Mbarrier(u32),
+}
+
+impl Strand {
+    pub fn of(work: Work, warp: usize) -> Self {
+        Self::Warp(work, warp as u16)
+    }
+
+    #[inline]
+    pub fn is_ordinary(self) -> bool {
+        matches!(self, Self::Warp(Work::Ordinary, _))
+    }
+}
+
+/// When something happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub strand: Strand,
+    pub time: Time,
+}
+
+/// How strongly something is ordered before the present. Each includes those above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ties(u8);
+
+impl Ties {
+    /// It has happened, as even a relaxed operation or too narrow a scope can tell.
+    pub const ENDED: Self = Self(0b1);
+    /// It is in causality order.
+    pub const VISIBLE: Self = Self(0b11);
+    /// A proxy fence for that space lies on the way.
+    pub const FENCED_SHARED: Self = Self(0b111);
+    pub const FENCED_GLOBAL: Self = Self(0b1011);
+
+    #[inline]
+    pub fn includes(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+impl BitOr for Ties {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// Says that all that some lanes of a strand did before a time is ordered before the present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fact {
+    pub strand: Strand,
+    pub lanes: Mask,
+    pub before: Time,
+    pub ties: Ties,
+}
+
+impl Fact {
+    #[inline]
+    fn is_as_good_as(&self, other: &Self) -> bool {
+        self.before >= other.before && self.ties.includes(other.ties)
+    }
+}
+
+/// Facts in order of strand, none of which implies another.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Clock(Vec<Fact>);
+
+impl Clock {
+    pub const EMPTY: Self = Self(Vec::new());
+
+    pub fn facts(&self) -> impl Iterator<Item = Fact> {
+        self.0.iter().copied()
+    }
+
+    /// The lanes for which a stamp is tied to the present.
+    #[inline]
+    pub fn lanes(&self, stamp: Stamp, ties: Ties) -> Mask {
+        let wanted = Fact { strand: stamp.strand, lanes: 0, before: stamp.time + 1, ties };
+        if self.whole_block_implies(&wanted) {
+            return ALL_LANES;
+        }
+        let good =
+            self.0[self.span(stamp.strand)].iter().filter(|fact| fact.is_as_good_as(&wanted));
+        good.fold(0, |lanes, fact| lanes | fact.lanes)
+    }
+
+    pub fn learn(&mut self, mut new: Fact) {
+        let span = self.span(new.strand);
+        let better = self.0[span.clone()].iter().filter(|known| known.is_as_good_as(&new));
+        new.lanes = better.fold(new.lanes, |lanes, known| lanes & !known.lanes);
+        if new.lanes == 0 || self.whole_block_implies(&new) {
+            return;
+        }
+        let (mut is_any_empty, standard) = (false, new);
+        for known in self.0[span.clone()].iter_mut().filter(|known| standard.is_as_good_as(known)) {
+            if known.is_as_good_as(&new) {
+                new.lanes |= known.lanes;
+            }
+            known.lanes &= !new.lanes;
+            is_any_empty |= known.lanes == 0;
+        }
+        self.0.insert(span.end, new);
+        if is_any_empty || new.strand == Strand::Block {
+            let is_implied = |known: &Fact| {
+                new.strand == Strand::Block
+                    && known.strand.is_ordinary()
+                    && new.is_as_good_as(known)
+            };
+            self.0.retain(|known| known.lanes != 0 && !is_implied(known));
+        }
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        if self.0.is_empty() {
+            self.0.clone_from(&other.0);
+        } else {
+            other.facts().for_each(|fact| self.learn(fact));
+        }
+    }
+
+    /// Learns only that what the other knows has happened.
+    pub fn join_weakly(&mut self, other: &Self) {
+        other.facts().for_each(|fact| self.learn(Fact { ties: Ties::ENDED, ..fact }));
+    }
+
+    /// Learns that a proxy fence follows what is visible of these lanes in the other.
+    pub fn join_fenced(&mut self, other: &Self, lanes: Mask, fence: Ties) {
+        for fact in other.facts().filter(|fact| fact.ties.includes(Ties::VISIBLE)) {
+            self.learn(Fact { lanes: fact.lanes & lanes, ties: fact.ties | fence, ..fact });
+        }
+    }
+
+    #[inline]
+    fn whole_block_implies(&self, fact: &Fact) -> bool {
+        let mut of_block = self.0.iter().take_while(|known| known.strand == Strand::Block);
+        fact.strand.is_ordinary() && of_block.any(|known| known.is_as_good_as(fact))
+    }
+
+    #[inline]
+    fn span(&self, strand: Strand) -> std::ops::Range<usize> {
+        let start = self.0.partition_point(|fact| fact.strand < strand);
+        start..start + self.0[start..].iter().take_while(|fact| fact.strand == strand).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const STRANDS: [Strand; 4] = [
+        Strand::Block,
+        Strand::Warp(Work::Ordinary, 0),
+        Strand::Warp(Work::Ordinary, 1),
+        Strand::Warp(Work::Copy, 0),
+    ];
+    const TIES: [Ties; 4] = [Ties::ENDED, Ties::VISIBLE, Ties::FENCED_SHARED, Ties::FENCED_GLOBAL];
+
+    fn fact() -> impl Strategy<Value = Fact> {
+        (0..4usize, 1..16u32, 0..5u64, 0..4usize).prop_map(|(strand, lanes, before, ties)| Fact {
+            strand: STRANDS[strand],
+            lanes: if strand == 0 { ALL_LANES } else { lanes },
+            before,
+            ties: TIES[ties],
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn a_clock_answers_as_the_list_of_its_facts(facts in prop::collection::vec(fact(), 0..20)) {
+            let mut clock = Clock::default();
+            facts.iter().for_each(|&fact| clock.learn(fact));
+            for (strand, ties) in STRANDS[1..].iter().flat_map(|&s| TIES.map(|ties| (s, ties))) {
+                for time in 0..5 {
+                    let applies = |fact: &&Fact| {
+                        (fact.strand == strand || fact.strand == Strand::Block && strand.is_ordinary())
+                            && fact.before > time
+                            && fact.ties.includes(ties)
+                    };
+                    let expected = facts.iter().filter(applies).fold(0, |all, f| all | f.lanes);
+                    prop_assert_eq!(clock.lanes(Stamp { strand, time }, ties), expected);
+                }
+            }
+        }
+    }
+}

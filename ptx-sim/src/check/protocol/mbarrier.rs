@@ -1,0 +1,285 @@
+//! What each mbarrier instruction releases, acquires and relies on.
+
+use std::collections::BTreeMap;
+
+use ptx_ir::{Op, Semantics};
+
+use super::ledger::Ledger;
+use super::words::Trouble;
+use crate::agents::Transfer;
+use crate::check::history::{Deed, Kind, Path};
+use crate::check::order::{Knowledge, Reach, Stamp, Strand, Threads, Work};
+use crate::check::{Checker, Reporter};
+use crate::memory::Space;
+use crate::stop::Origin;
+use crate::sync::Mbarrier;
+use crate::{Class, Location};
+
+/// By address.
+#[derive(Default)]
+pub(crate) struct Ledgers {
+    live: BTreeMap<u64, Ledger>,
+    started: u32,
+}
+
+/// Lanes that arrive in one phase.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub origin: Origin,
+    pub address: u64,
+    pub phase: u64,
+    /// The sum of their `expect_tx`.
+    pub bytes: Option<u64>,
+}
+
+/// A wait's question and its answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Asked {
+    pub by_parity: bool,
+    pub passed: bool,
+}
+
+/// An mbarrier that some lanes use, in the phase in which they do.
+struct Use<'c, 'k> {
+    ledger: &'c mut Ledger,
+    threads: &'c mut Threads,
+    reporter: &'c mut Reporter<'k>,
+    at: Origin,
+}
+
+impl Use<'_, '_> {
+    fn report(&mut self, trouble: Trouble) {
+        self.ledger.report(trouble, self.reporter);
+    }
+
+    /// Checks that the lanes could not have counted towards the phase before.
+    fn check_phase(&mut self, is_copy: bool) {
+        if let Some((phase, earlier)) = self.ledger.unknown_end(1, self.at, self.threads) {
+            let (at, bytes) = (self.at, phase.bytes()[0]);
+            self.report(match is_copy && bytes > 0 {
+                true => Trouble::StrayCopy { copy: at, earlier, bytes },
+                false => Trouble::EarlySignal { signal: at, earlier },
+            });
+        }
+    }
+
+    fn expect(&mut self, bytes: u64) {
+        self.ledger.current.expectations.push((self.at, bytes));
+    }
+
+    fn arrive(&mut self, releases: bool) {
+        let Ledger { current, offered, .. } = self.ledger;
+        current.arrivals.push(self.threads.event(self.at));
+        let mut released = Knowledge::default();
+        self.threads.release(self.at, &mut released);
+        current.arrived.join_weakly(&released.clock);
+        if releases {
+            return offered.join(&released);
+        }
+        offered.join_weakly(&released);
+        if let Some(fenced) = self.threads.released_by_fences(self.at, Reach::Block) {
+            offered.join(&fenced);
+        }
+    }
+}
+
+impl<'k> Checker<'k> {
+    pub fn init_mbarrier(&mut self, at: Origin, address: u64, count: u32) {
+        let (init, strand) = (self.threads.event(at), Strand::Mbarrier(self.ledgers.started));
+        self.ledgers.started += 1;
+        let mut rival = (at.lanes.count_ones() > 1).then_some(at);
+        if let Some(ledger) = self.ledgers.live.get_mut(&address) {
+            let first = ledger.inits[0];
+            if ledger.uses.0.is_empty() && ledger.count == count {
+                rival = rival.or(self.threads.unordered(at, first).map(|_| first.origin));
+                ledger.inits.push(init);
+            } else {
+                let unordered = ledger.uses.0.iter().find(|&&used| !self.threads.follows(at, used));
+                let trouble = match unordered {
+                    Some(used) => Trouble::BeforeInit { at: used.origin, init: at },
+                    None => Trouble::InitOfLive { init: at, first: first.origin },
+                };
+                ledger.report(trouble, &mut self.reporter);
+                ledger.restart(strand, count, init);
+            }
+        } else {
+            self.write_mbarrier_bytes(at, address);
+            self.shared.mark_mbarrier(address, true);
+            self.ledgers.live.insert(address, Ledger::new(address, strand, count, init));
+        }
+        if let Some(rival) = rival {
+            self.reporter.repeated_init(address, at, rival);
+        }
+    }
+
+    pub fn invalidate_mbarrier(&mut self, at: Origin, mbarrier: &Mbarrier) {
+        let address = mbarrier.address();
+        let Some(mut using) = self.using(at, address, mbarrier.phase()) else { return };
+        let uses = using.ledger.uses.0.iter();
+        if let Some(used) = uses.copied().find(|&used| !using.threads.follows(at, used)) {
+            using.report(Trouble::AfterInvalidation { at: used.origin, invalidation: at });
+        }
+        using.ledger.close(using.reporter);
+        self.ledgers.live.remove(&address);
+        self.shared.mark_mbarrier(address, false);
+        self.write_mbarrier_bytes(at, address);
+        self.shared.mark_mbarrier(address, false);
+    }
+
+    pub fn arrive(&mut self, arrival: Arrival) {
+        let releases = !self.is_relaxed(arrival.origin);
+        let Some(mut using) = self.using(arrival.origin, arrival.address, arrival.phase) else {
+            return;
+        };
+        using.check_phase(false);
+        arrival.bytes.into_iter().for_each(|bytes| using.expect(bytes));
+        using.arrive(releases);
+    }
+
+    /// `mbarrier.expect_tx`
+    pub fn expect_bytes(&mut self, at: Origin, mbarrier: &Mbarrier, bytes: u64) {
+        let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
+        using.check_phase(false);
+        // Bytes that this warp has asked for and nobody has sent yet hold the phase open.
+        let current = &mut using.ledger.current;
+        let [expected, delivered] = current.bytes();
+        let has_asked = current.expectations.iter().any(|(origin, _)| origin.warp == at.warp);
+        if !has_asked || expected <= delivered {
+            current.claims.push(using.threads.event(at));
+        }
+        using.expect(bytes);
+    }
+
+    /// A bulk load or, without a transfer, `mbarrier.complete_tx`.
+    pub fn send_bytes(
+        &mut self,
+        at: Origin,
+        mbarrier: &Mbarrier,
+        bytes: u64,
+        load: Option<&Transfer>,
+    ) {
+        let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
+        using.check_phase(true);
+        let ledger = using.ledger;
+        ledger.current.deliveries.push((at, bytes));
+        ledger.current.has_agents = true;
+        using.threads.release_weakly(at, &mut ledger.offered);
+        if let Some(transfer) = load {
+            ledger.last_load = Some((at, ledger.number));
+            let stamp = Stamp { strand: ledger.strand, time: ledger.number };
+            self.enter_bulk_load(at, transfer, stamp);
+        }
+    }
+
+    /// `cp.async.mbarrier.arrive`. It releases the lanes' copies, and not their other work.
+    pub fn arrive_on_copies(&mut self, at: Origin, mbarrier: &Mbarrier, is_counted: bool) {
+        let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
+        using.check_phase(false);
+        if is_counted {
+            using.arrive(false);
+        } else {
+            using.ledger.current.claims.push(using.threads.event(at));
+        }
+        using.ledger.current.has_agents = true;
+        using.ledger.offered.clock.learn(using.threads.done(Work::Copy, at));
+    }
+
+    /// Call after an instruction has changed an mbarrier.
+    pub fn review_mbarrier(&mut self, at: Origin, mbarrier: &Mbarrier) {
+        let Some(ledger) = self.ledgers.live.get_mut(&mbarrier.address()) else { return };
+        if mbarrier.is_overbooked() {
+            ledger.report(Trouble::SurplusArrivals { at }, &mut self.reporter);
+        }
+        ledger.catch_up(mbarrier.phase(), &mut self.reporter);
+        if mbarrier.lacks_only_agents() {
+            ledger.check_bytes(&mut self.reporter);
+        }
+    }
+
+    pub fn wait_on_mbarrier(&mut self, at: Origin, mbarrier: &Mbarrier, asked: Asked) {
+        let acquires = !self.is_relaxed(at);
+        let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
+        let back = 1 + u64::from(asked.passed);
+        if asked.by_parity
+            && let Some((_, earlier)) = using.ledger.unknown_end(back, at, using.threads)
+        {
+            let phase = using.ledger.number - back;
+            using.report(Trouble::EarlyWait { wait: at, earlier, phase });
+        }
+        if !asked.passed {
+            return;
+        }
+        let Use { ledger, threads, .. } = using;
+        if ledger.waits.put(threads.event(at)) {
+            ledger.repeated_wait = Some((at, ledger.number));
+        }
+        ledger.observed = ledger.number;
+        match acquires {
+            true => threads.acquire(at, &ledger.completed),
+            false => threads.observe(at, &ledger.completed, Reach::Block),
+        }
+    }
+
+    /// An instruction other than a copy of it takes the token of this mbarrier.
+    pub fn compute_with_token(&mut self, at: Origin, address: u64) {
+        if let Some(ledger) = self.ledgers.live.get_mut(&address) {
+            ledger.report(Trouble::Token { at }, &mut self.reporter);
+        }
+    }
+
+    /// What has been done in an mbarrier's current phase, for the report of a deadlock.
+    pub fn mbarrier_history(&self, mbarrier: &Mbarrier) -> Vec<Location> {
+        let ledger = self.ledgers.live.get(&mbarrier.address());
+        let ledger = ledger.filter(|ledger| ledger.number == mbarrier.phase());
+        ledger.map_or_else(Vec::new, |ledger| self.reporter.wording(Class::Deadlock).phase(ledger))
+    }
+
+    pub(in crate::check) fn access_to_mbarrier(&mut self, at: Origin, address: u64) {
+        if let Some((_, ledger)) = self.ledgers.live.range_mut(..=address).next_back() {
+            ledger.report(Trouble::AccessAsData { at }, &mut self.reporter);
+        }
+    }
+
+    pub(super) fn close_ledgers(&mut self) {
+        self.ledgers.live.values_mut().for_each(|ledger| ledger.close(&mut self.reporter));
+    }
+
+    fn using(&mut self, at: Origin, address: u64, phase: u64) -> Option<Use<'_, 'k>> {
+        let Self { ledgers, threads, reporter, .. } = self;
+        let ledger = ledgers.live.get_mut(&address)?;
+        if let Some((at, init)) = ledger.inits.iter().find_map(|&init| threads.unordered(at, init))
+        {
+            ledger.report(Trouble::BeforeInit { at, init }, reporter);
+        }
+        ledger.uses.put(threads.event(at));
+        ledger.catch_up(phase, reporter);
+        Some(Use { ledger, threads, reporter, at })
+    }
+
+    /// So that a race with what else the bytes hold, before or after, is found.
+    fn write_mbarrier_bytes(&mut self, at: Origin, address: u64) {
+        let at = at.lane(crate::lanes::first(at.lanes));
+        let (kind, stamp) =
+            (Kind::weak(Deed::Write, Path::Ordinary), self.threads.stamp(Work::Ordinary, at.warp));
+        self.enter_ranges(
+            at,
+            Space::Shared,
+            [(address, size_of::<u64>())].into_iter(),
+            kind,
+            stamp,
+        );
+    }
+
+    fn is_relaxed(&self, at: Origin) -> bool {
+        let Some(
+            Op::MbarrierArrive { semantics, .. }
+            | Op::MbarrierArriveDrop { semantics, .. }
+            | Op::MbarrierTestWait { semantics, .. }
+            | Op::MbarrierTryWait { semantics, .. },
+        ) = self.op(at)
+        else {
+            return false;
+        };
+        semantics == Some(Semantics::Relaxed)
+    }
+}

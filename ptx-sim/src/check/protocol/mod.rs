@@ -1,0 +1,12 @@
+//! The order that barriers, mbarriers and groups give, and the rules for using them.
+
+mod barrier;
+mod groups;
+mod ledger;
+mod mbarrier;
+mod words;
+
+pub(super) use barrier::Barriers;
+pub(super) use groups::Groups;
+pub(super) use mbarrier::Ledgers;
+pub(crate) use mbarrier::{Arrival, Asked};
