@@ -20,7 +20,7 @@ pub fn in_child_process(test: impl FnOnce()) {
     printed_by(test);
 }
 
-/// Like [`in_child_process`]. The parent gets the child's standard output, and the child `None`.
+/// Like [`in_child_process`]. The parent gets the child's output and errors, and the child `None`.
 pub fn printed_by(test: impl FnOnce()) -> Option<String> {
     const IS_CHILD: &str = "PTX_TEST_CHILD";
     if std::env::var_os(IS_CHILD).is_some() {
@@ -38,11 +38,11 @@ pub fn printed_by(test: impl FnOnce()) -> Option<String> {
         .output()
         .expect("the test binary should start");
     let stdout = String::from_utf8_lossy(&output.stdout);
+    let printed = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
     assert!(
         output.status.success() && stdout.contains(" 1 passed;"),
-        "the child process failed ({}):\n{stdout}{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
+        "the child process failed ({}):\n{printed}",
+        output.status
     );
-    Some(stdout.into_owned())
+    Some(printed)
 }

@@ -1,6 +1,6 @@
 use crate::support::{device, in_child_process};
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Error, Grid};
+use ptx_runtime::{Class, Error, Grid};
 
 const ONE: Grid = Grid::blocks(1);
 const LINE_OF_THE_LOAD: u32 = line!() + 6;
@@ -123,7 +123,11 @@ fn a_fault_comes_from_the_next_synchronising_call_and_every_later_one() {
         let wild = unsafe { device.buffer_from_raw(256, 1) }.unwrap();
         kernel.launch(ONE, (&wild, &mut target)).unwrap();
         let error = target.to_vec().unwrap_err();
-        assert!(error.check_failure().is_none() && error.is_context_lost(), "{error}");
+        match error.findings() {
+            [] => assert!(matches!(error, Error::Fault(_)) && !device.is_simulator(), "{error}"),
+            found => assert_eq!(found[0].class, Class::OutOfBounds),
+        }
+        assert!(error.is_context_lost(), "{error}");
         assert!(error.to_string().contains("the context is lost"), "{error}");
         assert_eq!(device.zeros::<u8>(1).unwrap_err().to_string(), error.to_string());
     });
@@ -153,6 +157,7 @@ fn a_check_that_traps_is_still_named_and_loses_the_context_for_every_stream() {
         let error = device.synchronize().unwrap_err();
         assert!(error.check_failure().is_some_and(|failure| failure.context_lost), "{error}");
         assert!(error.to_string().contains("failures.rs:"), "{error}");
+        assert_eq!(error.findings(), []);
         assert!(error.to_string().contains("the context is lost"), "{error}");
         for later in [stream.synchronize(), kernel.launch(ONE, (&empty, &mut target))] {
             assert_eq!(later.unwrap_err().check_failure(), error.check_failure());

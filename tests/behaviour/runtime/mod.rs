@@ -3,6 +3,7 @@
 mod arguments;
 mod buffers;
 mod failures;
+mod findings;
 mod loading;
 mod overhead;
 mod streams;
