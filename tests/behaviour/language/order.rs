@@ -113,6 +113,9 @@ fn a_method_on_a_dereference_reads_memory_anew() {
 
     #[kernel(block = 1)]
     fn accumulate(input: &[u32], output: &mut [u32]) {
+        if block_index() > 0 {
+            return;
+        }
         let (first, rest) = output.split_at_mut(1);
         first[0] = input[0];
         let base = &first[0];
