@@ -18,7 +18,7 @@ const CHUNK: usize = 1024;
 const VECTOR: usize = 4;
 
 #[kernel(block = CHUNK / VECTOR)]
-fn copy_cp_async(source: &[f32], target: &mut [f32]) {
+pub fn copy_cp_async(source: &[f32], target: &mut [f32]) {
     let staging = shared::<[f32; CHUNK]>();
     let (own, start) = (thread_index() * VECTOR, global_index() * VECTOR);
     if start < source.len() {
@@ -29,7 +29,7 @@ fn copy_cp_async(source: &[f32], target: &mut [f32]) {
 }
 
 #[kernel(block = 32)]
-fn copy_bulk(source: &[f32], target: &mut [f32]) {
+pub fn copy_bulk(source: &[f32], target: &mut [f32]) {
     let (staging, full) = (shared_slice::<f32>(CHUNK), Mbarrier::new());
     if elect_one() {
         let start = block_index() * CHUNK;
@@ -46,7 +46,7 @@ fn copy_bulk(source: &[f32], target: &mut [f32]) {
 }
 
 #[kernel(block = 32)]
-fn copy_tma(
+pub fn copy_tma(
     #[comptime] layout: TileLayout<2>,
     source: &LoadMap<f32, 2>,
     target: &StoreMap<f32, 2>,
