@@ -53,7 +53,7 @@ mod sync;
 mod tensor_map;
 mod warp;
 
-pub use banks::*;
+pub use banks::{BankReport, Conflict, GlobalLine, MemoryAccess, SharedInstruction, SharedLine};
 pub use module::{Entry, Global, Module, Parameter};
 pub use ptx_ir::Target;
 pub use report::{
