@@ -1,5 +1,8 @@
 //! Compiles and runs the code in the manual.
 
+use ptx_dsl::Kernel;
+use ptx_runtime::{Device, Grid, Target};
+
 #[cfg(doctest)]
 macro_rules! pages {
     ($($name:ident $path:literal)*) => {$(
@@ -11,8 +14,24 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme "../README.md"
+    checker "../docs/checker.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"
     runtime "../docs/runtime.md"
     testing "../docs/testing.md"
+}
+
+/// Asserts that an example of the checker's page has one finding of this class, and none once fixed.
+#[track_caller]
+pub fn check_example(class: &str, example: fn(bool) -> Kernel<(&'static mut [u32],)>) {
+    for (fixed, expected) in [(false, &[class][..]), (true, &[])] {
+        let device = Device::simulator(Target::Sm90a);
+        let mut data = device.zeros::<u32>(64).unwrap();
+        let kernel = device.load(example(fixed)).unwrap();
+        kernel.launch(Grid::blocks(1), (&mut data,)).unwrap();
+        let outcome = device.synchronize();
+        let findings = kernel.report().expect("the simulator reports on each launch").findings;
+        let classes = Vec::from_iter(findings.iter().map(|finding| finding.class.name()));
+        assert_eq!(classes, expected, "{outcome:?}");
+    }
 }

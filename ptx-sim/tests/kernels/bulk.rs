@@ -1,6 +1,8 @@
 //! Bulk copies in both directions.
 
-use crate::case::{Case, POISON, case};
+use ptx_sim::Class::*;
+
+use crate::case::{Case, POISON, case, text};
 
 const LOAD: &str = "@%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes";
 const STORE: &str = "@%first cp.async.bulk.global.shared::cta.bulk_group";
@@ -15,6 +17,7 @@ fn load(body: &str) -> Case {
         ld.shared.u32 %r0, [%slot];
         st.global.u32 [%mine], %r0;"
     ))
+    .unchecked()
 }
 
 fn expect(bytes: u32) -> String {
@@ -31,11 +34,11 @@ fn a_load_lands_only_for_a_wait_that_needs_it() {
 
 #[test]
 fn a_deadlock_says_what_is_missing() {
-    let message = |body: &str| load(&format!("{body}WAIT 0;")).deadlock().to_string();
-    assert!(message(&expect(256)).contains("lacks 0 of 1 arrivals and has 128 bytes outstanding"));
+    let message = |body: &str| text(&load(&format!("{body}WAIT 0;")).faults(Deadlock, ""));
+    assert!(message(&expect(256)).contains("has 1 of 1 arrivals and 128 bytes outstanding"));
     assert!(message(&expect(48)).contains("80 bytes too many (48 expected, 128 delivered)"));
     let no_arrival = "@%first mbarrier.expect_tx.relaxed.cta.shared.b64 [bar], 128;\n";
-    assert!(message(no_arrival).contains("lacks 1 of 1 arrivals and has 0 bytes outstanding"));
+    assert!(message(no_arrival).contains("has 0 of 1 arrivals and 0 bytes outstanding"));
 }
 
 /// Stores the thread indices, waits, overwrites the tile, and reads the destination back.
@@ -52,6 +55,7 @@ fn store(wait: &str) -> Case {
         ld.global.u32 %r0, [%mine];
         st.global.u32 [%mine+128], %r0;"
     ))
+    .unchecked()
 }
 
 #[test]
@@ -81,16 +85,21 @@ fn a_store_lands_before_its_absence_counts_as_a_deadlock() {
         setp.eq.u32 %p0, %r0, 0;
         @%p0 bra poll;"
     ))
+    .unchecked()
     .gives([7, 7, 7, 7, 0]);
 }
 
 #[test]
 fn broken_rules_fault() {
-    case(&format!("INIT 1;\n{LOAD} [tile], [%in+8], 16, [bar];")).faults("aligned to 16");
-    case(&format!("INIT 1;\n{LOAD} [tile], [%in+16], 4096, [bar];")).faults("out of bounds");
-    case(&format!("{LOAD} [tile], [%in], 16, [bar];")).faults("not initialised");
-    case(&format!("mov.u32 %r0, 24;\n{STORE} [%out], [tile], %r0;")).faults("24 bytes");
-    case(&format!("{STORE} [%out], [tile+4096], 32;")).faults("out of bounds");
-    case(&format!("INIT 1;\n{LOAD}.multicast::cluster [tile], [%in], 16, [bar], 1;"))
-        .faults("does not model `cp.async.bulk");
+    case(&format!("INIT 1;\n{LOAD} [tile], [%in+8], 16, [bar];"))
+        .faults(Misaligned, "aligned to 16");
+    case(&format!("INIT 1;\n{LOAD} [tile], [%in+16], 4096, [bar];"))
+        .faults(OutOfBounds, "out of bounds");
+    case(&format!("{LOAD} [tile], [%in], 16, [bar];")).faults(MbarrierLifetime, "not initialised");
+    case(&format!("mov.u32 %r0, 24;\n{STORE} [%out], [tile], %r0;"))
+        .faults(InvalidCopy, "24 bytes");
+    case(&format!("{STORE} [%out], [tile+4096], 32;")).faults(OutOfBounds, "out of bounds");
+    let multicast =
+        case(&format!("INIT 1;\n{LOAD}.multicast::cluster [tile], [%in], 16, [bar], 1;"));
+    assert!(multicast.error().to_string().contains("does not model `cp.async.bulk"));
 }

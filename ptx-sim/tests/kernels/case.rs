@@ -1,8 +1,10 @@
 //! Wraps a few lines of PTX in a kernel, and runs it.
 
-use ptx_sim::{
-    Deadlock, Error, Failure, Fault, Launch, Options, Report, Simulator, Site, Target, TensorMap,
-};
+use std::rc::Rc;
+
+use ptx_sim::{Class, Error, Failure, Finding, Options, Report, TensorMap};
+
+use crate::program::{Argument, Program};
 
 /// A word of memory that nothing has written.
 pub const POISON: u32 = 0xfff5_fff5;
@@ -20,7 +22,13 @@ pub const POISON: u32 = 0xfff5_fff5;
 /// | `%map` | the tensor map |
 /// | `%r0`, `%d0`, `%h0`, `%p0`, ... | registers of 32, 64, 16 and 1 bits |
 ///
-/// `INIT n;` initialises `bar` for the block, and `WAIT parity;` waits on it under a watchdog.
+/// | Statement | Meaning |
+/// |---|---|
+/// | `INIT n;`, `INIT n m;` | initialises `bar`, and `bar+8`, for the block |
+/// | `WAIT parity;`, `WAIT parity bar+8;` | waits on one under a watchdog |
+/// | `ONLY 5;`, `ONLY 0..32;`, `ALL;` | who runs what follows, by `%index`, the index in the grid |
+/// | `UNTIL eq 1 instruction;` | repeats the instruction until `%r0` compares so |
+/// | `LOAD operands;`, `STORE operands;` | a bulk copy to shared memory, and from it |
 #[derive(Clone)]
 pub struct Case {
     pub body: String,
@@ -56,6 +64,12 @@ impl Case {
         self
     }
 
+    /// For a kernel that races on purpose, to show when bytes move.
+    pub fn unchecked(mut self) -> Self {
+        self.options.checks = false;
+        self
+    }
+
     pub fn declare(self, declarations: &'static str) -> Self {
         Self { declarations, ..self }
     }
@@ -65,7 +79,6 @@ impl Case {
     }
 
     pub fn ptx(&self) -> String {
-        let body: Vec<_> = self.body.lines().enumerate().map(expand).collect();
         format!(
             ".version 8.6
             .target sm_90a
@@ -92,28 +105,31 @@ impl Case {
             }}",
             self.declarations,
             self.threads,
-            body.join("\n")
+            expand(&self.body)
         )
+    }
+
+    pub fn program(&self) -> Program {
+        let map = self.map.map(|map| Argument::Map(Rc::new(move |at| map(at[0], at[1]))));
+        let words = (self.blocks * self.threads).max(1024) as usize;
+        Program {
+            ptx: self.ptx(),
+            blocks: self.blocks,
+            block: [self.threads, 1, 1],
+            dynamic_shared_bytes: self.dynamic_shared_bytes,
+            buffers: vec![count(0..1024), vec![0; words]],
+            arguments: [Argument::Address(0), Argument::Address(1)]
+                .into_iter()
+                .chain(map)
+                .collect(),
+            options: self.options,
+        }
     }
 
     /// The outcome, and the words at `%out` afterwards.
     #[track_caller]
     pub fn run(&self) -> (Result<Report, Failure>, Vec<u32>) {
-        let simulator = Simulator::new(Target::Sm90a, self.options);
-        let module = simulator.load(&self.ptx()).unwrap();
-        let mut words = vec![0u32; (self.blocks * self.threads).max(1024) as usize];
-        let input = simulator.allocate(4096).unwrap();
-        let output = simulator.allocate(4 * words.len() as u64).unwrap();
-        simulator.write(input, bytemuck::cast_slice(&count(0..1024))).unwrap();
-        let mut parameters = [input.to_le_bytes(), output.to_le_bytes()].concat();
-        parameters.resize(64, 0);
-        parameters.extend(self.map.map_or([0; 128], |map| map(input, output).encode()));
-
-        let (grid, block) = ([self.blocks, 1, 1], [self.threads, 1, 1]);
-        let launch = Launch::new(grid, block, self.dynamic_shared_bytes, &parameters);
-        let outcome = simulator.launch(&module.entries()[0], launch);
-        simulator.read(output, bytemuck::cast_slice_mut(&mut words)).unwrap();
-        (outcome, words)
+        self.program().run()
     }
 
     #[track_caller]
@@ -138,45 +154,90 @@ impl Case {
         self.run().0.expect_err("the launch should fail").error
     }
 
-    /// Asserts that it faults with a message that holds `words`.
+    /// Asserts that its first error has this class, and a text that holds `words`.
     #[track_caller]
-    pub fn faults(&self, words: &str) -> (Fault, Site) {
+    pub fn faults(&self, class: Class, words: &str) -> Finding {
         match self.error() {
-            Error::Fault { fault, site } if fault.to_string().contains(words) => (*fault, *site),
-            other => panic!("expected a fault with `{words}`, got: {other}"),
+            Error::Findings(errors)
+                if errors[0].class == class && text(&errors[0]).contains(words) =>
+            {
+                errors[0].clone()
+            }
+            other => panic!("expected {class} with `{words}`, got: {other}"),
         }
     }
+}
 
-    #[track_caller]
-    pub fn deadlock(&self) -> Deadlock {
-        match self.error() {
-            Error::Deadlock(deadlock) => deadlock,
-            other => panic!("expected a deadlock, got: {other}"),
-        }
-    }
+/// All that a finding says in words, without the source lines.
+pub fn text(finding: &Finding) -> String {
+    let labels = finding.locations.iter().map(|location| &location.label);
+    let parts = [&finding.message].into_iter().chain(labels).chain(&finding.notes);
+    parts.chain([&finding.help]).cloned().collect::<Vec<_>>().join("\n")
 }
 
 pub fn count(words: impl IntoIterator<Item = u32>) -> Vec<u32> {
     words.into_iter().collect()
 }
 
-fn expand((number, line): (usize, &str)) -> String {
-    match line.trim().trim_end_matches(';').split_once(' ') {
-        Some(("INIT", count)) => {
-            format!("@%first mbarrier.init.shared.b64 [bar], {count};\nbar.sync 0;")
+/// Gives each statement a line of its own, and writes out those in capitals.
+fn expand(body: &str) -> String {
+    let body = body.replace("; //", ";\t//").replace("; ", ";\n");
+    let mut section = None;
+    let mut lines = Vec::new();
+    for (number, line) in body.lines().enumerate() {
+        let words: Vec<_> = line.trim_end().trim_end_matches(';').split_whitespace().collect();
+        if let ["ONLY" | "ALL", ..] = words[..] {
+            lines.extend(section.take());
         }
-        Some(("WAIT", parity)) => format!(
-            "mov.u64 %start, %globaltimer;
-            wait{number}:
-            mbarrier.try_wait.parity.shared.b64 %done, [bar], {parity};
-            @%done bra done{number};
-            mov.u64 %now, %globaltimer;
-            sub.u64 %now, %now, %start;
-            setp.lt.u64 %done, %now, 1000;
-            @%done bra wait{number};
-            trap;
-            done{number}:"
-        ),
-        _ => line.to_owned(),
+        lines.push(match words[..] {
+            ["INIT", ref counts @ ..] => init(counts),
+            ["WAIT", parity] => wait(number, parity, "bar"),
+            ["WAIT", parity, barrier] => wait(number, parity, barrier),
+            ["ONLY", threads] => {
+                section = Some(format!("others{number}:"));
+                only(number, threads)
+            }
+            ["ALL"] => continue,
+            ["UNTIL", comparison, value, ref instruction @ ..] => format!(
+                "again{number}:\n{};\nsetp.{comparison}.u32 %done, %r0, {value};\n@!%done bra again{number};",
+                instruction.join(" ")
+            ),
+            _ => line
+                .replace("LOAD", "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes")
+                .replace("STORE", "cp.async.bulk.global.shared::cta.bulk_group"),
+        });
     }
+    lines.extend(section);
+    lines.join("\n")
+}
+
+fn init(counts: &[&str]) -> String {
+    let init =
+        |(barrier, count)| format!("@%first mbarrier.init.shared.b64 [{barrier}], {count};\n");
+    ["bar", "bar+8"].iter().zip(counts).map(init).collect::<String>() + "bar.sync 0;"
+}
+
+fn only(number: usize, threads: &str) -> String {
+    let skip = |test, bound| {
+        format!("setp.{test}.u32 %done, %index, {bound};\n@%done bra others{number};")
+    };
+    match threads.split_once("..") {
+        Some((start, end)) => format!("{}\n{}", skip("lt", start), skip("ge", end)),
+        None => skip("ne", threads),
+    }
+}
+
+fn wait(number: usize, parity: &str, barrier: &str) -> String {
+    format!(
+        "mov.u64 %start, %globaltimer;
+        wait{number}:
+        mbarrier.try_wait.parity.shared.b64 %done, [{barrier}], {parity};
+        @%done bra done{number};
+        mov.u64 %now, %globaltimer;
+        sub.u64 %now, %now, %start;
+        setp.lt.u64 %done, %now, 1000;
+        @%done bra wait{number};
+        trap;
+        done{number}:"
+    )
 }

@@ -1,5 +1,7 @@
 //! `cp.async`, its groups, and its arrival on an mbarrier.
 
+use ptx_sim::Class::*;
+
 use crate::case::{Case, POISON, case};
 
 /// Runs `body` with `%d0` at the thread's input word, and stores its slot of the tile.
@@ -10,6 +12,7 @@ fn copy(body: &str) -> Case {
         ld.shared.u32 %r0, [%slot];
         st.global.u32 [%mine], %r0;"
     ))
+    .unchecked()
 }
 
 const ISSUE: &str = "cp.async.ca.shared.global [%slot], [%d0], 4;";
@@ -66,15 +69,16 @@ fn an_mbarrier_tracks_earlier_copies() {
 fn an_arrival_without_noinc_does_not_count() {
     let kernel =
         copy(&format!("INIT 32;\n{ISSUE}\ncp.async.mbarrier.arrive.shared.b64 [bar];\nWAIT 0;"));
-    assert!(kernel.deadlock().to_string().contains("lacks 32 of 32 arrivals"));
+    kernel.faults(Deadlock, "has 0 of 32 arrivals");
 }
 
 #[test]
 fn a_bad_copy_faults_where_it_is_issued() {
-    let (_, site) =
-        copy("cp.async.ca.shared.global [%slot], [%d0+4000], 4;").faults("out of bounds");
+    let finding = copy("cp.async.ca.shared.global [%slot], [%d0+4000], 4;")
+        .faults(OutOfBounds, "out of bounds");
+    let site = &finding.locations[0].site;
     assert_eq!(site.thread, [24, 0, 0]);
     assert!(site.instruction.starts_with("cp.async.ca"));
-    copy("cp.async.cg.shared.global [%slot], [%in], 16;").faults("aligned to 16");
-    copy("cp.async.cg.shared.global [tile], [%in], 16, %t;").faults("reads 17 bytes");
+    copy("cp.async.cg.shared.global [%slot], [%in], 16;").faults(Misaligned, "aligned to 16");
+    copy("cp.async.cg.shared.global [tile], [%in], 16, %t;").faults(InvalidCopy, "reads 17 bytes");
 }

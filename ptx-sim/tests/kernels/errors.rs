@@ -1,14 +1,16 @@
 //! Faults, and where they are said to be.
 
-use ptx_sim::{Error, Fault};
+use ptx_sim::Class::*;
+use ptx_sim::Error;
 
-use crate::case::case;
+use crate::case::{case, text};
 
 #[test]
 fn a_stray_access_names_its_thread_and_line() {
     let kernel = case("st.global.u32 [%mine+3800], 1;").shape(3, 32);
-    let (fault, site) = kernel.faults("a write of 4 bytes at global address");
-    assert!(fault.to_string().contains("at offset 4096 of the 4096 bytes"), "{fault}");
+    let fault = kernel.faults(OutOfBounds, "a write of 4 bytes at `output[4096]`");
+    let site = fault.locations[0].site.clone();
+    assert!(text(&fault).contains("at offset 4096 of the 4096 bytes"), "{fault}");
     assert_eq!((site.block, site.thread), ([2, 0, 0], [10, 0, 0]));
     let line =
         kernel.ptx().lines().nth(site.ptx_line as usize - 1).map(|line| line.trim().to_owned());
@@ -17,33 +19,33 @@ fn a_stray_access_names_its_thread_and_line() {
 
 #[test]
 fn every_space_has_bounds_and_alignment() {
-    case("ld.global.u32 %r0, [%in+-4];").faults("offset -4");
-    case("mov.u64 %d0, 0;\nld.u32 %r0, [%d0];").faults("near no live allocation");
-    case("ld.shared.u32 %r0, [%slot+4096];").faults("out of bounds");
-    case(".local .b32 frame;\nst.local.u32 [frame+4], 0;").faults("out of bounds");
-    case("ld.u32 %r0, [%map+128];").faults("param address");
-    case("st.u32 [%map], 0;").faults("read-only");
-    case("red.add.u32 [%map], 1;").faults("global and shared memory only");
-    case("ld.shared.u16 %h0, [tile+1];").faults("aligned to 2");
-    case("red.global.add.u32 [%out+2], 1;").faults("aligned to 4");
-    let (_, site) = case("ld.global.v2.u32 {%r0, %r1}, [%mine];").faults("at 4 mod 8");
-    assert_eq!(site.thread, [1, 0, 0]);
+    case("ld.global.u32 %r0, [%in+-4];").faults(OutOfBounds, "offset -4");
+    case("mov.u64 %d0, 0;\nld.u32 %r0, [%d0];").faults(OutOfBounds, "near no live allocation");
+    case("ld.shared.u32 %r0, [%slot+4096];").faults(OutOfBounds, "out of bounds");
+    case(".local .b32 frame;\nst.local.u32 [frame+4], 0;").faults(OutOfBounds, "out of bounds");
+    case("ld.u32 %r0, [%map+128];").faults(OutOfBounds, "param memory");
+    case("st.u32 [%map], 0;").faults(OutOfBounds, "read-only");
+    case("red.add.u32 [%map], 1;").faults(OutOfBounds, "global and shared memory only");
+    case("ld.shared.u16 %h0, [tile+1];").faults(Misaligned, "aligned to 2");
+    case("red.global.add.u32 [%out+2], 1;").faults(Misaligned, "aligned to 4");
+    let fault = case("ld.global.v2.u32 {%r0, %r1}, [%mine];").faults(Misaligned, "at 4 mod 8");
+    assert_eq!(fault.locations[0].site.thread, [1, 0, 0]);
 }
 
 #[test]
 fn a_result_that_must_fit_names_its_type_and_operands() {
-    let (fault, site) = case(
+    let fault = case(
         "mul.lo.s32 %r0, %t, 10000;
         mul.lo.s32 %r1, %r0, 65536; //@ fits s32",
     )
-    .faults("integer overflow: `mul` of 40000 and 65536 does not fit in i32");
-    assert!(matches!(fault, Fault::Overflow { operands, .. } if operands == [40000, 65536]));
-    assert_eq!(site.thread, [4, 0, 0]);
+    .faults(Overflow, "`mul` of 40000 and 65536 does not fit in i32");
+    assert_eq!(fault.locations[0].site.thread, [4, 0, 0]);
 
-    case("sub.u32 %r0, %t, 1; //@ fits u32").faults("0 and 1 does not fit in u32");
-    case("add.u32 %r0, %t, 230; //@ fits u8").faults("26 and 230 does not fit in u8");
-    case("mov.u64 %d0, -1;\nmul.lo.u64 %d0, %d0, %d0; //@ fits u64").faults("u64");
-    case("mov.u32 %r0, 0x80000000;\nneg.s32 %r0, %r0; //@ fits s32").faults("-2147483648");
+    case("sub.u32 %r0, %t, 1; //@ fits u32").faults(Overflow, "0 and 1 does not fit in u32");
+    case("add.u32 %r0, %t, 230; //@ fits u8").faults(Overflow, "26 and 230 does not fit in u8");
+    case("mov.u64 %d0, -1;\nmul.lo.u64 %d0, %d0, %d0; //@ fits u64").faults(Overflow, "u64");
+    case("mov.u32 %r0, 0x80000000;\nneg.s32 %r0, %r0; //@ fits s32")
+        .faults(Overflow, "-2147483648");
 }
 
 #[test]
@@ -65,20 +67,24 @@ fn the_users_frame_comes_first() {
         trap;",
     )
     .declare(".file 1 \"src/main.rs\"\n.file 2 \"tiles/src/ring.rs\"");
-    let expected = "the kernel trapped
-  --> src/main.rs:12:9
+    let expected = "  --> src/main.rs:12:9
   via tiles/src/ring.rs:77:1
   via src/main.rs:30:5
   PTX line 26: trap;
   in thread [0, 0, 0] of block [0, 0, 0] of `test`";
-    assert_eq!(kernel.error().to_string(), expected);
+    assert_eq!(kernel.faults(Trap, "trap").locations[0].site.to_string(), expected);
 }
 
 #[test]
 fn an_unmodelled_instruction_is_an_error_only_if_reached() {
     let kernel = case("setp.eq.u32 %p0, %t, 40;\n@%p0 pmevent 1;\nst.global.u32 [%out], 1;");
-    kernel.gives([1]);
-    assert_eq!(kernel.shape(1, 64).faults("does not model `pmevent`").1.thread, [40, 0, 0]);
+    kernel.clone().unchecked().gives([1]);
+    let error = kernel.shape(1, 64).error();
+    assert!(
+        matches!(&error, Error::Unmodelled { site, .. } if site.thread == [40, 0, 0]),
+        "{error}"
+    );
+    assert!(error.to_string().contains("does not model `pmevent`"), "{error}");
 }
 
 #[test]

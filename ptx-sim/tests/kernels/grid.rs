@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ptx_sim::{Awaited, Error};
+use ptx_sim::Class::*;
 
 use crate::case::{Case, case};
 
@@ -33,7 +33,7 @@ fn races_and_atomics_depend_on_the_seed_alone() {
         st.global.u32 [%mine], %r1;",
     );
     let run = |seed| {
-        let kernel = kernel.clone().shape(600, 64).seed(seed);
+        let kernel = kernel.clone().shape(600, 64).seed(seed).unchecked();
         let words = kernel.output();
         assert_eq!(words, on_one_core(&kernel));
         words
@@ -84,12 +84,9 @@ fn blocks_that_wait_for_later_blocks_make_progress() {
 
 #[test]
 fn waiting_for_a_block_that_no_gpu_could_start_is_a_deadlock() {
-    let deadlock = wait_for_next(5000, "").deadlock();
-    assert_eq!(deadlock.blocks_not_started, 5000 - 132 * 32);
-    assert!(matches!(
-        deadlock.waiters[0].awaited,
-        Awaited::Change { space: "global", value: 0, .. }
-    ));
+    let kernel = wait_for_next(5000, "");
+    kernel.faults(Deadlock, &format!("{} blocks cannot start", 5000 - 132 * 32));
+    kernel.faults(Deadlock, "to change from 0");
 }
 
 #[test]
@@ -101,7 +98,7 @@ fn a_poll_through_a_vote_still_deadlocks() {
         vote.sync.any.pred %p0, %p0, -1;
         @%p0 bra poll;",
     );
-    assert_eq!(kernel.deadlock().waiters.len(), 32);
+    kernel.faults(Deadlock, "to change from 0");
 }
 
 #[test]
@@ -122,8 +119,7 @@ fn one_failing_thread_publishes_a_record_before_any_traps() {
     )
     .declare(".global .u32 claim;")
     .shape(40, 128);
-    let (outcome, words) = kernel.run();
-    assert!(matches!(outcome.unwrap_err().error, Error::Trap(_)));
-    assert_eq!(words[..2], [1, 1000]);
+    kernel.faults(Trap, "trap");
+    assert_eq!(kernel.run().1[..2], [1, 1000]);
     assert_eq!(kernel.clone().seed(7).run(), kernel.seed(7).run());
 }

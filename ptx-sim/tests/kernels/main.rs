@@ -8,5 +8,6 @@ mod grid;
 mod host;
 mod mbarrier;
 mod memory;
+mod program;
 mod tensor;
 mod threads;

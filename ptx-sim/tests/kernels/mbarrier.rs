@@ -1,6 +1,6 @@
 //! Phases, tokens and counts.
 
-use ptx_sim::Awaited;
+use ptx_sim::Class::*;
 
 use crate::case::{Case, case, count};
 
@@ -67,7 +67,7 @@ fn no_bit_of_a_token_gives_the_parity() {
         )
     };
     let body: String = (0..32).map(arrive).collect();
-    let words = case(&format!("INIT 1;\n{body}")).shape(1, 1).output();
+    let words = case(&format!("INIT 1;\n{body}")).shape(1, 1).unchecked().output();
     for bit in 0..64 {
         let bits = count((0..32).map(|phase| words[2 * phase + bit / 32] >> (bit % 32) & 1));
         assert!(bits.windows(2).any(|pair| pair[0] == pair[1]), "bit {bit} alternates");
@@ -137,39 +137,41 @@ fn a_loop_over_two_mbarriers_wakes_for_either() {
 
 #[test]
 fn a_missing_arrival_is_a_deadlock_and_not_a_timeout() {
-    let deadlock =
-        case("INIT 65;\nmbarrier.arrive.shared.b64 _, [bar];\nWAIT 0;").shape(2, 64).deadlock();
-    assert_eq!(deadlock.waiters.len(), 2);
-    let waiter = &deadlock.waiters[1];
-    assert_eq!((waiter.site.block, &waiter.threads), ([1, 0, 0], &count(0..64)));
-    let Awaited::Mbarrier(state) = waiter.awaited else { panic!("{deadlock}") };
-    assert_eq!((state.phase, state.missing_arrivals, state.expected_arrivals), (0, 1, 65));
-    let expected = "threads 0-63 of block [0, 0, 0] wait for phase 0 of the mbarrier at shared \
-        address 0x1400, which lacks 1 of 65 arrivals and has 0 bytes outstanding (0 expected, 0 \
-        delivered)\n  PTX line 27: mbarrier.try_wait.parity.shared.b64 %done, [bar], 0;";
-    assert!(deadlock.to_string().contains(expected), "{deadlock}");
+    let kernel = case("INIT 65;\nmbarrier.arrive.shared.b64 _, [bar];\nWAIT 0;").shape(2, 64);
+    let deadlock = kernel.faults(Deadlock, "has 64 of 65 arrivals and 0 bytes outstanding");
+    let waiter = &deadlock.locations[0];
+    assert_eq!((waiter.site.ptx_line, &waiter.threads), (27, &count(0..64)));
 }
 
 #[test]
 fn misuse_faults() {
-    let one = |body: &str, words| case(body).shape(1, 1).faults(words);
-    one("mbarrier.arrive.shared.b64 _, [bar];", "not initialised");
-    one("INIT 1;\nmbarrier.inval.shared.b64 [bar];\nWAIT 0;", "not initialised");
-    one("INIT 1;\nINIT 1;", "initialised twice");
-    one("INIT %t;", "count 0");
-    one("mov.u32 %r0, 0x100000;\nINIT %r0;", "count 1048576");
-    one("INIT 2;\nmbarrier.arrive.shared.b64 _, [bar], 3;", "gets 3 arrivals");
-    one("INIT 1;\nmbarrier.arrive.noComplete.shared.b64 %d0, [bar], 1;", "noComplete");
-    one("INIT 1;\nmbarrier.arrive.expect_tx.shared.b64 _, [bar], 0x100000;", "at most 1048575");
-    one("INIT 1;\nmov.u32 %r0, 2;\nWAIT %r0;", "parity 2");
-    one("INIT 1;\nmbarrier.test_wait.shared.b64 %p0, [bar], %d0;", "not its token");
-    one("mbarrier.init.shared.b64 [bar+4], 1;", "aligned to 8");
-    one("mbarrier.init.b64 [%out], 1;", "lives in shared memory");
+    let one = |body: &str, class, words| case(body).shape(1, 1).faults(class, words);
+    one("mbarrier.arrive.shared.b64 _, [bar];", MbarrierLifetime, "not initialised");
+    one("INIT 1;\nmbarrier.inval.shared.b64 [bar];\nWAIT 0;", MbarrierLifetime, "not initialised");
+    one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised twice");
+    one("INIT %t;", MbarrierRange, "count 0");
+    one("mov.u32 %r0, 0x100000;\nINIT %r0;", MbarrierRange, "count 1048576");
+    one("INIT 2;\nmbarrier.arrive.shared.b64 _, [bar], 3;", MbarrierRange, "gets 3 arrivals");
+    one(
+        "INIT 1;\nmbarrier.arrive.noComplete.shared.b64 %d0, [bar], 1;",
+        MbarrierRange,
+        "noComplete",
+    );
+    one(
+        "INIT 1;\nmbarrier.arrive.expect_tx.shared.b64 _, [bar], 0x100000;",
+        MbarrierRange,
+        "at most 1048575",
+    );
+    one("INIT 1;\nmov.u32 %r0, 2;\nWAIT %r0;", MbarrierRange, "parity 2");
+    one("INIT 1;\nmbarrier.test_wait.shared.b64 %p0, [bar], %d0;", MbarrierToken, "not its token");
+    one("mbarrier.init.shared.b64 [bar+4], 1;", Misaligned, "aligned to 8");
+    one("mbarrier.init.b64 [%out], 1;", OutOfBounds, "lives in shared memory");
     one(
         "INIT 1;
         mbarrier.arrive.shared.b64 %d0, [bar];
         mbarrier.arrive.shared.b64 _, [bar];
         mbarrier.test_wait.shared.b64 %p0, [bar], %d0;",
+        MbarrierPhase,
         "is in phase 2",
     );
 }

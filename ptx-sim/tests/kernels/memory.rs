@@ -1,5 +1,7 @@
 //! Loads, stores, atomics, conversions of addresses, and printing.
 
+use ptx_sim::Class::*;
+
 use crate::case::{Case, POISON, case};
 
 #[test]
@@ -10,6 +12,7 @@ fn registers_shared_and_local_memory_start_as_poison() {
         ld.local.u32 %r2, [frame];
         st.global.v4.u32 [%out], {%r0, %r1, %r2, 7};",
     )
+    .unchecked()
     .gives([POISON, POISON, POISON, 7]);
     assert!(f32::from_bits(POISON).is_nan());
 }
@@ -41,6 +44,7 @@ fn narrow_values_extend_to_their_register() {
         st.global.u64 [%out+16], %d0;
         st.global.u8 [%out+25], %r0;",
     )
+    .shape(1, 1)
     .gives([0xffff_ff81, 0x80, 0xff80, u32::MAX, 0xffff_8081, u32::MAX, 0x8100]);
 }
 
@@ -75,6 +79,7 @@ fn variables_have_their_initial_values() {
         st.global.v4.u32 [%out], {%r0, %r1, %r2, 0};",
     )
     .declare(".global .u32 table[3] = {5, 6};\n.const .u16 scale = 9;")
+    .shape(1, 1)
     .gives([6, 0, 9]);
 }
 
@@ -87,9 +92,10 @@ fn dynamic_shared_memory_follows_static() {
         ld.shared.u32 %r1, [%r0+60];
         st.global.v2.u32 [%out], {%r0, %r1};",
     )
-    .declare(".extern .shared .align 128 .b8 rest[];");
+    .declare(".extern .shared .align 128 .b8 rest[];")
+    .shape(1, 1);
     Case { dynamic_shared_bytes: 64, ..kernel.clone() }.gives([1024 + 4096 + 128, 64]);
-    Case { dynamic_shared_bytes: 60, ..kernel }.faults("out of bounds");
+    Case { dynamic_shared_bytes: 60, ..kernel }.faults(OutOfBounds, "out of bounds");
 }
 
 #[test]

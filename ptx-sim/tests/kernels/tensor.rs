@@ -1,24 +1,10 @@
 //! Tensor copies: shapes, swizzles and edges.
 
+use ptx_sim::Class::*;
 use ptx_sim::TensorMap;
 
 use crate::case::{Case, case};
-
-/// A map of words, from extents, strides in words and box extents, each innermost first.
-fn map(address: u64, extents: &[u64], strides: &[u64], box_extents: &[u16]) -> TensorMap {
-    fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {
-        std::array::from_fn(|index| values.get(index).copied().unwrap_or_default())
-    }
-    TensorMap {
-        address,
-        element_bytes: 4,
-        rank: extents.len() as u8,
-        extents: padded(extents),
-        strides: padded(strides).map(|words: u64| 4 * words),
-        box_extents: padded(box_extents),
-        swizzle_bytes: 0,
-    }
-}
+use crate::program::map;
 
 fn rank(coordinates: &str) -> usize {
     coordinates.split(',').count()
@@ -86,6 +72,7 @@ fn a_load_clips_exactly_and_counts_the_zeros() {
 fn a_store_clips_rows_but_writes_on_to_sixteen_bytes() {
     store("4, 1", 16)
         .map(|_, at| map(at, &[6, 2], &[12], &[8, 2]))
+        .unchecked()
         .gives([0; 16].into_iter().chain(1..5).chain([0; 32]));
 }
 
@@ -116,18 +103,25 @@ fn swizzles_permute_chunks() {
 
 #[test]
 fn a_swizzle_follows_the_absolute_address() {
-    load("0, 0", 128, 256).map(|at, _| swizzled::<128>(at)).gives(permuted(32, |r| (r + 1) % 8));
+    load("0, 0", 128, 256)
+        .unchecked()
+        .map(|at, _| swizzled::<128>(at))
+        .gives(permuted(32, |r| (r + 1) % 8));
 }
 
 #[test]
 fn broken_rules_fault() {
     let square = |at, _| map(at, &[32, 32], &[32], &[4, 4]);
-    load("6, 0", 0, 16).map(square).faults("inner coordinate 6 is 24 bytes");
-    load("0, 0", 64, 16).map(square).faults("aligned to 128 bytes, but is at 64 mod 128");
-    load("0, 0", 4096, 16).map(square).faults("out of bounds");
-    load("0", 0, 16).map(square).faults("rank 2");
-    store("0, -1", 16).map(square).faults("negative coordinates");
-    load("0, 0", 0, 16).faults("does not point at a tensor map");
-    load("0, 0", 0, 16).map(|at, _| map(at, &[5, 5], &[5], &[4, 4])).faults("strides");
-    load("0, 30", 0, 16).map(|at, _| map(at, &[32, 64], &[32], &[4, 4])).faults("out of bounds");
+    load("6, 0", 0, 16).map(square).faults(InvalidCopy, "inner coordinate 6 is 24 bytes");
+    load("0, 0", 64, 16)
+        .map(square)
+        .faults(Misaligned, "aligned to 128 bytes, but is at 64 mod 128");
+    load("0, 0", 4096, 16).map(square).faults(OutOfBounds, "out of bounds");
+    load("0", 0, 16).map(square).faults(InvalidCopy, "rank 2");
+    store("0, -1", 16).map(square).faults(InvalidCopy, "negative coordinates");
+    load("0, 0", 0, 16).faults(InvalidCopy, "does not point at a tensor map");
+    load("0, 0", 0, 16).map(|at, _| map(at, &[5, 5], &[5], &[4, 4])).faults(InvalidCopy, "strides");
+    load("0, 30", 0, 16)
+        .map(|at, _| map(at, &[32, 64], &[32], &[4, 4]))
+        .faults(OutOfBounds, "out of bounds");
 }

@@ -1,6 +1,6 @@
 //! Divergence, warp collectives and barriers.
 
-use ptx_sim::Awaited;
+use ptx_sim::Class::*;
 
 use crate::case::{POISON, case};
 
@@ -27,7 +27,7 @@ fn lanes_reconverge_after_a_divergent_loop() {
 fn a_spinning_lane_does_not_starve_its_warp() {
     for attempt in ["", "add.u32 %r1, %r1, 1;"] {
         result_of(&format!(
-            "st.shared.u32 [tile], 0;
+            "@%first st.shared.u32 [tile], 0;
             bar.warp.sync -1;
             @%first bra publish;
             spin:
@@ -72,7 +72,9 @@ fn a_shuffle_joins_lanes_from_two_branches() {
 
 #[test]
 fn a_shuffle_from_an_exited_lane_gives_poison() {
-    result_of("@%first exit;\nshfl.sync.idx.b32 %r0, %t, 0, 31, -1;").gives([0, POISON, POISON]);
+    result_of("@%first exit;\nshfl.sync.idx.b32 %r0, %t, 0, 31, -1;")
+        .unchecked()
+        .gives([0, POISON, POISON]);
 }
 
 #[test]
@@ -142,28 +144,31 @@ fn barriers_reduce_predicates() {
 
 #[test]
 fn warps_at_different_barriers_deadlock() {
-    let deadlock = case("shr.u32 %r0, %t, 5;\nbar.sync %r0;").shape(1, 64).deadlock();
-    let awaited: Vec<_> = deadlock.waiters.iter().map(|waiter| waiter.awaited.clone()).collect();
-    assert_eq!(awaited, [0, 1].map(|id| Awaited::Barrier { id, arrived: 32, expected: 64 }));
+    let kernel = case("shr.u32 %r0, %t, 5;\nbar.sync %r0;").shape(1, 64);
+    for id in [0, 1] {
+        kernel.faults(Deadlock, &format!("barrier {id}, which has 32 of 64 threads"));
+    }
 }
 
 #[test]
 fn lanes_at_different_collectives_deadlock() {
-    let deadlock =
-        case("@%first bar.warp.sync -1;\nvote.sync.any.pred %p0, %first, -1;").deadlock();
-    assert_eq!(deadlock.waiters[0].awaited, Awaited::Lanes { missing: !1 });
-    assert_eq!(deadlock.waiters[1].awaited, Awaited::Lanes { missing: 1 });
+    let kernel = case("@%first bar.warp.sync -1;\nvote.sync.any.pred %p0, %first, -1;");
+    kernel.faults(Deadlock, "lanes 1-31 of the warp");
+    kernel.faults(Deadlock, "0 of the warp");
 }
 
 #[test]
 fn misused_masks_and_barriers_fault() {
-    assert_eq!(case("bar.warp.sync 0xff;").faults("own member mask").1.thread, [8, 0, 0]);
-    case("mov.u32 %r0, 16;\nbar.sync %r0;").faults("does not exist");
-    case("mov.u32 %r0, 40;\nbar.sync 1, %r0;").faults("multiple of 32");
-    case("and.b32 %r0, %t, 1;\nbarrier.sync %r0;").faults("another barrier");
+    assert_eq!(
+        case("bar.warp.sync 0xff;").faults(AbsentLane, "own member mask").locations[0].site.thread,
+        [8, 0, 0]
+    );
+    case("mov.u32 %r0, 16;\nbar.sync %r0;").faults(BarrierOperand, "does not exist");
+    case("mov.u32 %r0, 40;\nbar.sync 1, %r0;").faults(BarrierOperand, "multiple of 32");
+    case("and.b32 %r0, %t, 1;\nbarrier.sync %r0;").faults(BarrierOperand, "another barrier");
     case("and.b32 %r0, %t, 32;\nadd.u32 %r0, %r0, 64;\nbar.sync 1, %r0;")
         .shape(1, 96)
-        .faults("another warp gave 64");
+        .faults(BarrierOperand, "another warp gave 64");
 }
 
 #[test]
