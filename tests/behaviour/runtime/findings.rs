@@ -117,7 +117,9 @@ fn a_warning_is_printed_once_and_a_bank_conflict_never() {
             kernel.launch(ONE, (&mut out,)).unwrap();
             assert_eq!(out.to_vec().unwrap(), [1]);
         }
-        assert!(classes(&kernel.report().unwrap().findings).contains(&Class::SameValueWrite));
+        let mut found = classes(&kernel.report().unwrap().findings);
+        found.sort();
+        assert_eq!(found, [Class::SameValueWrite, Class::BankConflict]);
     });
     if let Some(printed) = printed {
         assert_eq!(printed.matches("warning[").count(), 1, "{printed}");
