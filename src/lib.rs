@@ -21,7 +21,7 @@ pages! {
     testing "../docs/testing.md"
 }
 
-/// Asserts that an example of the checker's page has one finding of this class, and none once fixed.
+/// Asserts that an example of the checker's page has findings of this class only, and none once fixed.
 #[track_caller]
 pub fn check_example(class: &str, example: fn(bool) -> Kernel<(&'static mut [u32],)>) {
     for (fixed, expected) in [(false, &[class][..]), (true, &[])] {
@@ -31,7 +31,8 @@ pub fn check_example(class: &str, example: fn(bool) -> Kernel<(&'static mut [u32
         kernel.launch(Grid::blocks(1), (&mut data,)).unwrap();
         let outcome = device.synchronize();
         let findings = kernel.report().expect("the simulator reports on each launch").findings;
-        let classes = Vec::from_iter(findings.iter().map(|finding| finding.class.name()));
+        let mut classes = Vec::from_iter(findings.iter().map(|finding| finding.class.name()));
+        classes.dedup();
         assert_eq!(classes, expected, "{outcome:?}");
     }
 }

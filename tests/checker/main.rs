@@ -9,6 +9,7 @@ mod case;
 mod check;
 mod cp_async;
 mod dsl;
+mod history;
 mod manual;
 mod mbarriers;
 mod memory;

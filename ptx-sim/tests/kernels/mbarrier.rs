@@ -148,7 +148,6 @@ fn misuse_faults() {
     let one = |body: &str, class, words| case(body).shape(1, 1).faults(class, words);
     one("mbarrier.arrive.shared.b64 _, [bar];", MbarrierLifetime, "not initialised");
     one("INIT 1;\nmbarrier.inval.shared.b64 [bar];\nWAIT 0;", MbarrierLifetime, "not initialised");
-    one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised twice");
     one("INIT %t;", MbarrierRange, "count 0");
     one("mov.u32 %r0, 0x100000;\nINIT %r0;", MbarrierRange, "count 1048576");
     one("INIT 2;\nmbarrier.arrive.shared.b64 _, [bar], 3;", MbarrierRange, "gets 3 arrivals");
@@ -174,4 +173,5 @@ fn misuse_faults() {
         MbarrierPhase,
         "is in phase 2",
     );
+    one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised twice");
 }
