@@ -248,7 +248,7 @@ fn a_copy_over_a_live_mbarrier() {
         .leads_with(MbarrierLifetime);
 }
 
-/// Each of two blocks stores half of the same rows, from this column.
+/// Two blocks store boxes of 8 columns into the same rows, this many columns apart.
 fn boxes(step: u32) -> Case {
     case(&format!(
         "st.shared.u32 [%slot], %index; fence.proxy.async; bar.sync 0; mul.lo.u32 %r0, %b, {step};
@@ -270,7 +270,7 @@ fn each_lane_waits_for_its_own_bulk_store() {
     let kernel = |gather| {
         case(&format!(
             "mad.lo.u32 %r1, %t, 12, %slot; st.shared.v4.u32 [%r1], {{1, 2, 3, 4}}; fence.proxy.async;
-            mad.wide.u32 %d0, %t, 16, %out; STORE [%d0], [%r1], 16;
+            bar.warp.sync -1; mad.wide.u32 %d0, %t, 16, %out; STORE [%d0], [%r1], 16;
             cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0; {gather}
             st.shared.u32 [%slot], 0;"
         ))

@@ -38,12 +38,9 @@ fn a_use_that_is_not_ordered_after_the_initialisation() {
 
 #[test]
 fn every_thread_initialises() {
-    for publishes in [false, true] {
-        reversed(publishes, 64)
-            .leads_with(MbarrierLifetime)
-            .at("written.init", ..)
-            .about("written", 0..1);
-    }
+    let found = reversed(false, 64).leads_with(MbarrierLifetime);
+    found.at("written.init", ..).about("written", 0..1);
+    reversed(true, 64).reports(SameValueWrite).at("written.init", ..);
 }
 
 /// Two warps, for which `ARRIVE` and `INVAL` act on `bar`.
@@ -115,15 +112,15 @@ fn a_waiter_that_can_fall_two_phases_behind() {
 }
 
 #[test]
-fn one_lane_frees_a_stage_for_lanes_that_may_not_have_waited() {
-    let kernel = |gather: &str| {
+fn one_lane_frees_a_stage_for_the_lanes_that_waited_with_it() {
+    let kernel = |waiters: u32| {
         warps(&format!(
-            "INIT 1 1; ONLY 32; ARRIVE; WAIT 0 bar+8; ARRIVE;
-            ONLY 0..32; WAIT 0; {gather} @%first mbarrier.arrive.shared.b64 _, [bar+8]; WAIT 1;"
+            "INIT 1 1; ONLY 63; ARRIVE; WAIT 0 bar+8; ARRIVE;
+            ONLY 0..{waiters}; WAIT 0; @%first mbarrier.arrive.shared.b64 _, [bar+8]; WAIT 1;"
         ))
     };
-    kernel("bar.warp.sync -1;").is_clean();
-    kernel("").leads_with(MbarrierPhase);
+    kernel(32).is_clean();
+    kernel(33).leads_with(MbarrierPhase);
 }
 
 #[test]

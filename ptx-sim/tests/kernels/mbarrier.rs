@@ -170,7 +170,7 @@ fn misuse_faults() {
         mbarrier.arrive.shared.b64 %d0, [bar];
         mbarrier.arrive.shared.b64 _, [bar];
         mbarrier.test_wait.shared.b64 %p0, [bar], %d0;",
-        MbarrierPhase,
+        MbarrierToken,
         "is in phase 2",
     );
     one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised twice");
