@@ -26,8 +26,7 @@ impl Findings {
     }
 
     pub(super) fn add_clash(&mut self, grid: &Grid, clash: &Clash) {
-        let pcs = [clash.earlier.origin.pc, clash.later.origin.pc];
-        self.add(clash.class(), pcs, || clash.finding(grid));
+        self.add(clash.class(grid), clash.culprits(), || clash.finding(grid));
     }
 
     pub fn absorb(&mut self, other: &mut Self) {
@@ -41,9 +40,9 @@ impl Findings {
         // A read that is too early would have been a race had the write come first.
         let races = self.list.iter().filter(|((class, _), _)| *class == Class::Race);
         let racing: FxHashSet<usize> = races.flat_map(|((_, pcs), _)| *pcs).collect();
-        self.list.retain(|((class, [pc, _]), _)| {
-            let is_race = *class == Class::UninitialisedRead && racing.contains(pc);
-            !is_race && !grid.options.allows(*class)
+        self.list.retain(|&((class, pcs), _)| {
+            let is_race = class == Class::UninitialisedRead && racing.contains(&pcs[0]);
+            !is_race && !grid.options.allows(class)
         });
         self.list.sort_by_key(|((class, _), _)| (class.severity(), !is_protocol(*class)));
 

@@ -163,7 +163,9 @@ pub(super) fn finding(mut waiters: Vec<Waiter>, blocks_not_started: u64) -> Find
         }
     }
     if groups > waiters.len() {
-        finding.notes.push(format!("{} more groups of threads wait too", groups - waiters.len()));
+        finding
+            .notes
+            .push(format!("this shows {} of {groups} groups of waiting threads", waiters.len()));
     }
     if blocks_not_started > 0 {
         let note = format!(

@@ -24,7 +24,8 @@ impl Grid<'_> {
             [_, 1, 1] => format!(" of block {block}"),
             _ => format!(" of block {:?}", site.block),
         };
-        let label = format!("{}{of_block}: {deed}", numbered("thread", &threads));
+        let each = if threads.len() > 1 { "each of " } else { "" };
+        let label = format!("{each}{}{of_block} {deed}", numbered("thread", &threads));
         Location { site, threads, label }
     }
 
@@ -56,7 +57,7 @@ impl Grid<'_> {
         }
     }
 
-    /// The buffers that the arguments point at, directly or through a tensor map.
+    /// The arguments, and the buffers that they point at, directly or through a tensor map.
     fn argument_arrays(&self) -> Vec<Array> {
         let layout = &self.kernel.layout;
         let array = |(parameter, buffer): (&crate::Parameter, &Option<ptx_ir::Buffer>)| {
@@ -75,6 +76,17 @@ impl Grid<'_> {
             };
             Some(Array { name, space: Space::Global, start, element_bytes })
         };
-        layout.parameters.iter().zip(&layout.buffers).filter_map(array).collect()
+        // Of two names for one buffer, the kernel indexes the one that is not a tensor map.
+        let mut parameters: Vec<_> = layout.parameters.iter().zip(&layout.buffers).collect();
+        parameters.sort_by_key(|(parameter, _)| parameter.bytes);
+        let itself = |parameter: &crate::Parameter| {
+            let (name, start) = (parameter.name.clone(), parameter.offset as u64);
+            Array { name, space: Space::Param, start, element_bytes: 1 }
+        };
+        parameters
+            .into_iter()
+            .filter_map(array)
+            .chain(layout.parameters.iter().map(itself))
+            .collect()
     }
 }

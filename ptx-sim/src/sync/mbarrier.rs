@@ -45,7 +45,13 @@ impl Mbarriers {
             expected_bytes: 0,
             delivered_bytes: 0,
         };
-        let object = Mbarrier { state, seed: self.seed, promised_arrivals: 0, is_awaited: false };
+        let object = Mbarrier {
+            state,
+            seed: self.seed,
+            promised_arrivals: 0,
+            is_awaited: false,
+            has_left_agents: false,
+        };
         self.objects.insert(address, object);
         Ok(())
     }
@@ -97,6 +103,8 @@ pub(crate) struct Mbarrier {
     promised_arrivals: u32,
     /// Whether a wait has failed in this phase.
     is_awaited: bool,
+    /// Whether a phase has ended before all the arrivals that were promised in it.
+    has_left_agents: bool,
 }
 
 impl Mbarrier {
@@ -214,7 +222,7 @@ impl Mbarrier {
 
     /// Whether agents will make arrivals that the phase in which they began does not need.
     pub fn is_overbooked(&self) -> bool {
-        self.state.missing_arrivals < self.promised_arrivals
+        self.has_left_agents || self.state.missing_arrivals < self.promised_arrivals
     }
 
     fn answer(&mut self, is_complete: bool) -> bool {
@@ -241,6 +249,7 @@ impl Mbarrier {
             state.missing_arrivals = state.expected_arrivals;
             (state.expected_bytes, state.delivered_bytes) = (0, 0);
             self.is_awaited = false;
+            self.has_left_agents |= self.promised_arrivals > 0;
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Two accesses that lack the order they need, and how to tell a person about them.
 
+use ptx_ir::Op;
+
 use super::{Bytes, Context, Deed, Kind, Path, Record, Touch};
 use crate::check::order::{Strand, Ties, Work};
 use crate::lanes;
 use crate::memory::{Place, Space};
+use crate::program::Action;
 use crate::schedule::Grid;
 use crate::stop::Origin;
 use crate::{Class, Finding};
@@ -61,19 +64,31 @@ impl Clash {
         }
     }
 
-    pub fn class(&self) -> Class {
+    pub fn class(&self, grid: &Grid) -> Class {
+        let is_mbarrier = |side: Side| {
+            let action = &grid.kernel.code[side.origin.pc].action;
+            matches!(action, Action::Op(Op::MbarrierInit { .. } | Op::MbarrierInval { .. }))
+        };
         let is_visible = self.ties.is_some_and(|ties| ties.includes(Ties::VISIBLE));
         match (self.earlier.kind.deed, self.later.kind.deed) {
             (Deed::ReadOnly, _) | (_, Deed::ReadOnly) => Class::ReadOnlyLoad,
             (Deed::Write, _) if is_visible => Class::MissingProxyFence,
             (Deed::Read, _) if is_visible => Class::UnfencedOverwrite,
+            _ if is_mbarrier(self.earlier) || is_mbarrier(self.later) => Class::MbarrierLifetime,
             _ if self.is_same_value => Class::SameValueWrite,
             _ => Class::Race,
         }
     }
 
+    /// The instructions that would have to change.
+    pub fn culprits(&self) -> [usize; 2] {
+        let sides = [self.earlier, self.later];
+        let load = sides.iter().find(|side| side.kind.deed == Deed::ReadOnly);
+        load.map_or(sides, |&load| [load; 2]).map(|side| side.origin.pc)
+    }
+
     pub fn finding(&self, grid: &Grid) -> Finding {
-        let (class, element) = (self.class(), grid.element(self.place));
+        let (class, element) = (self.class(grid), grid.element(self.place));
         let subject = format!("`{element}` in {} memory", element.space);
         let (earlier, later) = (self.earlier.noun(), self.later.noun());
         let finding = match class {
@@ -86,6 +101,11 @@ impl Clash {
             )
             .note("`ld.global.nc` is outside the memory model: no barrier or fence refreshes it"),
             Class::MissingProxyFence | Class::UnfencedOverwrite => self.unfenced(class, &subject),
+            Class::MbarrierLifetime => Finding::new(
+                class,
+                format!("{subject} holds both data and an mbarrier, with no order between the two"),
+                "call `sync_threads()` (`bar.sync`) before `init` and after `invalidate`",
+            ),
             Class::SameValueWrite => Finding::new(
                 class,
                 format!("several threads write the same value to {subject}, with no order"),
@@ -145,7 +165,7 @@ impl Clash {
                 "give both the scope `.gpu`",
             ),
             _ if self.ties.is_some() => (
-                "the synchronisation between them is relaxed, or its scope does not hold both threads",
+                "what lies between them is relaxed, has too narrow a scope, or is only a thread's exit",
                 "release after the first and acquire before the second, at a scope that holds both",
             ),
             Strand::Warp(Work::Copy, _) if is_same_thread => (

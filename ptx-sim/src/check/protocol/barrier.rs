@@ -61,13 +61,15 @@ impl Checker<'_> {
         let waiters: Vec<Origin> =
             arrivals.iter().filter(waits).map(|event| event.origin).collect();
         let lanes: usize = waiters.iter().map(|origin| origin.lanes.count_ones() as usize).sum();
-        let holds_everyone =
-            lanes == self.reporter.grid.threads || (!is_counted && waiters.len() == arrivals.len());
-        if holds_everyone {
+        let has_everyone = lanes == self.reporter.grid.threads;
+        let holds_the_living = has_everyone || (!is_counted && waiters.len() == arrivals.len());
+        if holds_the_living {
+            // It waits for the others to exit, but an exit releases nothing.
+            let ties = if has_everyone { Ties::VISIBLE } else { Ties::ENDED };
             let before = self.threads.tick();
-            let all = Fact { strand: Strand::Block, lanes: ALL_LANES, before, ties: Ties::VISIBLE };
-            offered.clock.learn(all);
-        } else {
+            offered.clock.learn(Fact { strand: Strand::Block, lanes: ALL_LANES, before, ties });
+        }
+        if !has_everyone {
             // A warp that gave no count has not released its work yet.
             waiters
                 .iter()
@@ -75,10 +77,11 @@ impl Checker<'_> {
         }
         let offered = Arc::new(offered);
         waiters.iter().for_each(|&waiter| self.threads.adopt(waiter, &offered));
-        if holds_everyone {
+        if holds_the_living {
             self.shared.settle(&offered);
         }
-        self.barriers.0[id as usize].previous = if holds_everyone { Vec::new() } else { arrivals };
+        self.barriers.0[id as usize].previous =
+            if holds_the_living { Vec::new() } else { arrivals };
     }
 
     /// `bar.warp.sync`
@@ -103,7 +106,9 @@ impl Checker<'_> {
             arrivals.iter().map(|event| event.origin).filter(is_aligned).collect();
         let code = &self.reporter.grid.kernel.code;
         let differ = |a: Origin, b: Origin| {
-            code[a.pc].line != code[b.pc].line && (!is_counted || a.warp == b.warp)
+            let is_one_meeting =
+                if a.warp == b.warp { a.lanes & b.lanes == 0 } else { !is_counted };
+            is_one_meeting && code[a.pc].line != code[b.pc].line
         };
         let mut pairs = origins.iter().flat_map(|&a| origins.iter().map(move |&b| (a, b)));
         if let Some((a, b)) = pairs.find(|&(a, b)| differ(a, b)) {

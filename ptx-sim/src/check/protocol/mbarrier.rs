@@ -90,8 +90,9 @@ impl<'k> Checker<'k> {
         let mut rival = (at.lanes.count_ones() > 1).then_some(at);
         if let Some(ledger) = self.ledgers.live.get_mut(&address) {
             let first = ledger.inits[0];
-            if ledger.uses.0.is_empty() && ledger.count == count {
-                rival = rival.or(self.threads.unordered(at, first).map(|_| first.origin));
+            let is_unordered = self.threads.unordered(at, first).is_some();
+            if is_unordered && ledger.uses.0.is_empty() && ledger.count == count {
+                rival = rival.or(Some(first.origin));
                 ledger.inits.push(init);
             } else {
                 let unordered = ledger.uses.0.iter().find(|&&used| !self.threads.follows(at, used));
