@@ -41,8 +41,9 @@ pub use grid::Grid;
 pub use kernel::LoadedKernel;
 pub use ptx_ir::Target;
 pub use ptx_sim::{
-    Class, Element, Finding, Location, Options as SimulatorOptions, Report, Severity, Site,
-    SourceFrame,
+    BankReport, Class, Conflict, Element as FindingElement, Finding, GlobalLine,
+    Location as FindingLocation, MemoryAccess, Options as SimulatorOptions, Report, Severity,
+    SharedInstruction, SharedLine, Site, SourceFrame,
 };
 pub use stream::Stream;
 pub use strided::Strided;
