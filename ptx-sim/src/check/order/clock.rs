@@ -25,7 +25,7 @@ pub(crate) enum Strand {
     Block,
     /// One kind of work of each lane of a warp.
     Warp(Work, u16),
-    /// The bulk loads that signal an mbarrier, which is numbered by its `init`.
+    /// The bulk loads that signal the mbarriers at an address, one after another.
     Mbarrier(u32),
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::words::Trouble;
 use crate::check::Reporter;
-use crate::check::order::{Clock, Event, Fact, Knowledge, Stamp, Strand, Threads, Ties};
+use crate::check::order::{Clock, Event, Fact, Knowledge, Stamp, Strand, Threads, Ties, Time};
 use crate::lanes::ALL_LANES;
 use crate::stop::Origin;
 
@@ -34,7 +34,8 @@ impl Phase {
 
 pub(super) struct Ledger {
     pub address: u64,
-    pub strand: Strand,
+    /// The time of phase 0, which is after all the phases of earlier mbarriers.
+    start: Time,
     pub count: u32,
     pub inits: Vec<Event>,
     pub uses: Latest,
@@ -75,10 +76,10 @@ impl Latest {
 }
 
 impl Ledger {
-    pub fn new(address: u64, strand: Strand, count: u32, init: Event) -> Self {
+    pub fn new(address: u64, start: Time, count: u32, init: Event) -> Self {
         Self {
             address,
-            strand,
+            start,
             count,
             inits: vec![init],
             uses: Latest::default(),
@@ -95,9 +96,14 @@ impl Ledger {
         }
     }
 
+    /// The stamp of the loads that signal a phase.
+    pub fn stamp(&self, phase: u64) -> Stamp {
+        Stamp { strand: Strand::Mbarrier(self.address as u32), time: self.start + phase }
+    }
+
     /// An `init` while it is live.
-    pub fn restart(&mut self, strand: Strand, count: u32, init: Event) {
-        *self = Self { is_broken: self.is_broken, ..Self::new(self.address, strand, count, init) };
+    pub fn restart(&mut self, start: Time, count: u32, init: Event) {
+        *self = Self { is_broken: self.is_broken, ..Self::new(self.address, start, count, init) };
     }
 
     /// The last arrival by some of these lanes, unless that is long past.
@@ -130,7 +136,7 @@ impl Ledger {
             trouble.into_iter().for_each(|trouble| self.report(trouble, reporter));
 
             self.number += 1;
-            let (strand, before) = (self.strand, self.number);
+            let Stamp { strand, time: before } = self.stamp(self.number);
             self.offered.clock.learn(Fact {
                 strand,
                 lanes: ALL_LANES,
@@ -160,7 +166,7 @@ impl Ledger {
         at: Origin,
         threads: &Threads,
     ) -> Option<(&Phase, Option<Origin>)> {
-        let stamp = Stamp { strand: self.strand, time: self.number.checked_sub(back)? };
+        let stamp = self.stamp(self.number.checked_sub(back)?);
         if threads.has_ended(at, stamp, ALL_LANES) {
             return None;
         }

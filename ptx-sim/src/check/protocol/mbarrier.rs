@@ -8,8 +8,9 @@ use super::ledger::Ledger;
 use super::words::Trouble;
 use crate::agents::Transfer;
 use crate::check::history::{Deed, Kind, Path};
-use crate::check::order::{Knowledge, Reach, Stamp, Strand, Threads, Work};
+use crate::check::order::{Knowledge, Reach, Threads, Work};
 use crate::check::{Checker, Reporter};
+use crate::lanes::{self, ALL_LANES};
 use crate::memory::Space;
 use crate::stop::Origin;
 use crate::sync::Mbarrier;
@@ -19,7 +20,7 @@ use crate::{Class, Location};
 #[derive(Default)]
 pub(crate) struct Ledgers {
     live: BTreeMap<u64, Ledger>,
-    started: u32,
+    started: u64,
 }
 
 /// Lanes that arrive in one phase.
@@ -85,7 +86,7 @@ impl Use<'_, '_> {
 
 impl<'k> Checker<'k> {
     pub fn init_mbarrier(&mut self, at: Origin, address: u64, count: u32) {
-        let (init, strand) = (self.threads.event(at), Strand::Mbarrier(self.ledgers.started));
+        let (init, start) = (self.threads.event(at), self.ledgers.started << u32::BITS);
         self.ledgers.started += 1;
         let mut rival = (at.lanes.count_ones() > 1).then_some(at);
         if let Some(ledger) = self.ledgers.live.get_mut(&address) {
@@ -101,12 +102,12 @@ impl<'k> Checker<'k> {
                     None => Trouble::InitOfLive { init: at, first: first.origin },
                 };
                 ledger.report(trouble, &mut self.reporter);
-                ledger.restart(strand, count, init);
+                ledger.restart(start, count, init);
             }
         } else {
             self.write_mbarrier_bytes(at, address);
             self.shared.mark_mbarrier(address, true);
-            self.ledgers.live.insert(address, Ledger::new(address, strand, count, init));
+            self.ledgers.live.insert(address, Ledger::new(address, start, count, init));
         }
         if let Some(rival) = rival {
             self.reporter.repeated_init(address, at, rival);
@@ -115,12 +116,15 @@ impl<'k> Checker<'k> {
 
     pub fn invalidate_mbarrier(&mut self, at: Origin, mbarrier: &Mbarrier) {
         let address = mbarrier.address();
-        let Some(mut using) = self.using(at, address, mbarrier.phase()) else { return };
-        let uses = using.ledger.uses.0.iter();
-        if let Some(used) = uses.copied().find(|&used| !using.threads.follows(at, used)) {
-            using.report(Trouble::AfterInvalidation { at: used.origin, invalidation: at });
+        let Some(using) = self.using(at, address, mbarrier.phase()) else { return };
+        let Use { ledger, threads, reporter, .. } = using;
+        let is_in_flight =
+            |&(_, phase): &(Origin, u64)| !threads.has_ended(at, ledger.stamp(phase), ALL_LANES);
+        let load = ledger.last_load.filter(is_in_flight).map(|(load, _)| load);
+        let used = ledger.uses.0.iter().find(|&&used| !threads.follows(at, used));
+        if let Some(user) = used.map(|used| used.origin).or(load) {
+            ledger.report(Trouble::AfterInvalidation { at: user, invalidation: at }, reporter);
         }
-        using.ledger.close(using.reporter);
         self.ledgers.live.remove(&address);
         self.shared.mark_mbarrier(address, false);
         self.write_mbarrier_bytes(at, address);
@@ -167,7 +171,7 @@ impl<'k> Checker<'k> {
         using.threads.release_weakly(at, &mut ledger.offered);
         if let Some(transfer) = load {
             ledger.last_load = Some((at, ledger.number));
-            let stamp = Stamp { strand: ledger.strand, time: ledger.number };
+            let stamp = ledger.stamp(ledger.number);
             self.enter_bulk_load(at, transfer, stamp);
         }
     }
@@ -259,7 +263,7 @@ impl<'k> Checker<'k> {
 
     /// So that a race with what else the bytes hold, before or after, is found.
     fn write_mbarrier_bytes(&mut self, at: Origin, address: u64) {
-        let at = at.lane(crate::lanes::first(at.lanes));
+        let at = at.lane(lanes::first(at.lanes));
         let (kind, stamp) =
             (Kind::weak(Deed::Write, Path::Ordinary), self.threads.stamp(Work::Ordinary, at.warp));
         self.enter_ranges(

@@ -119,7 +119,7 @@ fn lifetime(ledger: &Ledger, trouble: Trouble) -> Option<Draft> {
             "can be used after it is invalidated",
             [Some((invalidation, "invalidates it")), Some((at, "uses it"))],
             "nothing orders that use before the invalidation",
-            "call `sync_threads()` (`bar.sync`) before invalidating it",
+            "wait for its copies, and call `sync_threads()` (`bar.sync`), before invalidating it",
         ),
         Trouble::AccessAsData { at } => draft(
             "is accessed as data while it is live",
