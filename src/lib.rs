@@ -14,6 +14,7 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme "../README.md"
+    banks "../docs/banks.md"
     checker "../docs/checker.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"

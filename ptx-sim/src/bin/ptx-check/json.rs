@@ -1,0 +1,49 @@
+//! An outcome as JSON. Scripts rely on these keys, so they do not follow the library's fields.
+
+use ptx_sim::{Finding, Location, SharedInstruction, SourceFrame};
+use serde_json::{Value, json};
+
+use crate::run::Outcome;
+
+pub fn object(Outcome { report, problem }: &Outcome) -> Value {
+    let mut object = json!({
+        "findings": Value::from_iter(report.findings.iter().map(finding)),
+        "banks": Value::from_iter(report.banks.instructions().iter().map(instruction)),
+    });
+    if let Some(problem) = problem {
+        object["error"] = json!(problem);
+    }
+    object
+}
+
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "class": finding.class.name(),
+        "severity": finding.severity().to_string(),
+        "message": finding.message,
+        "locations": Value::from_iter(finding.locations.iter().map(location)),
+        "notes": finding.notes,
+        "help": finding.help,
+    })
+}
+
+fn location(Location { site, threads, label, .. }: &Location) -> Value {
+    let frame = |SourceFrame { file, line, column, .. }: &SourceFrame| json!({ "file": file, "line": line, "column": column });
+    json!({
+        "line": site.ptx_line,
+        "instruction": site.instruction,
+        "source": Value::from_iter(site.source.iter().map(frame)),
+        "block": site.block,
+        "threads": threads,
+        "label": label,
+    })
+}
+
+fn instruction(cost: &SharedInstruction) -> Value {
+    json!({
+        "line": cost.line,
+        "executions": cost.executions,
+        "wavefronts": cost.wavefronts,
+        "ideal": cost.ideal,
+    })
+}
