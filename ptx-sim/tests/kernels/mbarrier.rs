@@ -173,5 +173,5 @@ fn misuse_faults() {
         MbarrierToken,
         "is in phase 2",
     );
-    one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised twice");
+    one("INIT 1;\nINIT 1;", MbarrierLifetime, "initialised while it is live");
 }
