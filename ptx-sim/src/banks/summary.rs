@@ -79,7 +79,7 @@ fn shared_line(grid: &Grid, array: String, count: &Count) -> SharedLine {
 
 fn warning(grid: &Grid, line: &SharedLine, count: &Count) -> Option<Finding> {
     let conflict = line.worst.as_ref()?;
-    let deed = format!("{} wavefronts", conflict.wavefronts);
+    let deed = format!("takes part in an access of {} wavefronts", conflict.wavefronts);
     let mut finding = Finding::new(Class::BankConflict, line.headline(conflict), &conflict.fix)
         .at(grid.location(count.worst.block, &[count.worst.origin], &deed))
         .about(grid.element(count.worst.place))
