@@ -38,6 +38,7 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
     let several = |count: u8| (0..count).map(|at| register(slot.ty, at.into()).into()).collect();
     let (own, base) = (register(slot.ty, index), Base::Register(register(Type::B64, 7)));
     let mut all = match slot.shape {
+        Shape::Scalar if matches!(op, Op::Setmaxnreg { .. }) => vec![Operand::Immediate(64)],
         Shape::Scalar if slot.literal => vec![Operand::Immediate(16)],
         Shape::Scalar => vec![own.into()],
         Shape::Pair if slot.sink => {

@@ -124,8 +124,10 @@ impl Function {
     /// A kernel that waits for another one overlaps it, so nothing is read-only for all its run.
     pub fn drop_read_only_loads_if_dependent(&mut self) {
         let mut statements = self.snippets.iter().flat_map(|snippet| &snippet.body.statements);
-        let is_wait = |statement: &Statement| matches!(statement, Statement::Opaque(opaque) if opaque.opcode == "griddepcontrol.wait");
-        if !statements.any(is_wait) {
+        let is_wait = |statement: &Statement| matches!(statement, Statement::Instruction(it) if it.op == Op::DependencyWait);
+        let waits =
+            |(_, own): (_, &super::Instruction)| matches!(own.kind, Kind::Op(Op::DependencyWait));
+        if !statements.any(is_wait) && !self.instructions.iter().any(waits) {
             return;
         }
         for id in (0..self.instructions.len()).map(InstructionId::new) {

@@ -10,6 +10,7 @@
 
 mod arithmetic;
 mod asynchronous;
+mod cluster;
 mod convert;
 mod logic;
 mod memory;
@@ -24,6 +25,7 @@ use Target::{Sm75, Sm80, Sm89, Sm90};
 use Type::*;
 use arithmetic::*;
 use asynchronous::*;
+use cluster::*;
 use convert::*;
 use logic::*;
 use memory::*;
@@ -155,4 +157,12 @@ macro_rules! define {
     };
 }
 
-arithmetic_rows!([logic_rows convert_rows memory_rows thread_rows asynchronous_rows define]);
+arithmetic_rows!([
+    logic_rows
+    convert_rows
+    memory_rows
+    thread_rows
+    asynchronous_rows
+    cluster_rows
+    define
+]);

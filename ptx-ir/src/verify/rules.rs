@@ -38,7 +38,21 @@ impl Verifier<'_> {
             (Op::BarRed { .. }, _) => {
                 barrier(constant(1), constant(2).filter(|_| operands.len() == 4))
             }
-            (Op::BulkLoad { .. } | Op::BulkStore { .. }, _) => {
+            (Op::Setmaxnreg { .. }, _) => {
+                let is_valid = |count: u32| (24..=256).contains(&count) && count.is_multiple_of(8);
+                ensure!(
+                    constant(0).is_some_and(is_valid),
+                    "it takes a multiple of 8 from 24 to 256"
+                );
+                Ok(())
+            }
+            (
+                Op::BulkLoad { .. }
+                | Op::BulkStore { .. }
+                | Op::BulkSend
+                | Op::BulkSendReduce { .. },
+                _,
+            ) => {
                 ensure!(
                     constant(2).is_none_or(|bytes| bytes % 16 == 0),
                     "it copies a multiple of 16 bytes"
