@@ -2,11 +2,9 @@
 
 mod assembler;
 
+use assembler::forms;
 use ptx_ir::*;
 use std::collections::{BTreeMap, HashMap};
-
-/// Without `PTX_FULL=1`, about this many forms are taken from each row, evenly spread.
-const SAMPLE: usize = 150;
 
 /// The assembler's time grows faster than a kernel's length.
 const PER_KERNEL: usize = 50;
@@ -78,16 +76,6 @@ fn instructions(op: Op) -> Vec<Instruction> {
         all.extend(lists.into_iter().map(|operands| Instruction::new(op, operands)));
     }
     all
-}
-
-fn forms() -> Vec<Op> {
-    let all = Op::all();
-    if std::env::var_os("PTX_FULL").is_some_and(|value| value == "1") {
-        return all;
-    }
-    let rows = all.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b));
-    // An odd step does not fall in with the flags, which alternate.
-    rows.flat_map(|row| row.iter().step_by((row.len() / SAMPLE) | 1)).copied().collect()
 }
 
 /// One module for each lowest target and version that the table claims.

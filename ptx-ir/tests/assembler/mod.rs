@@ -1,6 +1,6 @@
-//! Runs NVIDIA's assembler.
+//! Runs NVIDIA's assembler, and chooses the forms to try.
 
-use ptx_ir::Target;
+use ptx_ir::{Op, Target};
 use std::path::Path;
 use std::process::Command;
 
@@ -26,4 +26,19 @@ pub fn assemble(name: &str, text: &str, target: Target) -> Result<(), String> {
     let complaints = String::from_utf8_lossy(&output.stderr);
     let explained = complaints.lines().map(|line| explain(line).unwrap_or(format!("{line}\n")));
     Err(format!("{name} ({}):\n{}", output.status, explained.collect::<String>()))
+}
+
+/// Without `PTX_FULL=1`, about this many forms are taken from each row, evenly spread.
+const SAMPLE: usize = 150;
+
+/// The forms of the table, or a sample of them.
+#[allow(dead_code, reason = "not every test that assembles goes through the table")]
+pub fn forms() -> Vec<Op> {
+    let all = Op::all();
+    if std::env::var_os("PTX_FULL").is_some_and(|value| value == "1") {
+        return all;
+    }
+    let rows = all.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b));
+    // An odd step does not fall in with the flags, which alternate.
+    rows.flat_map(|row| row.iter().step_by((row.len() / SAMPLE) | 1)).copied().collect()
 }
