@@ -6,6 +6,7 @@
 
 mod form;
 mod instruction;
+mod matrix;
 mod meaning;
 mod modifier;
 mod module;
@@ -21,6 +22,7 @@ mod verify;
 
 pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
+pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
 pub use meaning::{Apply, atomic_update, evaluate, meaning};
 pub use modifier::{
     AtomicOp, BarrierReduction, BoolOp, Cache, Compare, Eviction, FloatClass, MulMode, Precision,

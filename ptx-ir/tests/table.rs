@@ -9,11 +9,14 @@ use std::collections::{BTreeMap, HashMap};
 /// The assembler's time grows faster than a kernel's length.
 const PER_KERNEL: usize = 50;
 
-/// An empty kernel with eight registers of each type, and a label.
+/// Enough for the widest accumulator.
+const BANK: usize = 128;
+
+/// An empty kernel with [`BANK`] registers of each type, and a label.
 fn kernel(name: String) -> Function {
     let mut kernel = Function::new(name, FunctionKind::Entry);
     for ty in REGISTER_TYPES {
-        for index in 0..8 {
+        for index in 0..BANK {
             kernel.add_register(format!("%{ty}_{index}"), ty);
         }
     }
@@ -28,7 +31,7 @@ const REGISTER_TYPES: [Type; 7] =
 fn register(ty: Type, index: usize) -> Register {
     let place = |ty| REGISTER_TYPES.iter().position(|&known| known == ty);
     let bank = place(ty).or_else(|| place(Type::untyped(ty.bits())?)).unwrap();
-    Register((bank * 8 + index) as u32)
+    Register((bank * BANK + index) as u32)
 }
 
 /// The ways to fill the slot at `index`, the plainest first.
@@ -37,6 +40,10 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
     let (own, base) = (register(slot.ty, index), Base::Register(register(Type::B64, 7)));
     let mut all = match slot.shape {
         Shape::Scalar if matches!(op, Op::Setmaxnreg { .. }) => vec![Operand::Immediate(64)],
+        // Both a sign and a transpose.
+        Shape::Scalar if slot.literal && op.mnemonic().starts_with("wgmma") => {
+            vec![Operand::Immediate(1)]
+        }
         Shape::Scalar if slot.literal => vec![Operand::Immediate(16)],
         Shape::Scalar => vec![own.into()],
         Shape::Pair if slot.sink => {
@@ -91,7 +98,9 @@ fn modules(forms: Vec<Op>) -> BTreeMap<String, Module> {
         let mut callee = Function::new("callee", FunctionKind::Func);
         callee.push(Instruction::new(Op::Ret, []));
         module.add_function(callee);
-        for (index, chunk) in instructions.chunks(PER_KERNEL).enumerate() {
+        // Accumulators of many shapes would not fit the registers of one kernel.
+        let apart = instructions.chunk_by(|_, next| !next.op.mnemonic().starts_with("wgmma"));
+        for (index, chunk) in apart.flat_map(|run| run.chunks(PER_KERNEL)).enumerate() {
             let mut kernel = kernel(format!("forms{index}"));
             for mut instruction in chunk.iter().cloned() {
                 // Unguarded, a jump would hide what follows it from the code generator.

@@ -13,6 +13,7 @@ mod asynchronous;
 mod cluster;
 mod convert;
 mod logic;
+mod matrix;
 mod memory;
 mod plain;
 mod threads;
@@ -28,6 +29,7 @@ use asynchronous::*;
 use cluster::*;
 use convert::*;
 use logic::*;
+use matrix::*;
 use memory::*;
 use std::fmt;
 use threads::*;
@@ -164,5 +166,5 @@ arithmetic_rows!([
     thread_rows
     asynchronous_rows
     cluster_rows
-    define
+    matrix_rows define
 ]);

@@ -64,6 +64,13 @@ impl Verifier<'_> {
                 ensure!(field <= Some(255), "the start and the length of a field are at most 255");
                 Ok(())
             }
+            (Op::Wgmma { .. } | Op::WgmmaFromRegisters { .. }, _) => {
+                let mut flags = (4..operands.len()).filter_map(constant).map(u32::cast_signed);
+                let signs = flags.by_ref().take(2).all(|sign| matches!(sign, 1 | -1));
+                ensure!(signs, "the signs of A and B are 1 or -1");
+                ensure!(flags.all(|flag| matches!(flag, 0 | 1)), "a transpose is 0 or 1");
+                Ok(())
+            }
             (Op::Lop3, _) => {
                 ensure!(constant(4) <= Some(0xff), "its truth table has 8 bits");
                 Ok(())
