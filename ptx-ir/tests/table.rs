@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, HashMap};
 /// The assembler's time grows faster than a kernel's length.
 const PER_KERNEL: usize = 50;
 
-/// Enough for the widest accumulator.
-const BANK: usize = 128;
+/// Eight, and after them the widest accumulator.
+const BANK: usize = 8 + 128;
 
 /// An empty kernel with [`BANK`] registers of each type, and a label.
 fn kernel(name: String) -> Function {
@@ -36,7 +36,9 @@ fn register(ty: Type, index: usize) -> Register {
 
 /// The ways to fill the slot at `index`, the plainest first.
 fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
-    let several = |count: u8| (0..count).map(|at| register(slot.ty, at.into()).into()).collect();
+    let first = if slot.role == Role::Tied { 8 } else { 0 };
+    let several = |count| (first..).take(usize::from(count)).map(|at| register(slot.ty, at).into());
+    let several = |count: u8| several(count).collect();
     let (own, base) = (register(slot.ty, index), Base::Register(register(Type::B64, 7)));
     let mut all = match slot.shape {
         Shape::Scalar if matches!(op, Op::Setmaxnreg { .. }) => vec![Operand::Immediate(64)],
