@@ -2,6 +2,10 @@
 
 pub(crate) const WARP_SIZE: usize = 32;
 
+/// The most warps in a block. A warp's index in its cluster is this times the block's rank, plus its
+/// index in the block.
+pub(crate) const BLOCK_WARPS: usize = 32;
+
 /// The bits of one register in every lane.
 pub(crate) type Lanes = [u64; WARP_SIZE];
 
@@ -57,7 +61,7 @@ pub(crate) fn by_value(values: Lanes, mut lanes: Mask) -> impl Iterator<Item = (
     })
 }
 
-/// The index in its block of a warp's lane.
+/// The index in its cluster of a warp's lane.
 #[inline]
 pub(crate) fn thread_of(warp: usize, lane: usize) -> u32 {
     (warp * WARP_SIZE + lane) as u32

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ptx_ir::Space;
+use ptx_ir::{Directives, Space, Target};
 
 use crate::program::{Kernel, Source, inline_calls};
 use crate::{Error, Launch, Simulator};
@@ -107,7 +107,7 @@ impl Entry {
         (range.end - range.start) as u32
     }
 
-    pub(crate) fn kernel(&self) -> &Kernel {
+    pub(crate) fn kernel(&self) -> &Arc<Kernel> {
         &self.kernel
     }
 
@@ -119,7 +119,7 @@ impl Entry {
     }
 
     fn objection(&self, simulator: &Simulator, launch: &Launch) -> Option<String> {
-        let Launch { grid, block, dynamic_shared_bytes: dynamic, parameters } = *launch;
+        let Launch { grid, block, dynamic_shared_bytes: dynamic, parameters, .. } = *launch;
         let (target, directives) = (simulator.target(), self.kernel.directives);
         let limits = target.limits();
         let within = |shape: [u32; 3], most: [u32; 3]| {
@@ -143,8 +143,8 @@ impl Entry {
             format!("is given block {block:?}, but takes at most {most_threads} threads")
         } else if let Some(required) = directives.reqntid.filter(|&required| required != block) {
             format!("is given block {block:?}, but requires {required:?}")
-        } else if directives.explicitcluster || directives.reqnctapercluster.map_or(1, volume) > 1 {
-            "needs clusters, which the simulator does not model; run it on a GPU".to_owned()
+        } else if let Some(problem) = cluster_objection(directives, target, launch) {
+            problem
         } else if u64::from(fixed) + u64::from(dynamic) > u64::from(most_shared) {
             format!(
                 "has {fixed} bytes of static and {dynamic} of dynamic shared memory, \
@@ -157,6 +157,25 @@ impl Entry {
             return None;
         })
     }
+}
+
+fn cluster_objection(directives: Directives, target: Target, launch: &Launch) -> Option<String> {
+    let Some(cluster) = launch.cluster.or(directives.reqnctapercluster) else {
+        return directives.explicitcluster.then(|| "must be given a cluster shape".to_owned());
+    };
+    let most =
+        directives.maxclusterrank.unwrap_or(u32::MAX).min(target.limits().blocks_per_cluster);
+    let blocks = cluster.into_iter().map(u128::from).product::<u128>();
+    let grid = launch.grid;
+    Some(if let Some(required) = directives.reqnctapercluster.filter(|&it| it != cluster) {
+        format!("is given cluster {cluster:?}, but requires {required:?}")
+    } else if !(1..=most.into()).contains(&blocks) {
+        format!("has cluster {cluster:?}, but on {target} that must have 1 to {most} blocks")
+    } else if grid.iter().zip(cluster).any(|(extent, part)| !extent.is_multiple_of(part)) {
+        format!("is given grid {grid:?}, which is not a multiple of its cluster {cluster:?}")
+    } else {
+        return None;
+    })
 }
 
 impl fmt::Debug for Entry {

@@ -4,8 +4,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ptx_ir::Target;
+use rustc_hash::FxHashMap;
 
+use crate::check::Prerequisite;
 use crate::memory::GlobalMemory;
+use crate::schedule::Grid;
 use crate::{Class, Entry, Error, Failure, Module, Report, schedule};
 
 /// How a [`Simulator`] behaves. Start from [`Options::default`].
@@ -68,6 +71,13 @@ pub struct Launch<'a> {
     pub dynamic_shared_bytes: u32,
     /// The arguments, laid out as [`Entry::parameters`] says.
     pub parameters: &'a [u8],
+    /// Blocks of a cluster in each dimension. By default, what the kernel requires, or one.
+    pub cluster: Option<[u32; 3]>,
+    /// Any number; 0 by default. It matters only for which launch a dependent one overlaps.
+    pub stream: u64,
+    /// Whether it may begin before the launch ahead of it in its stream has ended, as with
+    /// programmatic dependent launch.
+    pub is_dependent: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -78,7 +88,15 @@ impl<'a> Launch<'a> {
         dynamic_shared_bytes: u32,
         parameters: &'a [u8],
     ) -> Self {
-        Self { grid, block, dynamic_shared_bytes, parameters }
+        Self {
+            grid,
+            block,
+            dynamic_shared_bytes,
+            parameters,
+            cluster: None,
+            stream: 0,
+            is_dependent: false,
+        }
     }
 }
 
@@ -88,6 +106,8 @@ pub struct Simulator {
     target: Target,
     options: Options,
     memory: Arc<Mutex<GlobalMemory>>,
+    /// For each stream, the launches that a dependent one would overlap.
+    unfinished: Arc<Mutex<FxHashMap<u64, Vec<Prerequisite>>>>,
 }
 
 impl Simulator {
@@ -98,7 +118,7 @@ impl Simulator {
     /// A device with the features and limits of `target`, and no allocations.
     pub fn new(target: Target, options: Options) -> Self {
         let memory = Arc::new(Mutex::new(GlobalMemory::new(options.memory_limit)));
-        Self { target, options, memory }
+        Self { target, options, memory, unfinished: Arc::default() }
     }
 
     /// The GPU that it imitates.
@@ -168,14 +188,26 @@ impl Simulator {
         observe: &(dyn Fn(Progress) + Sync),
     ) -> Result<Report, Failure> {
         entry.check_launch(self, &launch)?;
-        schedule::run(
-            entry.kernel(),
-            launch,
-            self.target,
-            self.options,
-            &mut self.memory(),
-            observe,
-        )
+        let memory = &mut *self.memory();
+        let ahead = self.unfinished().remove(&launch.stream).filter(|_| launch.is_dependent);
+        let mut overlapped = ahead.unwrap_or_default();
+        let grid =
+            Grid::new(entry.kernel(), launch, self.target, self.options, memory.allocations());
+        let (outcome, history) = schedule::run(&grid, memory, &overlapped, observe);
+        if self.target.has_clusters() {
+            Prerequisite::push(&mut overlapped, entry.kernel(), &grid, history);
+            self.unfinished().insert(launch.stream, overlapped);
+        }
+        outcome
+    }
+
+    /// Notes that all of a stream's launches have ended, so that the next overlaps none.
+    pub fn synchronize(&self, stream: u64) {
+        self.unfinished().remove(&stream);
+    }
+
+    fn unfinished(&self) -> MutexGuard<'_, FxHashMap<u64, Vec<Prerequisite>>> {
+        self.unfinished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn is_same_device(&self, other: &Self) -> bool {

@@ -1,6 +1,6 @@
-//! How a block tells the scheduler that the launch must end.
+//! How a cluster tells the scheduler that the launch must end.
 
-use crate::lanes::{self, Mask};
+use crate::lanes::{self, BLOCK_WARPS, Mask};
 use crate::report::Fault;
 
 /// Lanes of a warp at an instruction.
@@ -18,7 +18,18 @@ impl Origin {
         Self { lanes: 1 << lane, ..self }
     }
 
-    /// The index in the block of the first lane's thread.
+    /// Its block's rank in the cluster.
+    #[inline]
+    pub fn rank(self) -> usize {
+        self.warp / BLOCK_WARPS
+    }
+
+    #[inline]
+    pub fn warp_in_block(self) -> usize {
+        self.warp % BLOCK_WARPS
+    }
+
+    /// The index in the cluster of the first lane's thread.
     #[inline]
     pub fn thread(self) -> u32 {
         lanes::thread_of(self.warp, lanes::first(self.lanes))

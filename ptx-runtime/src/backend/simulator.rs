@@ -64,7 +64,8 @@ impl Backend for Simulated {
         Ok(())
     }
 
-    fn synchronize(&self, _: StreamHandle) -> Result<()> {
+    fn synchronize(&self, stream: StreamHandle) -> Result<()> {
+        self.machine.simulator.synchronize(stream.0 as u64);
         self.machine.fault.get().cloned().map_or(Ok(()), Err)
     }
 

@@ -1,13 +1,15 @@
 //! Asynchronous operations, each an agent of its own.
 //!
-//! Invariant: an agent is in flight from its issue until a wait needs it or its block ends, and
+//! Invariant: an agent is in flight from its issue until a wait needs it or its cluster ends, and
 //! touches no memory before then. So a kernel that lacks a wait reads stale bytes, or sends bytes
 //! that it has since overwritten. Everything about an agent that can be wrong in itself is checked
 //! when it is issued.
 
+mod parcel;
 mod tensor;
 mod transfer;
 
+pub(crate) use parcel::{Parcel, Payload};
 pub(crate) use tensor::BoxCopy;
 pub(crate) use transfer::{Piece, Transfer};
 
@@ -35,8 +37,21 @@ pub(crate) enum Stage {
 pub(crate) enum Signal {
     /// Loads, and reports the bytes.
     Load(Transfer),
+    /// Writes to a block of the cluster, and reports the bytes.
+    Send(Parcel),
     /// Arrives once for each lane, after those lanes' earlier `cp.async` copies.
     Arrive,
+}
+
+impl Signal {
+    /// What it reports to its mbarrier.
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Load(transfer) => transfer.total_bytes(),
+            Self::Send(parcel) => parcel.bytes(),
+            Self::Arrive => 0,
+        }
+    }
 }
 
 /// Identifies an agent. The lanes of `origin` are those still in flight.
@@ -71,7 +86,7 @@ struct WarpAgents {
     unwritten_stores: Vec<(Grouped, Vec<u8>)>,
 }
 
-/// A block's agents in flight.
+/// A cluster's agents in flight.
 #[derive(Default)]
 pub(crate) struct Agents {
     issued: u64,
@@ -142,6 +157,10 @@ impl Agents {
                 Signal::Load(transfer) => {
                     transfer.load(agent.origin.lanes, memory).map_err(blame)?;
                     mbarrier.deliver_bytes(transfer.total_bytes()).map_err(blame)?;
+                }
+                Signal::Send(parcel) => {
+                    parcel.deliver(memory).map_err(blame)?;
+                    mbarrier.deliver_bytes(parcel.bytes()).map_err(blame)?;
                 }
                 Signal::Arrive => {
                     let Origin { warp, lanes, .. } = agent.origin;

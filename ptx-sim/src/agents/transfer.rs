@@ -21,7 +21,7 @@ pub(crate) struct Piece {
     pub zeros: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Transfer {
     pub pieces: SmallVec<[Piece; 1]>,
     /// The width of the swizzle, or 0. With one, pieces start and end on chunks in shared memory.
@@ -32,6 +32,15 @@ impl Transfer {
     /// The bytes that a load writes, which is what it reports to its mbarrier.
     pub fn total_bytes(&self) -> u64 {
         self.pieces.iter().map(|piece| u64::from(piece.bytes + piece.zeros)).sum()
+    }
+
+    /// The same load, to the block with this rank.
+    pub fn in_block(&self, rank: usize) -> Self {
+        let mut moved = self.clone();
+        for piece in &mut moved.pieces {
+            piece.shared = Place::shared(piece.shared).in_block(rank).address;
+        }
+        moved
     }
 
     /// The addresses and lengths of what it accesses in shared memory.

@@ -32,7 +32,7 @@ pub(super) fn summarise(grid: &Grid, counts: impl Iterator<Item = Count>, report
 }
 
 fn site(grid: &Grid, count: &Count) -> Site {
-    grid.site(count.worst.block, count.worst.origin)
+    grid.site(count.worst.cluster, count.worst.origin)
 }
 
 /// Sums the copies that inlining has made of an instruction.
@@ -81,7 +81,7 @@ fn warning(grid: &Grid, line: &SharedLine, count: &Count) -> Option<Finding> {
     let conflict = line.worst.as_ref()?;
     let deed = format!("takes part in an access of {} wavefronts", conflict.wavefronts);
     let mut finding = Finding::new(Class::BankConflict, line.headline(conflict), &conflict.fix)
-        .at(grid.location(count.worst.block, &[count.worst.origin], &deed))
+        .at(grid.location(count.worst.cluster, &[count.worst.origin], &deed))
         .about(grid.element(count.worst.place))
         .note(&conflict.cause);
     if line.executions > 1 {

@@ -15,10 +15,10 @@ use crate::program::{Instruction, memory_of};
 use crate::schedule::Grid;
 use crate::stop::Origin;
 
-/// The costs of one block since its last commit, or of a launch.
+/// The costs of one cluster since its last commit, or of a launch.
 pub(crate) struct Tally {
     is_on: bool,
-    block: u64,
+    cluster: u64,
     /// By program counter, and by whether in shared memory: a copy or a generic address has both.
     counts: FxHashMap<(usize, bool), Count>,
 }
@@ -33,7 +33,7 @@ pub(super) struct Count {
 
 /// The first execution that is as far above its ideal as any.
 pub(super) struct Execution {
-    pub block: u64,
+    pub cluster: u64,
     pub origin: Origin,
     /// Where its first lane's bytes are.
     pub place: Place,
@@ -70,9 +70,9 @@ impl Count {
 }
 
 impl Tally {
-    /// `block` is the linear index of the block that notes accesses in it, if any does.
-    pub fn new(grid: &Grid, block: u64) -> Self {
-        Self { is_on: grid.options.checks, block, counts: FxHashMap::default() }
+    /// `cluster` is the linear index of the cluster that notes accesses in it, if any does.
+    pub fn new(grid: &Grid, cluster: u64) -> Self {
+        Self { is_on: grid.options.checks, cluster, counts: FxHashMap::default() }
     }
 
     /// Notes a load, store or atomic, given its addresses as the instruction writes them.
@@ -108,8 +108,8 @@ impl Tally {
     }
 
     /// Takes over what a block has noted.
-    pub fn absorb(&mut self, block: &mut Self) {
-        for (key, count) in block.counts.drain() {
+    pub fn absorb(&mut self, cluster: &mut Self) {
+        for (key, count) in cluster.counts.drain() {
             match self.counts.entry(key) {
                 Entry::Occupied(mut total) => total.get_mut().merge(count),
                 Entry::Vacant(total) => drop(total.insert(count)),
@@ -176,7 +176,7 @@ impl Tally {
         place: Place,
         cost: Cost,
     ) -> Option<&mut Execution> {
-        let this = || Execution { block: self.block, origin, place, cost, addresses: None };
+        let this = || Execution { cluster: self.cluster, origin, place, cost, addresses: None };
         let none = || Count { kind, executions: 0, cost: Cost::default(), worst: this() };
         let count =
             self.counts.entry((origin.pc, place.space == Space::Shared)).or_insert_with(none);

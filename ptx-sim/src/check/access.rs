@@ -8,7 +8,7 @@ use super::history::{
 use super::order::{Reach, Stamp, View, Work};
 use super::{Checker, Reporter};
 use crate::Class;
-use crate::agents::Transfer;
+use crate::agents::{Parcel, Payload, Transfer};
 use crate::lanes::{self, Lanes, WARP_SIZE};
 use crate::memory::{Place, Space};
 use crate::stop::Origin;
@@ -68,11 +68,6 @@ impl Manner {
     pub fn is_strong(self) -> bool {
         self.scope.is_some()
     }
-
-    /// No scope reaches further than the memory does.
-    pub(super) fn reach(self, space: Space) -> Option<Reach> {
-        self.scope.map(|scope| if space == Space::Shared { Reach::Block } else { Reach::of(scope) })
-    }
 }
 
 impl Checker<'_> {
@@ -82,9 +77,49 @@ impl Checker<'_> {
         match access.space {
             Space::Param => {}
             Space::Local => self.access_local(access, manner),
+            Space::Shared if self.reporter.grid.ranks > 1 => self.access_in_cluster(access, manner),
             _ if manner.is_strong() => self.access_strongly(access, manner),
             _ => self.enter(access, manner),
         }
+    }
+
+    fn access_in_cluster(&mut self, access: Lanewise, manner: Manner) {
+        let ranks = access.addresses.map(|address| Place::shared(address).rank() as u64);
+        for (_, lanes) in lanes::by_value(ranks, access.origin.lanes) {
+            self.visit(Origin { lanes, ..access.origin }, access.addresses[lanes::first(lanes)]);
+        }
+        if manner.is_strong() {
+            self.access_strongly(access, manner)
+        } else {
+            self.enter(access, manner)
+        }
+    }
+
+    /// The reaches that differ for a space, narrowest first.
+    pub(super) fn reaches(&self, space: Space) -> &'static [Reach] {
+        match (space, self.reporter.grid.ranks) {
+            (Space::Shared, 1) => &[Reach::Block],
+            (Space::Shared, _) => &[Reach::Block, Reach::Cluster],
+            (_, 1) => &[Reach::Block, Reach::Grid],
+            _ => &Reach::ALL,
+        }
+    }
+
+    pub(super) fn strength(
+        &self,
+        at: Origin,
+        space: Space,
+        scope: Scope,
+        element_bytes: u8,
+    ) -> Strength {
+        let within = self.reaches(space).iter().rfind(|&&reach| reach <= Reach::of(scope));
+        let reach = within.copied().unwrap_or(Reach::Block);
+        let home = match reach {
+            Reach::Block => (self.reporter.cluster, (at.warp - at.warp_in_block()) as u16),
+            Reach::Cluster => (self.reporter.cluster, 0),
+            Reach::Grid => (0, 0),
+        };
+        Strength { reach, home, element_bytes }
     }
 
     #[inline]
@@ -94,11 +129,9 @@ impl Checker<'_> {
             Manner { is_read_only: true, .. } => Deed::ReadOnly,
             _ => Deed::Read,
         };
-        let strength = manner.reach(access.space).map(|reach| Strength {
-            reach,
-            home: if reach == Reach::Block { self.reporter.block } else { 0 },
-            element_bytes: manner.element_bytes,
-        });
+        let strength = manner
+            .scope
+            .map(|scope| self.strength(access.origin, access.space, scope, manner.element_bytes));
         let kind = Kind { deed, path: Path::Ordinary, strength };
         let stored = access.stored.filter(|_| strength.is_none());
         let stamp = self.threads.stamp(Work::Ordinary, access.origin.warp);
@@ -115,7 +148,7 @@ impl Checker<'_> {
                 (piece.shared, piece.global, piece.bytes.into());
             size = (piece.bytes + piece.zeros) as usize;
         }
-        let stamp = self.begin(Work::Copy, origin);
+        let stamp = self.begin(origin, self.threads.stamp(Work::Copy, origin.warp));
         let side = |origin, space, addresses, size| Lanewise {
             origin,
             space,
@@ -133,7 +166,7 @@ impl Checker<'_> {
 
     /// One thread's bulk or tensor store.
     pub fn bulk_store(&mut self, origin: Origin, transfer: &Transfer) {
-        let read = self.begin(Work::BulkRead, origin);
+        let read = self.begin(origin, self.threads.stamp(Work::BulkRead, origin.warp));
         let write = self.threads.stamp(Work::BulkWrite, origin.warp);
         let kind = |deed| Kind::weak(deed, Path::AsyncProxy);
         self.enter_ranges(origin, Space::Shared, transfer.shared_ranges(), kind(Deed::Read), read);
@@ -158,6 +191,27 @@ impl Checker<'_> {
         );
     }
 
+    pub(super) fn enter_parcel(&mut self, origin: Origin, parcel: &Parcel, stamp: Stamp) {
+        let range = |address| [(address, parcel.bytes() as usize)].into_iter();
+        let mut kind = Kind::weak(Deed::Write, Path::Copy);
+        if let Payload::Shared { address, .. } = parcel.payload {
+            kind.path = Path::AsyncProxy;
+            self.begin(origin, stamp);
+            self.enter_ranges(
+                origin,
+                Space::Shared,
+                range(address),
+                Kind { deed: Deed::Read, ..kind },
+                stamp,
+            );
+        }
+        let strength = |(_, ty): (_, ptx_ir::Type)| {
+            self.strength(origin, Space::Shared, Scope::Cluster, ty.bytes() as u8)
+        };
+        kind.strength = parcel.reduction.map(strength);
+        self.enter_ranges(origin, Space::Shared, range(parcel.to), kind, stamp);
+    }
+
     /// One thread's access to ranges, each an address and a length.
     pub(super) fn enter_ranges(
         &mut self,
@@ -168,7 +222,7 @@ impl Checker<'_> {
         stamp: Stamp,
     ) {
         let Some((_, view)) = self.threads.views(origin).next() else { return };
-        let record = Record::new(self.reporter.block, origin, stamp, 0);
+        let record = Record::new(self.reporter.cluster, origin, stamp, 0);
         let mut touch = Touch { line: 0, kind, record, contested: 0, is_exchange: false };
         for (mut address, mut length) in ranges {
             while length > 0 {
@@ -197,7 +251,7 @@ impl Checker<'_> {
         for (lanes, view) in &views {
             for (line, lanes) in lanes::by_value(lines, *lanes) {
                 let mut record =
-                    Record::new(self.reporter.block, Origin { lanes, ..origin }, stamp, size);
+                    Record::new(self.reporter.cluster, Origin { lanes, ..origin }, stamp, size);
                 let mut contested = 0;
                 for lane in lanes::each(lanes) {
                     let offset = addresses[lane] as usize % LINE_BYTES;
@@ -239,7 +293,7 @@ impl Checker<'_> {
     fn access_local(&mut self, access: Lanewise, manner: Manner) {
         let grid = self.reporter.grid;
         let per_thread = grid.kernel.layout.local_bytes;
-        self.local.resize(per_thread * grid.threads, false);
+        self.local.resize(per_thread * grid.thread_span(), false);
         for lane in lanes::each(access.origin.lanes) {
             let (origin, address) = (access.origin.lane(lane), access.addresses[lane]);
             let start = origin.thread() as usize * per_thread + address as usize;

@@ -1,6 +1,6 @@
 //! Judges a run by its happens-before relation under the PTX memory model.
 //!
-//! The interpreter tells a block's [`Checker`] of every access and every synchronising operation.
+//! The interpreter tells a cluster's [`Checker`] of every access and every synchronising operation.
 //! `order` keeps what each thread is ordered after, `history` who accessed each byte, and `protocol`
 //! the rules of barriers, mbarriers and groups. Nothing here changes what the kernel does.
 //!
@@ -9,6 +9,7 @@
 //! comes first is luck.
 
 mod access;
+mod dependent;
 mod findings;
 mod history;
 mod order;
@@ -18,12 +19,14 @@ mod strong;
 use ptx_ir::{Op, Semantics, Space};
 
 pub(crate) use access::{Lanewise, Manner};
+pub(crate) use dependent::{Prerequisite, Trigger};
 pub(crate) use findings::Findings;
 pub(crate) use history::GlobalHistory;
 pub(crate) use protocol::{Arrival, Asked};
 pub(crate) use strong::Channels;
 
 use crate::lanes::{self, Mask};
+use crate::memory::Place;
 use crate::program::Action;
 use crate::report::numbered;
 use crate::schedule::Grid;
@@ -31,7 +34,7 @@ use crate::stop::Origin;
 use crate::{Class, Finding, Location};
 use history::{Log, Path, SharedHistory};
 use order::{Reach, Threads, Ties};
-use protocol::{Barriers, Groups, Ledgers};
+use protocol::{Barriers, Groups, Ledgers, Peers};
 
 pub(crate) struct Checker<'k> {
     threads: Threads,
@@ -41,18 +44,22 @@ pub(crate) struct Checker<'k> {
     local: Vec<bool>,
     /// Those in shared memory.
     channels: Channels,
-    /// Whether another block could be ordered after some of this one's work.
+    /// Whether another cluster could be ordered after some of this one's work.
     has_released: bool,
     barriers: Barriers,
     ledgers: Ledgers,
     groups: Groups,
+    peers: Peers,
+    /// Whether it waits for the launch before, and only then lets the next begin. `None` until it
+    /// does either.
+    holds_dependents_back: Option<bool>,
     reporter: Reporter<'k>,
 }
 
-/// A block's findings, and what it takes to word them.
+/// A cluster's findings, and what it takes to word them.
 struct Reporter<'k> {
     grid: &'k Grid<'k>,
-    block: u64,
+    cluster: u64,
     findings: Findings,
 }
 
@@ -63,13 +70,13 @@ impl<'k> Reporter<'k> {
     }
 
     fn wording(&self, class: Class) -> Wording<'k> {
-        Wording { grid: self.grid, block: self.block, class }
+        Wording { grid: self.grid, cluster: self.cluster, class }
     }
 }
 
 struct Wording<'k> {
     grid: &'k Grid<'k>,
-    block: u64,
+    cluster: u64,
     class: Class,
 }
 
@@ -79,17 +86,17 @@ impl Wording<'_> {
     }
 
     fn location(&self, origin: Origin, deed: &str) -> Location {
-        self.grid.location(self.block, &[origin], deed)
+        self.grid.location(self.cluster, &[origin], deed)
     }
 }
 
 impl<'k> Checker<'k> {
-    pub fn new(grid: &'k Grid<'k>, block: u64) -> Self {
+    pub fn new(grid: &'k Grid<'k>, cluster: u64) -> Self {
         let strictest =
             if grid.kernel.uses_async_proxy { Path::AsyncProxy } else { Path::Ordinary };
         Self {
-            threads: Threads::new(grid.warps()),
-            shared: SharedHistory::new(strictest),
+            threads: Threads::new(grid.thread_span().div_ceil(lanes::WARP_SIZE)),
+            shared: SharedHistory::new(grid.ranks, strictest),
             log: Log::default(),
             local: Vec::new(),
             channels: Channels::default(),
@@ -97,7 +104,9 @@ impl<'k> Checker<'k> {
             barriers: Barriers::default(),
             ledgers: Ledgers::default(),
             groups: Groups::default(),
-            reporter: Reporter { grid, block, findings: Findings::default() },
+            peers: Peers::default(),
+            holds_dependents_back: None,
+            reporter: Reporter { grid, cluster, findings: Findings::default() },
         }
     }
 
@@ -107,11 +116,17 @@ impl<'k> Checker<'k> {
     }
 
     /// Checks the accesses to global memory since the last commit, and hands over all findings.
-    pub fn commit(&mut self, history: &mut GlobalHistory, findings: &mut Findings, is_last: bool) {
+    pub fn commit(
+        &mut self,
+        history: &mut GlobalHistory,
+        overlapped: &[Prerequisite],
+        findings: &mut Findings,
+        is_last: bool,
+    ) {
         findings.absorb(&mut self.reporter.findings);
-        history.replay(&mut self.log, self.reporter.grid, findings);
+        history.replay(&mut self.log, self.reporter.grid, overlapped, findings);
         if is_last && !self.has_released {
-            history.seal(self.reporter.block);
+            history.seal(self.reporter.cluster);
         }
     }
 
@@ -125,10 +140,12 @@ impl<'k> Checker<'k> {
                 let ties = match space {
                     Space::Generic => Ties::FENCED_SHARED | Ties::FENCED_GLOBAL,
                     Space::Global => Ties::FENCED_GLOBAL,
+                    Space::Shared => Ties::fenced(Place::shared(0).in_block(at.rank())),
                     _ => Ties::FENCED_SHARED,
                 };
                 return self.threads.proxy_fence(at, ties);
             }
+            Op::FenceMbarrierInit => return self.publish_mbarriers(at),
             _ => return,
         };
         if semantics != Some(Semantics::Release) {
@@ -158,8 +175,8 @@ impl<'k> Checker<'k> {
 
     /// Reports something that the interpreter found, and that the kernel survives.
     pub fn report(&mut self, at: Origin, fault: crate::report::Fault) {
-        let Reporter { grid, block, findings } = &mut self.reporter;
-        findings.add(fault.class(), [at.pc; 2], || fault.finding(grid, *block, at));
+        let Reporter { grid, cluster, findings } = &mut self.reporter;
+        findings.add(fault.class(), [at.pc; 2], || fault.finding(grid, *cluster, at));
     }
 
     fn op(&self, at: Origin) -> Option<Op> {

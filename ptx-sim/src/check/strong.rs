@@ -1,5 +1,6 @@
 //! Release and acquire patterns: what passes from thread to thread through a location.
 
+use std::borrow::Cow;
 use std::sync::PoisonError;
 
 use rustc_hash::FxHashMap;
@@ -13,10 +14,10 @@ use crate::stop::Origin;
 /// What the last strong store to a location, and the atomics since, have released.
 #[derive(Default)]
 struct Channel {
-    /// For the threads of each block, what others of that block have released.
-    within: FxHashMap<u64, Knowledge>,
+    /// What the threads of each block, and of each cluster, have released to each other.
+    within: FxHashMap<(u64, Option<usize>), Knowledge>,
     across: GridKnowledge,
-    /// The block and thread of the last release, whose later stores carry it on.
+    /// The cluster and thread of the last release, whose later stores carry it on.
     head: (u64, u32),
 }
 
@@ -27,18 +28,27 @@ pub(crate) struct Channels(FxHashMap<u64, Channel>);
 /// A strong access by lanes that share an address.
 #[derive(Clone, Copy)]
 struct Party {
-    block: u64,
+    cluster: u64,
     origin: Origin,
     address: u64,
     reach: Reach,
-    space: Space,
+    /// Those that differ for its space.
+    reaches: &'static [Reach],
+}
+
+impl Party {
+    /// Its key in [`Channel::within`], unless the reach is the grid.
+    fn home(self, reach: Reach) -> Option<(u64, Option<usize>)> {
+        (reach != Reach::Grid)
+            .then(|| (self.cluster, (reach == Reach::Block).then(|| self.origin.rank())))
+    }
 }
 
 impl Checker<'_> {
     pub(super) fn access_strongly(&mut self, access: Lanewise, manner: Manner) {
-        let (grid, block) = (self.reporter.grid, self.reporter.block);
+        let (grid, cluster) = (self.reporter.grid, self.reporter.cluster);
         let Lanewise { origin, space, addresses, .. } = access;
-        let reach = manner.reach(space).unwrap_or(Reach::Block);
+        let (reach, reaches) = (manner.scope.map_or(Reach::Block, Reach::of), self.reaches(space));
         let mut own = std::mem::take(&mut self.channels);
         let mut global = (space == Space::Global)
             .then(|| grid.channels.lock().unwrap_or_else(PoisonError::into_inner));
@@ -61,7 +71,7 @@ impl Checker<'_> {
             for (_, lanes) in lanes::by_value(turns, origin.lanes) {
                 let (origin, address) =
                     (Origin { lanes, ..origin }, addresses[lanes::first(lanes)]);
-                let party = Party { block, origin, address, reach, space };
+                let party = Party { cluster, origin, address, reach, reaches };
                 if manner.reads {
                     channels.read(party, manner, &mut self.threads);
                 }
@@ -78,45 +88,46 @@ impl Checker<'_> {
 impl Channels {
     fn read(&self, party: Party, manner: Manner, threads: &mut Threads) {
         let Some(channel) = self.0.get(&party.address) else { return };
-        let mut receive = |offered: &Knowledge, reach| match manner.acquires {
-            true => threads.acquire(party.origin, offered),
-            false => threads.observe(party.origin, offered, reach),
-        };
-        if let Some(offered) = channel.within.get(&party.block) {
-            receive(offered, Reach::Block);
-        }
-        if party.space == Space::Global {
-            let mut across = GridKnowledge::default();
-            match party.reach {
-                Reach::Grid => across.join(&channel.across),
-                Reach::Block => across.join_weakly(&channel.across),
+        for &reach in party.reaches {
+            let offered = match party.home(reach) {
+                Some(home) => channel.within.get(&home).map(Cow::Borrowed),
+                None => Some(Cow::Owned(Knowledge::import(&channel.across, party.cluster))),
+            };
+            match offered {
+                Some(offered) if reach > party.reach => {
+                    threads.acquire_weakly(party.origin, &offered)
+                }
+                Some(offered) if manner.acquires => threads.acquire(party.origin, &offered),
+                Some(offered) => threads.observe(party.origin, &offered, reach),
+                None => {}
             }
-            receive(&Knowledge::import(&across, party.block), Reach::Grid);
         }
     }
 
     fn write(&mut self, party: Party, manner: Manner, threads: &mut Threads) {
-        let Party { block, origin, address, .. } = party;
-        let head = (block, origin.thread());
+        let Party { cluster, origin, address, .. } = party;
+        let head = (cluster, origin.thread());
         if !manner.is_update && self.0.get(&address).is_some_and(|channel| channel.head != head) {
             self.0.remove(&address);
         }
-        let (within, across) = if manner.releases {
-            let mut released = Knowledge::default();
-            threads.release(origin, &mut released);
-            (Some(released.clone()), Some(released))
-        } else {
-            Reach::ALL.map(|reach| threads.released_by_fences(origin, reach)).into()
-        };
-        let Some(within) = within else { return };
-        let channel = self.0.entry(address).or_default();
-        channel.head = head;
-        if party.space == Space::Global {
-            match across.filter(|_| party.reach == Reach::Grid) {
-                Some(across) => channel.across.join(&across.export(block)),
-                None => channel.across.join_weakly(&within.export(block)),
-            }
+        let mut released = None;
+        if manner.releases {
+            threads.release(origin, released.insert(Knowledge::default()));
         }
-        channel.within.entry(block).or_default().join(&within);
+        let mut narrower: Option<Knowledge> = None;
+        for &reach in party.reaches {
+            let own = || released.clone().or_else(|| threads.released_by_fences(origin, reach));
+            let own = (reach <= party.reach).then(own).flatten();
+            let Some(offered) = own.or_else(|| narrower.as_ref().map(Knowledge::weakened)) else {
+                return;
+            };
+            let channel = self.0.entry(address).or_default();
+            channel.head = head;
+            match party.home(reach) {
+                Some(home) => channel.within.entry(home).or_default().join(&offered),
+                None => channel.across.join(&offered.export(cluster)),
+            }
+            narrower = Some(offered);
+        }
     }
 }

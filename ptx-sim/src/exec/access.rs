@@ -37,6 +37,9 @@ impl<'a> Executor<'_, 'a, '_> {
             return self.load_uniform(step, space, ty, size);
         }
         let footprint = self.footprint(step, space, size);
+        if space == ptx_ir::Space::Shared && self.place.registers.len() > 1 {
+            self.each_lane(step, |this, step| this.place_of(step, 0, space).map(drop))?;
+        }
         if manner.is_strong() && self.must_defer(&footprint, step.origin.lanes) {
             return Ok(Flow::Defer);
         }

@@ -40,17 +40,18 @@ impl Executor<'_, '_, '_> {
             votes.in_favour = (truth(&predicates) & meeting.lanes).count_ones();
         }
         let (id, threads) = (id as u32, threads.map(|count| count as u32));
-        let (waits, known) =
-            (!matches!(op, Op::BarArrive { .. }), self.place.barriers.opened.len());
+        let (rank, waits) = (first.origin.rank(), !matches!(op, Op::BarArrive { .. }));
+        let barriers = &mut self.place.barriers[rank];
+        let known = barriers.opened.len();
         let arrived =
-            self.place.barriers.arrive(self.warp.index, Arrival { id, threads, votes, waits });
+            barriers.arrive(first.origin.warp_in_block(), Arrival { id, threads, votes, waits });
         arrived.map_err(|fault| first.origin.fault(fault))?;
         self.check(|checker| {
             let parties: SmallVec<[_; 2]> =
                 meeting.parties.iter().map(|party| party.1.origin).collect();
             checker.enter_barrier(id, &parties, threads);
         });
-        self.check_openings(known);
+        self.check_openings(rank, known);
         for (_, party) in &meeting.parties {
             match op {
                 Op::BarArrive { .. } => {
@@ -62,12 +63,12 @@ impl Executor<'_, '_, '_> {
         Ok(())
     }
 
-    /// Tells the checker of the barriers that have opened, after the first `known`.
-    pub(super) fn check_openings(&mut self, known: usize) {
+    /// Tells the checker of a block's barriers that have opened, after the first `known`.
+    pub(super) fn check_openings(&mut self, rank: usize, known: usize) {
         if let Some(checker) = &mut self.place.checker {
-            self.place.barriers.opened[known..]
+            self.place.barriers[rank].opened[known..]
                 .iter()
-                .for_each(|opening| checker.open_barrier(opening.id));
+                .for_each(|opening| checker.open_barrier(rank, opening.id));
         }
     }
 

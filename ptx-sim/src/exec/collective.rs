@@ -24,7 +24,7 @@ pub(super) struct Meeting<'a> {
 
 impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn join_collective(&mut self, step: Step<'a>, op: Op) -> Outcome {
-        if is_block_barrier(op) {
+        if !has_member_mask(op) {
             self.warp.spin.note_effect(step.origin.lanes);
             self.warp.paths.wait(step.path(), Reason::Peers(ALL_LANES));
         } else {
@@ -60,7 +60,8 @@ impl<'a> Executor<'_, 'a, '_> {
                     self.enter_barrier(&meeting)?;
                     continue;
                 }
-                _ => return Err(refusal()),
+                _ if self.act_as_warp(&meeting)? => {}
+                _ => continue,
             }
             for (_, Step { origin, .. }) in meeting.parties {
                 self.warp.paths.resume(origin.pc + 1, origin.lanes);
@@ -157,6 +158,11 @@ impl<'a> Executor<'_, 'a, '_> {
 
 fn is_block_barrier(op: Op) -> bool {
     matches!(op, Op::BarSync { .. } | Op::BarArrive { .. } | Op::BarRed { .. })
+}
+
+/// The others need all the warp's live lanes.
+fn has_member_mask(op: Op) -> bool {
+    matches!(op, Op::Shfl { .. } | Op::Vote { .. } | Op::Redux { .. } | Op::Elect | Op::BarWarpSync)
 }
 
 fn can_meet(a: Op, b: Op) -> bool {

@@ -3,6 +3,7 @@
 use ptx_ir::Rank;
 use smallvec::{SmallVec, smallvec};
 
+use super::mbarrier::live_operand;
 use super::{Executor, Step};
 use crate::TensorMap;
 use crate::agents::{BoxCopy, GroupKind, Piece, Stage, Transfer};
@@ -13,7 +14,7 @@ use crate::report::Fault;
 use crate::stop::Stop;
 
 /// What the addresses and the size of a bulk copy are multiples of.
-const BULK_ALIGNMENT: u64 = 16;
+pub(super) const BULK_ALIGNMENT: u64 = 16;
 const TILE_ALIGNMENT: u64 = 128;
 const MAP_ALIGNMENT: u64 = 64;
 
@@ -35,7 +36,7 @@ impl<'a> Executor<'_, 'a, '_> {
                 let problem = format!("it reads {read} bytes, more than the {size} that it copies");
                 return Err(Fault::InvalidCopy(problem));
             }
-            let piece = Piece { zeros: (size - read) as u32, ..this.piece(step, [0, 1], read) };
+            let piece = Piece { zeros: (size - read) as u32, ..this.piece(step, [0, 1], read)? };
             check_piece_alignment(&piece, Direction::Write, size)?;
             transfer.check_piece(&piece, &this.place.memory, Direction::Write)?;
             transfer.pieces.push(piece);
@@ -95,12 +96,7 @@ impl<'a> Executor<'_, 'a, '_> {
         sources: [usize; 2],
         on_shared: Direction,
     ) -> Result<Transfer, Fault> {
-        let size = self.scalar(step, 2);
-        if !size.is_multiple_of(BULK_ALIGNMENT) {
-            let problem = format!("its size is {size} bytes, not a multiple of {BULK_ALIGNMENT}");
-            return Err(Fault::InvalidCopy(problem));
-        }
-        let piece = self.piece(step, sources, size);
+        let piece = self.piece(step, sources, self.bulk_size(step)?)?;
         check_piece_alignment(&piece, on_shared, BULK_ALIGNMENT)?;
         let transfer = Transfer { pieces: smallvec![piece], swizzle_bytes: 0 };
         transfer.check(&self.place.memory, on_shared).map(|()| transfer)
@@ -125,7 +121,7 @@ impl<'a> Executor<'_, 'a, '_> {
         check_alignment(access, MAP_ALIGNMENT)?;
         memory.read(map_place, &mut encoded)?;
 
-        let tile = self.shared_place(step, shared);
+        let tile = self.shared_place(step, shared)?;
         let coordinates: SmallVec<[i32; 5]> =
             (1..=rank).map(|dimension| self.scalar(step, map + dimension) as i32).collect();
         let copy = BoxCopy {
@@ -144,18 +140,32 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 
     /// `shared` and `global` are indices of sources.
-    fn piece(&self, step: Step, [shared, global]: [usize; 2], bytes: u64) -> Piece {
-        Piece {
+    fn piece(&self, step: Step, [shared, global]: [usize; 2], bytes: u64) -> Result<Piece, Fault> {
+        Ok(Piece {
             lane: lanes::first(step.origin.lanes) as u8,
-            shared: self.shared_place(step, shared).address,
+            shared: self.shared_place(step, shared)?.address,
             global: self.scalar(step, global),
             bytes: bytes as u32,
             zeros: 0,
-        }
+        })
     }
 
-    fn shared_place(&self, step: Step, index: usize) -> Place {
-        Place::resolve(Some(Space::Shared), self.scalar(step, index), step.origin.thread())
+    pub(super) fn bulk_size(&self, step: Step) -> Result<u64, Fault> {
+        let size = self.scalar(step, 2);
+        if !size.is_multiple_of(BULK_ALIGNMENT) {
+            let problem = format!("its size is {size} bytes, not a multiple of {BULK_ALIGNMENT}");
+            return Err(Fault::InvalidCopy(problem));
+        }
+        Ok(size)
+    }
+
+    /// Only the destination of a bulk load can be in another block.
+    fn shared_place(&self, step: Step, index: usize) -> Result<Place, Fault> {
+        let space = match step.instruction.action {
+            Action::Op(op) => live_operand(op).map(|(_, space)| space),
+            _ => None,
+        };
+        self.place_of(step, index, space.unwrap_or(ptx_ir::Space::Shared))
     }
 }
 

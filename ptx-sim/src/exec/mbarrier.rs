@@ -1,19 +1,21 @@
 //! The mbarrier instructions.
 
-use ptx_ir::Op;
+use ptx_ir::{Op, Vector};
 
 use super::{Executor, Flow, Outcome, Step, unmodelled};
-use crate::agents::Signal;
+use crate::agents::{Signal, Transfer};
 use crate::check::{Arrival, Asked};
 use crate::lanes;
 use crate::memory::{Direction, Place, Space, check_alignment};
-use crate::program::memory_of;
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
 use crate::sync::Arrive;
 use crate::warp::{Poll, Reason, Sight, Watch};
 
 const OBJECT_BYTES: u64 = 8;
+
+/// Lanes of a step, by the address of the mbarrier that they use.
+type Users<'a> = smallvec::SmallVec<[(u64, Step<'a>); 1]>;
 
 /// The source that is an mbarrier which must be live, and its space.
 pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
@@ -27,6 +29,9 @@ pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
         | Op::MbarrierTryWait { space, .. }
         | Op::CpAsyncMbarrierArrive { space, .. } => Some((0, space)),
         Op::BulkLoad { space, .. } => Some((3, space)),
+        Op::BulkSend | Op::BulkSendReduce { .. } => Some((3, ptx_ir::Space::SharedCluster)),
+        Op::StAsync { space, vector, .. } => Some((1 + usize::from(Vector::count(vector)), space)),
+        Op::RedAsync { space, .. } => Some((2, space)),
         Op::TensorLoad { rank, space, .. } => Some((usize::from(rank.count()) + 2, space)),
         _ => None,
     }
@@ -43,7 +48,10 @@ impl<'a> Executor<'_, 'a, '_> {
         op: Op,
         operand: (usize, ptx_ir::Space),
     ) -> Outcome {
-        let users = self.by_mbarrier(step, operand)?;
+        let mut users = self.by_mbarrier(step, op, operand)?;
+        if let Op::BulkLoad { multicast: true, .. } | Op::TensorLoad { multicast: true, .. } = op {
+            users = self.spread(&users, operand.0 + 1)?;
+        }
         if let Some(&(address, _)) =
             users.iter().find(|user| self.place.mbarriers.find(user.0).is_none())
         {
@@ -82,7 +90,7 @@ impl<'a> Executor<'_, 'a, '_> {
         step: Step<'a>,
         space: ptx_ir::Space,
     ) -> Result<(), Stop> {
-        for (address, step) in self.by_mbarrier(step, (0, space))? {
+        for (address, step) in self.by_mbarrier(step, Op::MbarrierInit { space }, (0, space))? {
             self.land_signals(address)?;
             for (count, lanes) in lanes::by_value(*self.source(step, 1), step.origin.lanes) {
                 let origin = Origin { lanes, ..step.origin };
@@ -108,7 +116,7 @@ impl<'a> Executor<'_, 'a, '_> {
         for &source in &step.instruction.sources {
             let values = *self.warp.registers.read(source);
             for (value, lanes) in lanes::by_value(values, step.origin.lanes) {
-                if let Some(address) = self.place.mbarriers.issuer_of(value) {
+                if let Some(address) = self.place.mbarriers.issuer_of(value, step.origin.rank()) {
                     checker.compute_with_token(Origin { lanes, ..step.origin }, address);
                 }
             }
@@ -162,29 +170,60 @@ impl<'a> Executor<'_, 'a, '_> {
     /// Executes, for one lane, an instruction that expects or sends bytes.
     fn signal_bytes(&mut self, step: Step, op: Op, address: u64) -> Result<(), Fault> {
         let (at, amount) = (step.origin, self.scalar(step, 1));
-        let load = match op {
-            Op::BulkLoad { multicast: false, .. } => Some(self.bulk_load(step)?),
-            Op::TensorLoad { rank, multicast: false, .. } => Some(self.tensor_load(step, rank)?),
+        let aim = |load: Transfer, is_multicast: bool| {
+            let (rank, first) = (Place::shared(address).rank(), load.pieces.first());
+            if is_multicast || first.is_none_or(|piece| Place::shared(piece.shared).rank() == rank)
+            {
+                return Ok(Some(Signal::Load(if is_multicast {
+                    load.in_block(rank)
+                } else {
+                    load
+                })));
+            }
+            Err(Fault::InvalidCopy("its mbarrier is not in the block that it writes to".to_owned()))
+        };
+        let signal = match op {
+            Op::BulkLoad { multicast, .. } => aim(self.bulk_load(step)?, multicast)?,
+            Op::TensorLoad { rank, multicast, .. } => {
+                aim(self.tensor_load(step, rank)?, multicast)?
+            }
             Op::MbarrierExpectTx { .. } | Op::MbarrierCompleteTx { .. } => None,
-            _ => return Err(unmodelled(op)),
+            _ => Some(Signal::Send(self.parcel(step, op, address)?)),
         };
         let place = &mut *self.place;
         let mbarrier = place.mbarriers.get(address)?;
         let expects = matches!(op, Op::MbarrierExpectTx { .. });
-        match (&mut place.checker, &load) {
-            (Some(checker), Some(load)) => {
-                checker.send_bytes(at, mbarrier, load.total_bytes(), Some(load))
-            }
+        match (&mut place.checker, &signal) {
+            (Some(checker), Some(signal)) => checker.start_signalling(at, mbarrier, signal),
             (Some(checker), None) if expects => checker.expect_bytes(at, mbarrier, amount),
-            (Some(checker), None) => checker.send_bytes(at, mbarrier, amount, None),
+            (Some(checker), None) => checker.complete_bytes(at, mbarrier, amount),
             (None, _) => {}
         }
-        match load {
-            Some(load) => place.agents.issue_signalling(at, address, Signal::Load(load)),
+        match signal {
+            Some(signal) => place.agents.issue_signalling(at, address, signal),
             None if expects => mbarrier.expect_bytes(amount)?,
             None => mbarrier.deliver_bytes(amount)?,
         }
         Ok(())
+    }
+
+    /// Repeats each lane for every block in its multicast mask, which is the source `mask`.
+    fn spread(&self, users: &Users<'a>, mask: usize) -> Result<Users<'a>, Stop> {
+        let (mut spread, ranks) = (Users::new(), self.place.registers.len());
+        for &(address, step) in users {
+            for (targets, lanes) in lanes::by_value(*self.source(step, mask), step.origin.lanes) {
+                let step = Step { origin: Origin { lanes, ..step.origin }, ..step };
+                if targets >> ranks != 0 {
+                    let problem = format!(
+                        "its multicast mask is {targets:#b}, but the cluster's size is {ranks}"
+                    );
+                    return Err(step.origin.fault(Fault::InvalidCopy(problem)));
+                }
+                let in_block = |rank| (Place::shared(address).in_block(rank).address, step);
+                spread.extend(lanes::each(targets as u32).map(in_block));
+            }
+        }
+        Ok(spread)
     }
 
     /// `cp.async.mbarrier.arrive`
@@ -231,19 +270,33 @@ impl<'a> Executor<'_, 'a, '_> {
     fn by_mbarrier(
         &self,
         step: Step<'a>,
+        op: Op,
         (index, space): (usize, ptx_ir::Space),
-    ) -> Result<smallvec::SmallVec<[(u64, Step<'a>); 1]>, Stop> {
+    ) -> Result<Users<'a>, Stop> {
+        let is_local = matches!(
+            op,
+            Op::MbarrierInit { .. }
+                | Op::MbarrierInval { .. }
+                | Op::MbarrierTestWait { .. }
+                | Op::MbarrierTryWait { .. }
+                | Op::CpAsyncMbarrierArrive { .. }
+        );
+        let address = |step: Step| {
+            let place = self.place_of(step, index, space)?;
+            let access = place.access(OBJECT_BYTES, Direction::Write);
+            if place.space != Space::Shared {
+                return Err(Fault::WrongSpace {
+                    access,
+                    rule: "an mbarrier lives in shared memory",
+                });
+            }
+            check_alignment(access, OBJECT_BYTES)?;
+            self.place.memory.check(place, OBJECT_BYTES, Direction::Write)?;
+            Ok(if is_local { self.own(step.origin, place)? } else { place }.address)
+        };
         let user = |(_, lanes)| {
             let step = Step { origin: Origin { lanes, ..step.origin }, ..step };
-            let place =
-                Place::resolve(memory_of(space), self.scalar(step, index), step.origin.thread());
-            let access = place.access(OBJECT_BYTES, Direction::Write);
-            let checked = match place.space {
-                Space::Shared => check_alignment(access, OBJECT_BYTES)
-                    .and_then(|()| self.place.memory.check(place, OBJECT_BYTES, Direction::Write)),
-                _ => Err(Fault::WrongSpace { access, rule: "an mbarrier lives in shared memory" }),
-            };
-            checked.map(|()| (place.address, step)).map_err(|fault| step.origin.fault(fault))
+            address(step).map(|address| (address, step)).map_err(|fault| step.origin.fault(fault))
         };
         lanes::by_value(*self.source(step, index), step.origin.lanes).map(user).collect()
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod barrier;
+mod cluster;
 mod collective;
 mod copy;
 mod footprint;
@@ -15,12 +16,12 @@ use crate::Report;
 use crate::agents::{Agents, GroupKind, Stage};
 use crate::banks::Tally;
 use crate::check::{Checker, Manner};
-use crate::lanes::{self, Lanes, Mask};
+use crate::lanes::{self, BLOCK_WARPS, Lanes, Mask};
 use crate::memory::MemoryView;
 use crate::program::{Action, Instruction};
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
-use crate::sync::{Barriers, Mbarriers};
+use crate::sync::{Barriers, ClusterBarrier, Mbarriers, RegisterPool};
 use crate::warp::{Path, Poll, Reason, Sight, Waiting, Warp, Watch, truth};
 
 /// The steps after which a warp gives way, at its next backward branch.
@@ -33,11 +34,14 @@ pub(crate) enum Turn {
     Exclusive,
 }
 
-/// What the warps of a block share.
+/// What the warps of a cluster share.
 pub(crate) struct Workplace<'a, 'k> {
     pub code: &'a [Instruction],
     pub memory: MemoryView<'a>,
-    pub barriers: &'a mut Barriers,
+    /// These two by rank.
+    pub barriers: &'a mut [Barriers],
+    pub registers: &'a mut [RegisterPool],
+    pub cluster_barrier: &'a mut ClusterBarrier,
     pub mbarriers: &'a mut Mbarriers,
     pub agents: &'a mut Agents,
     pub report: &'a mut Report,
@@ -178,7 +182,10 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             | Op::BarWarpSync
             | Op::BarSync { .. }
             | Op::BarArrive { .. }
-            | Op::BarRed { .. } => self.join_collective(step, op),
+            | Op::BarRed { .. }
+            | Op::ClusterArrive { .. }
+            | Op::ClusterWait { .. }
+            | Op::Setmaxnreg { .. } => self.join_collective(step, op),
             Op::Activemask => {
                 let lanes = step.origin.lanes;
                 self.warp.registers.write(step.instruction.results[0], lanes, |_| lanes.into());
@@ -194,8 +201,16 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 self.check(|checker| checker.fence(step.origin, op));
                 Ok(Flow::Next)
             }
+            Op::DependencyWait => {
+                self.check(|checker| checker.wait_for_prerequisite(step.origin));
+                Ok(Flow::Next)
+            }
+            Op::LaunchDependents => {
+                self.check(|checker| checker.allow_dependents(step.origin));
+                Ok(Flow::Next)
+            }
             Op::PrefetchTensormap { .. } | Op::Nanosleep => Ok(Flow::Next),
-            Op::Ret | Op::Exit => self.exit(step.origin.lanes),
+            Op::Ret | Op::Exit => self.exit(step.origin),
             Op::Trap => Err(step.origin.fault(Fault::Trap)),
             _ => self.with_effect(step, |this| this.dispatch_effect(op, step)),
         }
@@ -272,14 +287,18 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
         }
     }
 
-    fn exit(&mut self, lanes: Mask) -> Outcome {
-        self.warp.paths.live &= !lanes;
+    fn exit(&mut self, at: Origin) -> Outcome {
+        self.warp.paths.live &= !at.lanes;
         if self.warp.paths.live == 0 {
-            let known = self.place.barriers.opened.len();
-            self.place.barriers.retire(self.warp.index);
-            self.check_openings(known);
+            let barriers = &mut self.place.barriers[at.rank()];
+            let known = barriers.opened.len();
+            barriers.retire(at.warp_in_block());
+            self.check_openings(at.rank(), known);
+            let ends_round = self.place.cluster_barrier.retire(at.warp);
+            self.end_cluster_round(ends_round);
+            self.check(|checker| checker.note_exit(at));
         }
-        self.complete_collectives().map(|()| Flow::Leave(lanes))
+        self.complete_collectives().map(|()| Flow::Leave(at.lanes))
     }
 
     /// Puts the lanes to sleep that would only repeat this poll.
@@ -293,7 +312,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
     }
 
     fn wake_pollers(&mut self) {
-        let place = &*self.place;
+        let (place, warp) = (&*self.place, self.warp.index);
         let has_changed = |watch: &Watch| match watch.sight {
             Sight::Memory { place: at, size, value } => {
                 place.memory.read_value(at, size) != Ok(value)
@@ -305,6 +324,8 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
         self.warp.paths.wake(|Waiting { reason, .. }| match reason {
             Reason::Change(watches) => watches.iter().any(has_changed),
             Reason::Init(address) => place.mbarriers.find(*address).is_some(),
+            Reason::ClusterBarrier => place.cluster_barrier.lets_pass(warp),
+            Reason::Registers(count) => place.registers[warp / BLOCK_WARPS].free() >= *count,
             Reason::Peers(_) | Reason::Barrier(_) => false,
         });
     }

@@ -76,6 +76,7 @@ impl GlobalMemory {
 }
 
 /// The addresses of the live allocations, ascending.
+#[derive(Clone)]
 pub(crate) struct Allocations(Vec<Range<u64>>);
 
 impl Allocations {

@@ -5,12 +5,15 @@ mod overlay;
 mod view;
 
 pub(crate) use global::{Allocations, GlobalMemory};
-pub(crate) use view::{BlockMemory, MemoryView};
+pub(crate) use view::{ClusterMemory, MemoryView};
 
 use crate::report::{Access, Fault};
 
 /// What registers, shared and local memory start as. Any aligned part of 16 bits or more is a NaN.
 pub(crate) const POISON: u64 = 0xfff5_fff5_fff5_fff5;
+
+/// A shared address holds its block's rank in the cluster from this bit up, as on an H100.
+pub(crate) const RANK_SHIFT: u32 = 24;
 
 /// A state space with bytes of its own. Constant variables live in global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +76,21 @@ impl Place {
                 .map_or((Space::Global, address), |space| (space, address - space.window())),
         };
         Self { space, address, owner: if space == Space::Local { thread } else { 0 } }
+    }
+
+    /// The rank of the block that a shared address is in.
+    #[inline]
+    pub fn rank(self) -> usize {
+        (self.address >> RANK_SHIFT) as usize
+    }
+
+    /// The same place in the shared memory of the block with this rank.
+    #[inline]
+    pub fn in_block(self, rank: usize) -> Self {
+        Self {
+            address: self.address & ((1 << RANK_SHIFT) - 1) | (rank as u64) << RANK_SHIFT,
+            ..self
+        }
     }
 
     #[inline]

@@ -1,16 +1,19 @@
-//! All of memory as one block sees it. Every access by a thread or an agent passes through here.
+//! All of memory as one cluster sees it. Every access by a thread or an agent passes through here.
 
 use std::ops::Range;
+
+use ptx_ir::{AtomicOp, Type};
 
 use super::overlay::Overlay;
 use super::{Direction, GlobalMemory, POISON, Place, Space};
 use crate::report::Fault;
 
-/// The memory that belongs to a block.
+/// The memory that belongs to a cluster.
 #[derive(Default)]
-pub(crate) struct BlockMemory {
-    shared: Vec<u8>,
-    /// The address of the first byte of `shared`.
+pub(crate) struct ClusterMemory {
+    /// By rank.
+    shared: Vec<Vec<u8>>,
+    /// The address of the first byte of the first block's.
     shared_base: u64,
     /// Each thread's local memory in turn.
     local: Vec<u8>,
@@ -18,10 +21,10 @@ pub(crate) struct BlockMemory {
     pub overlay: Overlay,
 }
 
-impl BlockMemory {
-    pub fn new(shared: Range<u64>, local_bytes: usize, threads: usize) -> Self {
+impl ClusterMemory {
+    pub fn new(ranks: usize, shared: Range<u64>, local_bytes: usize, threads: usize) -> Self {
         Self {
-            shared: poisoned((shared.end - shared.start) as usize),
+            shared: vec![poisoned((shared.end - shared.start) as usize); ranks],
             shared_base: shared.start,
             local: poisoned(local_bytes).repeat(threads),
             local_bytes,
@@ -29,7 +32,7 @@ impl BlockMemory {
         }
     }
 
-    /// Frees what only a running block needs.
+    /// Frees what only a running cluster needs.
     pub fn release(&mut self) {
         self.shared = Vec::new();
         self.local = Vec::new();
@@ -45,7 +48,7 @@ fn poisoned(length: usize) -> Vec<u8> {
 pub(crate) struct MemoryView<'a> {
     pub global: &'a GlobalMemory,
     pub parameters: &'a [u8],
-    pub block: &'a mut BlockMemory,
+    pub own: &'a mut ClusterMemory,
 }
 
 impl MemoryView<'_> {
@@ -56,7 +59,7 @@ impl MemoryView<'_> {
             None => return Err(self.refusal(place, bytes.len() as u64, Direction::Read)),
         }
         if place.space == Space::Global {
-            self.block.overlay.patch(place.address, bytes);
+            self.own.overlay.patch(place.address, bytes);
         }
         Ok(())
     }
@@ -64,15 +67,18 @@ impl MemoryView<'_> {
     #[inline]
     pub fn write(&mut self, place: Place, bytes: &[u8]) -> Result<(), Fault> {
         self.check(place, bytes.len() as u64, Direction::Write)?;
-        let block = &mut *self.block;
+        let own = &mut *self.own;
         let target = match place.space {
-            Space::Shared => &mut block.shared[(place.address - block.shared_base) as usize..],
+            Space::Shared => {
+                &mut own.shared[place.rank()]
+                    [(place.in_block(0).address - own.shared_base) as usize..]
+            }
             Space::Local => {
-                let start = place.owner as usize * block.local_bytes;
-                &mut block.local[start + place.address as usize..]
+                let start = place.owner as usize * own.local_bytes;
+                &mut own.local[start + place.address as usize..]
             }
             Space::Global | Space::Param => {
-                block.overlay.write(place.address, bytes);
+                own.overlay.write(place.address, bytes);
                 return Ok(());
             }
         };
@@ -85,16 +91,16 @@ impl MemoryView<'_> {
     pub fn borrow(&self, place: Place, length: usize) -> Option<&[u8]> {
         let bytes = self.slice(place, length)?;
         let is_stale =
-            place.space == Space::Global && self.block.overlay.may_cover(place.address, length);
+            place.space == Space::Global && self.own.overlay.may_cover(place.address, length);
         (!is_stale).then_some(bytes)
     }
 
     /// The bytes at a place, if they exist and are in shared memory.
     #[inline]
     pub fn borrow_shared_mut(&mut self, place: Place, length: usize) -> Option<&mut [u8]> {
-        let offset = place.address.checked_sub(self.block.shared_base);
+        let offset = place.in_block(0).address.checked_sub(self.own.shared_base);
         let offset = offset.filter(|_| place.space == Space::Shared)?;
-        self.block.shared.get_mut(offset as usize..)?.get_mut(..length)
+        self.own.shared.get_mut(place.rank())?.get_mut(offset as usize..)?.get_mut(..length)
     }
 
     /// Reads a little-endian value of up to 8 bytes.
@@ -102,6 +108,30 @@ impl MemoryView<'_> {
         let mut bytes = [0; 8];
         self.read(place, &mut bytes[..size])?;
         Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// Combines each element at a place with one of `data`.
+    pub fn reduce(
+        &mut self,
+        place: Place,
+        data: &[u8],
+        operation: AtomicOp,
+        ty: Type,
+    ) -> Result<(), Fault> {
+        let space = if place.space == Space::Global {
+            ptx_ir::Space::Global
+        } else {
+            ptx_ir::Space::Shared
+        };
+        let size = ty.bytes() as usize;
+        for (offset, element) in (0..).step_by(size).zip(data.chunks(size)) {
+            let operand = element.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+            let old = self.read_value(place.offset(offset), size)?;
+            let new = ptx_ir::atomic_update(operation, ty, space, old, operand, 0)
+                .ok_or_else(|| Fault::Unmodelled(format!("a reduction by `{operation}.{ty}`")))?;
+            self.write(place.offset(offset), &new.to_le_bytes()[..size])?;
+        }
+        Ok(())
     }
 
     /// Checks that an access would be within bounds and allowed, without making it.
@@ -115,17 +145,20 @@ impl MemoryView<'_> {
         }
     }
 
-    /// The bytes at a place, without the block's own writes to global memory.
+    /// The bytes at a place, without the cluster's own writes to global memory.
     #[inline]
     fn slice(&self, place: Place, length: usize) -> Option<&[u8]> {
-        let block = &*self.block;
+        let own = &*self.own;
         let (bytes, offset) = match place.space {
             Space::Global => (self.global.tail(place.address)?, 0),
-            Space::Shared => (&block.shared[..], place.address.checked_sub(block.shared_base)?),
+            Space::Shared => (
+                &own.shared.get(place.rank())?[..],
+                place.in_block(0).address.checked_sub(own.shared_base)?,
+            ),
             Space::Param => (self.parameters, place.address),
             Space::Local => {
-                let start = place.owner as usize * block.local_bytes;
-                (&block.local[start..start + block.local_bytes], place.address)
+                let start = place.owner as usize * own.local_bytes;
+                (&own.local[start..start + own.local_bytes], place.address)
             }
         };
         bytes.get(usize::try_from(offset).ok()?..)?.get(..length)
@@ -137,11 +170,15 @@ impl MemoryView<'_> {
         if is_read_only(place, direction) {
             return Fault::WrongSpace { access, rule: "a kernel's parameters are read-only" };
         }
-        let block = &*self.block;
+        let own = &*self.own;
         let nearest = match place.space {
             Space::Global => self.global.allocations().nearest(place.address),
-            Space::Shared => Some(block.shared_base..block.shared_base + block.shared.len() as u64),
-            Space::Local => Some(0..block.local_bytes as u64),
+            Space::Shared => {
+                let rank = if place.rank() < own.shared.len() { place.rank() } else { 0 };
+                let start = Place::shared(own.shared_base).in_block(rank).address;
+                Some(start..start + own.shared[rank].len() as u64)
+            }
+            Space::Local => Some(0..own.local_bytes as u64),
             Space::Param => Some(0..self.parameters.len() as u64),
         };
         Fault::OutOfBounds { access, nearest }

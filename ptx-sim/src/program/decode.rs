@@ -38,6 +38,7 @@ impl Kernel {
             registers: Vec::new(),
             declared: FxHashMap::default(),
             specials: FxHashMap::default(),
+            own_addresses: device.has_clusters().then(FxHashMap::default),
             constants: Vec::new(),
             constant_indices: FxHashMap::default(),
         };
@@ -47,7 +48,13 @@ impl Kernel {
         let uses_async_proxy = function.instructions().any(|instruction| {
             let op = instruction.op;
             op.form().effects.asynchronous
-                && !matches!(op, Op::CpAsync { .. } | Op::CpAsyncMbarrierArrive { .. })
+                && !matches!(
+                    op,
+                    Op::CpAsync { .. }
+                        | Op::CpAsyncMbarrierArrive { .. }
+                        | Op::StAsync { .. }
+                        | Op::RedAsync { .. }
+                )
         });
         let (name, directives) = (function.name.clone(), function.directives);
         let source = Arc::clone(source);
@@ -64,6 +71,8 @@ struct Decoder<'a> {
     registers: Vec<Initial>,
     declared: FxHashMap<ir::Register, Register>,
     specials: FxHashMap<ir::Special, Register>,
+    /// On a device with clusters, shared addresses differ from block to block.
+    own_addresses: Option<FxHashMap<u64, Register>>,
     constants: Vec<Lanes>,
     constant_indices: FxHashMap<u64, u32>,
 }
@@ -121,6 +130,9 @@ impl Decoder<'_> {
             {
                 decoded.action = Action::CopyUnless(cache);
             }
+        }
+        if op == (Op::Isspacep { space: Space::Shared }) {
+            decoded.sources.push(self.address_in(Space::Shared, 0).into());
         }
         if form.is_pure() && op != Op::MbarrierPendingCount {
             let computation = Computation::new(op, written.must_fit, decoded.result_mask)?;
@@ -232,26 +244,40 @@ impl Decoder<'_> {
                 Value::Register(self.specials[&special])
             }
             ir::Operand::Symbol(symbol, offset) => {
-                let address = self.symbol(symbol)?.1.wrapping_add_signed(offset);
-                self.constant(address & ty.mask())
+                let (space, address) = self.symbol(symbol)?;
+                self.address_in(space, address.wrapping_add_signed(offset) & ty.mask())
             }
             _ => return Err("this kind of operand".to_owned()),
         })
     }
 
     fn address(&mut self, base: Base, offset: i64, is_generic: bool) -> Result<Operand, Lacking> {
-        let base = match base {
+        let (space, base) = match base {
             Base::Register(register) => {
                 let value = Value::Register(self.register(register));
                 return Ok(Operand { value, offset: offset as i32 });
             }
             Base::Symbol(symbol) => {
                 let (space, address) = self.symbol(symbol)?;
-                address + memory_of(space).filter(|_| is_generic).map_or(0, |space| space.window())
+                (
+                    space,
+                    address
+                        + memory_of(space).filter(|_| is_generic).map_or(0, |space| space.window()),
+                )
             }
-            Base::Zero => 0,
+            Base::Zero => (Space::Generic, 0),
         };
-        Ok(self.constant(base.wrapping_add_signed(offset)).into())
+        Ok(self.address_in(space, base.wrapping_add_signed(offset)).into())
+    }
+
+    fn address_in(&mut self, space: Space, address: u64) -> Value {
+        let Some(known) = self.own_addresses.as_mut().filter(|_| space == Space::Shared) else {
+            return self.constant(address);
+        };
+        Value::Register(*known.entry(address).or_insert_with(|| {
+            self.registers.push(Initial::Shared(address));
+            (self.registers.len() - 1) as Register
+        }))
     }
 
     fn symbol(&self, symbol: Symbol) -> Result<(Space, u64), Lacking> {

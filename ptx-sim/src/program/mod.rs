@@ -52,6 +52,8 @@ impl Kernel {
 pub(crate) enum Initial {
     Bits(u64),
     Special(Special),
+    /// This address in the first block's shared memory, moved to the warp's own block.
+    Shared(u64),
 }
 
 /// A register's index in a warp's register file. Values in it are zero-extended to 64 bits.

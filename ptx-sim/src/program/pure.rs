@@ -5,7 +5,7 @@ use ptx_ir::{Apply, Op, Type};
 use super::overflow::OverflowCheck;
 use super::{Instruction, memory_of};
 use crate::lanes::{Lanes, Mask, WARP_SIZE};
-use crate::memory::{Place, Space};
+use crate::memory::{Place, RANK_SHIFT, Space};
 use crate::stop::{Origin, Stop};
 use crate::warp::Registers;
 
@@ -33,6 +33,15 @@ impl Computation {
             }
             // Constant variables live in global memory, so an address does not tell them apart.
             Op::Isspacep { space: ptx_ir::Space::Const } => return Err(lacking()),
+            // Its second source is an address in the thread's own block.
+            Op::Isspacep { space: ptx_ir::Space::Shared } => Compile.apply(|[address, own, ..]| {
+                let place = Place::resolve(None, address, 0);
+                (place.space == Space::Shared && place.rank() == Place::shared(own).rank()).into()
+            }),
+            Op::Mapa { .. } => Compile.apply(|[address, rank, ..]| {
+                address & !(0xff << RANK_SHIFT) | rank.min(0xff) << RANK_SHIFT
+            }),
+            Op::Getctarank { .. } => Compile.apply(|[address, ..]| address >> RANK_SHIFT & 0xff),
             Op::Isspacep { space } => {
                 let space = memory_of(space);
                 Compile.apply(move |[address, ..]| {

@@ -93,6 +93,10 @@ classes! {
     SwizzleAlignment = "swizzle-alignment", Error;
     /// Asynchronous work that nothing has waited for when its block exits.
     InFlightAtExit = "in-flight-at-exit", Error;
+    /// An access to the shared memory of a block that may not have started, or may have exited.
+    BlockLifetime = "block-lifetime", Error;
+    /// A `setmaxnreg` that goes the wrong way, or that only part of a warpgroup runs.
+    RegisterBudget = "register-budget", Error, fatal;
     /// An access to bytes that the kernel does not have, or not in that way.
     OutOfBounds = "out-of-bounds", Error, fatal;
     /// An address that is not a multiple of what its instruction needs.

@@ -44,6 +44,7 @@ pub(crate) enum Fault {
         problem: String,
     },
     Barrier(String),
+    Registers(String),
     NotAMember {
         lane: usize,
         members: u32,
@@ -84,6 +85,7 @@ impl Fault {
             Self::SwizzleAlignment { .. } => Class::SwizzleAlignment,
             Self::Mbarrier { .. } => Class::MbarrierRange,
             Self::ForeignToken { .. } => Class::MbarrierToken,
+            Self::Registers(_) => Class::RegisterBudget,
             Self::Barrier(_) => Class::BarrierOperand,
             Self::NotAMember { .. } => Class::AbsentLane,
             Self::Overflow { .. } | Self::ShiftOverflow { .. } => Class::Overflow,
@@ -91,7 +93,7 @@ impl Fault {
         }
     }
 
-    pub fn finding(&self, grid: &Grid, block: u64, origin: Origin) -> Finding {
+    pub fn finding(&self, grid: &Grid, cluster: u64, origin: Origin) -> Finding {
         let element = match *self {
             Self::OutOfBounds { access, .. }
             | Self::Misaligned { access, .. }
@@ -105,7 +107,7 @@ impl Fault {
         };
         let name = element.as_ref().map_or_else(String::new, |element| format!("`{element}`"));
         let (message, help) = self.words(&name);
-        let location = grid.location(block, &[origin], "runs this");
+        let location = grid.location(cluster, &[origin], "runs this");
         Finding { element, ..Finding::new(self.class(), message, help).at(location) }
     }
 
@@ -161,6 +163,10 @@ impl Fault {
             Self::Barrier(problem) => (
                 problem.clone(),
                 "give all the threads at a barrier the same number, from 0 to 15, and the same count",
+            ),
+            Self::Registers(problem) => (
+                problem.clone(),
+                "give each whole warpgroup one `.dec` or `.inc`, counted from the registers at entry",
             ),
             Self::NotAMember { lane, members } => (
                 format!("lane {lane} is not in its own member mask {members:#010x}"),

@@ -6,7 +6,7 @@ use crate::lanes::{self, Mask};
 use crate::memory::Place;
 use crate::report::numbered;
 use crate::stop::Origin;
-use crate::sync::{Barriers, Mbarriers};
+use crate::sync::{Barriers, ClusterBarrier, Mbarriers};
 use crate::warp::{Reason, Sight, Waiting, Warp};
 use crate::{Class, Element, Finding, Location};
 
@@ -22,6 +22,8 @@ enum Awaited {
     Lanes(Mask),
     Change(Place, u64),
     Barrier(u32),
+    ClusterBarrier,
+    Registers(u32),
 }
 
 /// Threads of one block that wait at one instruction for one thing.
@@ -34,11 +36,12 @@ pub(super) struct Waiter {
     history: Vec<Location>,
 }
 
-/// A block in which nothing can run.
+/// A cluster in which nothing can run.
 pub(super) struct Stalled<'a> {
     pub grid: &'a Grid<'a>,
-    pub block: u64,
-    pub barriers: &'a Barriers,
+    pub cluster: u64,
+    pub barriers: &'a [Barriers],
+    pub cluster_barrier: &'a ClusterBarrier,
     pub mbarriers: &'a Mbarriers,
     pub checker: Option<&'a Checker<'a>>,
 }
@@ -48,10 +51,10 @@ impl Stalled<'_> {
         let mut groups: Vec<(Awaited, Vec<Origin>)> = Vec::new();
         for warp in warps {
             for (origin, awaited) in warp.paths.waiting.iter().flat_map(|w| causes(warp, w)) {
-                match groups
-                    .iter_mut()
-                    .find(|group| group.0 == awaited && group.1[0].pc == origin.pc)
-                {
+                match groups.iter_mut().find(|group| {
+                    group.0 == awaited
+                        && (group.1[0].pc, group.1[0].rank()) == (origin.pc, origin.rank())
+                }) {
                     Some(group) => group.1.push(origin),
                     None => groups.push((awaited, vec![origin])),
                 }
@@ -66,7 +69,7 @@ impl Stalled<'_> {
                 Some(self.grid.element(Place::shared(address)))
             }
             Awaited::Change(place, _) => Some(self.grid.element(place)),
-            Awaited::Lanes(_) | Awaited::Barrier(_) => None,
+            _ => None,
         };
         let name = element.as_ref().map_or_else(String::new, |element| format!("`{element}`"));
         let mbarrier = match awaited {
@@ -83,9 +86,14 @@ impl Stalled<'_> {
                 format!("{} of the warp to reach the same operation", numbered("lane", &lanes))
             }
             (Awaited::Change(_, value), _) => format!("{name} to change from {value}"),
-            (Awaited::Barrier(id), _) => self.barriers.describe(id),
+            (Awaited::Barrier(id), _) => self.barriers[origins[0].rank()].describe(id),
+            (Awaited::ClusterBarrier, _) => self.cluster_barrier.describe(),
+            (Awaited::Registers(count), _) => {
+                format!("other warps to give up {count} registers for each thread")
+            }
         };
-        let location = self.grid.location(self.block, origins, &format!("waits for {description}"));
+        let location =
+            self.grid.location(self.cluster, origins, &format!("waits for {description}"));
         let history = self.checker.zip(mbarrier).map(|(checker, it)| checker.mbarrier_history(it));
         Waiter { awaited, location, description, element, history: history.unwrap_or_default() }
     }
@@ -95,6 +103,8 @@ impl Stalled<'_> {
 fn causes(warp: &Warp, Waiting { path, reason }: &Waiting) -> Vec<(Origin, Awaited)> {
     let awaited = match reason {
         Reason::Barrier(id) => Awaited::Barrier(*id),
+        Reason::ClusterBarrier => Awaited::ClusterBarrier,
+        Reason::Registers(count) => Awaited::Registers(*count),
         Reason::Init(address) => Awaited::Init(*address),
         Reason::Peers(members) => {
             let here = warp.paths.waiting.iter().filter(|other| other.path.pc == path.pc);
@@ -122,10 +132,11 @@ fn causes(warp: &Warp, Waiting { path, reason }: &Waiting) -> Vec<(Origin, Await
 pub(super) fn finding(mut waiters: Vec<Waiter>, blocks_not_started: u64) -> Finding {
     // Threads at a barrier mostly wait for those that wait for something else.
     waiters.sort_by_key(|waiter| match waiter.awaited {
-        Awaited::Init(_) => 0,
+        Awaited::Init(_) | Awaited::Registers(_) => 0,
         Awaited::Phase(_) | Awaited::Change(..) => 1,
         Awaited::Lanes(_) => 2,
         Awaited::Barrier(_) => 3,
+        Awaited::ClusterBarrier => 4,
     });
     let mut places = std::collections::HashSet::new();
     let groups = waiters.len();
@@ -144,6 +155,13 @@ pub(super) fn finding(mut waiters: Vec<Waiter>, blocks_not_started: u64) -> Find
             Class::Deadlock,
             "make the count that of the arrivals in a phase, and expect exactly the bytes that are \
              copied; `expect_tx` alone does not arrive, `arrive_expect_tx` does",
+        ),
+        Awaited::ClusterBarrier => {
+            (Class::Deadlock, "have every thread of the cluster arrive, and then wait")
+        }
+        Awaited::Registers(_) => (
+            Class::RegisterBudget,
+            "make the warpgroups' budgets add up to no more than they have at entry",
         ),
         Awaited::Change(..) => (Class::Deadlock, "make sure that a thread which can run writes it"),
         Awaited::Lanes(_) => {

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use ptx_ir::{Limits, Target};
 
-use crate::check::Channels;
-use crate::lanes::{self, Lanes, WARP_SIZE};
+use crate::check::{Channels, Trigger};
+use crate::lanes::{self, BLOCK_WARPS, Lanes, WARP_SIZE};
 use crate::memory::Allocations;
 use crate::program::Kernel;
 use crate::seed::Seed;
@@ -22,7 +22,13 @@ pub(crate) struct Grid<'k> {
     pub allocations: Allocations,
     /// What strong accesses to global memory have released.
     pub channels: Mutex<Channels>,
-    pub blocks: u64,
+    pub trigger: Mutex<Trigger>,
+    /// A cluster's shape in blocks. Without one, each block is a cluster of its own.
+    pub cluster: [u32; 3],
+    /// Blocks in a cluster.
+    pub ranks: usize,
+    pub clusters: u64,
+    target: Target,
     /// Threads in a block.
     pub threads: usize,
     /// `%tid` for each warp of a block.
@@ -44,7 +50,9 @@ impl<'k> Grid<'k> {
             [0, 1, 2].map(|axis| std::array::from_fn(|lane| index(lane)[axis].into()))
         };
         let thread_indices = (0..threads.div_ceil(WARP_SIZE)).map(of_warp).collect();
-        let blocks = launch.grid.into_iter().map(u64::from).product();
+        let cluster = launch.cluster.or(kernel.directives.reqnctapercluster).unwrap_or([1; 3]);
+        let ranks = cluster.iter().product::<u32>() as usize;
+        let clusters = launch.grid.into_iter().map(u64::from).product::<u64>() / ranks as u64;
         let (limits, seed) = (target.limits(), Seed(options.seed));
         Self {
             kernel,
@@ -54,10 +62,30 @@ impl<'k> Grid<'k> {
             seed,
             allocations,
             channels: Mutex::default(),
-            blocks,
+            trigger: Mutex::default(),
+            cluster,
+            ranks,
+            clusters,
+            target,
             threads,
             thread_indices,
         }
+    }
+
+    /// That of another launch on the same device.
+    pub fn of_another<'o>(&self, kernel: &'o Kernel, launch: Launch<'o>) -> Grid<'o> {
+        Grid::new(kernel, launch, self.target, self.options, self.allocations.clone())
+    }
+
+    /// The indices of a cluster's warps.
+    pub fn cluster_warps(&self) -> impl Iterator<Item = usize> {
+        (0..self.ranks)
+            .flat_map(|rank| (0..self.warps()).map(move |warp| rank * BLOCK_WARPS + warp))
+    }
+
+    /// One more than the highest index of a thread in a cluster.
+    pub fn thread_span(&self) -> usize {
+        (self.ranks - 1) * BLOCK_WARPS * WARP_SIZE + self.threads
     }
 
     /// Warps in a block.
@@ -71,29 +99,32 @@ impl<'k> Grid<'k> {
         fixed.start..fixed.end + u64::from(self.launch.dynamic_shared_bytes)
     }
 
-    pub fn block_index(&self, block: u64) -> [u32; 3] {
-        unflatten(block, self.launch.grid)
+    pub fn block_index(&self, cluster: u64, rank: usize) -> [u32; 3] {
+        let clusters = std::array::from_fn(|axis| self.launch.grid[axis] / self.cluster[axis]);
+        let (outer, inner) = (unflatten(cluster, clusters), unflatten(rank as u64, self.cluster));
+        std::array::from_fn(|axis| outer[axis] * self.cluster[axis] + inner[axis])
     }
 
-    pub fn site(&self, block: u64, origin: Origin) -> Site {
-        let thread = unflatten(origin.thread().into(), self.launch.block);
-        self.kernel.site(origin.pc, self.block_index(block), thread)
+    pub fn site(&self, cluster: u64, origin: Origin) -> Site {
+        let thread = lanes::thread_of(origin.warp_in_block(), lanes::first(origin.lanes));
+        let thread = unflatten(thread.into(), self.launch.block);
+        self.kernel.site(origin.pc, self.block_index(cluster, origin.rank()), thread)
     }
 
-    /// The most blocks that a GPU could run at once.
+    /// The most clusters that a GPU could run at once.
     pub fn capacity(&self) -> usize {
         let by_threads = self.limits.threads_per_sm as usize / (self.warps() * WARP_SIZE);
         let by_shared = u64::from(self.limits.shared_per_sm) / self.shared().end.max(1);
         let per_sm =
             by_threads.min(by_shared as usize).clamp(1, self.limits.blocks_per_sm as usize);
-        per_sm * Simulator::MULTIPROCESSORS as usize
+        per_sm * Simulator::MULTIPROCESSORS as usize / self.ranks
     }
 
-    /// Roughly how much host memory a running block takes.
-    pub fn block_footprint(&self) -> usize {
+    /// Roughly how much host memory a running cluster takes.
+    pub fn footprint(&self) -> usize {
         let registers = self.kernel.registers.len() * size_of::<u64>();
-        (registers + self.kernel.layout.local_bytes) * self.warps() * WARP_SIZE
-            + self.shared().end as usize
+        let of_threads = (registers + self.kernel.layout.local_bytes) * self.warps() * WARP_SIZE;
+        (of_threads + self.shared().end as usize) * self.ranks
     }
 }
 

@@ -1,30 +1,28 @@
-//! Runs the blocks of a launch, in rounds.
+//! Runs the blocks of a launch, in rounds. Those of a cluster run together, and count as one here.
 //!
 //! In a round, all resident blocks first run in parallel against the same global memory, each
 //! keeping its writes to itself, and then commit in seeded order. A block stops short of an atomic
 //! or another strong access to global memory, since its order matters to others; it makes it in a turn
 //! of its own at the end of the round. Nothing here depends on the number of cores or on timing.
 
-mod block;
+mod cluster;
 mod deadlock;
 mod grid;
 mod names;
 
 use std::sync::LazyLock;
 
-use ptx_ir::Target;
 use rayon::prelude::*;
 
 pub(crate) use grid::Grid;
 
 use crate::banks::Tally;
-use crate::check::{Findings, GlobalHistory};
+use crate::check::{Findings, GlobalHistory, Prerequisite};
 use crate::exec::Turn;
 use crate::memory::GlobalMemory;
-use crate::program::Kernel;
 use crate::seed::Seed;
-use crate::{Error, Failure, Finding, Launch, Options, Progress, Report, Severity};
-use block::{Block, Status};
+use crate::{Error, Failure, Finding, Progress, Report, Severity};
+use cluster::{Cluster, Status};
 
 /// The steps after which a block ends a parallel turn, and a turn of its own.
 const PARALLEL_STEPS: u64 = 1 << 16;
@@ -42,38 +40,39 @@ static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
     rayon::ThreadPoolBuilder::new().thread_name(|index| format!("ptx-sim-{index}")).build().ok()
 });
 
+/// Also gives the launch's accesses to global memory.
 pub(crate) fn run(
-    kernel: &Kernel,
-    launch: Launch,
-    target: Target,
-    options: Options,
+    grid: &Grid,
     memory: &mut GlobalMemory,
+    overlapped: &[Prerequisite],
     observe: &(dyn Fn(Progress) + Sync),
-) -> Result<Report, Failure> {
-    let grid = Grid::new(kernel, launch, target, options, memory.allocations());
-    let fitting = RESIDENT_BYTES / grid.block_footprint().max(1);
+) -> (Result<Report, Failure>, GlobalHistory) {
+    let fitting = RESIDENT_BYTES / grid.footprint().max(1);
     let mut scheduler = Scheduler {
-        grid: &grid,
+        grid,
         memory,
         observe,
-        step_limit: options.step_limit,
+        step_limit: grid.options.step_limit,
         resident: Vec::new(),
         room: fitting.clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end()).min(grid.capacity()),
         started: 0,
         results: Results {
             report: Report::default(),
-            banks: Tally::new(&grid, 0),
+            banks: Tally::new(grid, 0),
             history: GlobalHistory::default(),
             findings: Findings::default(),
+            overlapped,
         },
     };
     // A rayon worker that waited for the pool could pick up another launch, and lock the memory twice.
-    let pool = (grid.blocks > 1 && rayon::current_thread_index().is_none()).then(|| POOL.as_ref());
+    let pool =
+        (grid.clusters > 1 && rayon::current_thread_index().is_none()).then(|| POOL.as_ref());
     let outcome = match pool.flatten() {
         Some(pool) => pool.install(|| scheduler.run(true)),
         None => scheduler.run(false),
     };
-    scheduler.results.conclude(&grid, outcome.err())
+    let history = std::mem::take(&mut scheduler.results.history);
+    (scheduler.results.conclude(grid, outcome.err()), history)
 }
 
 /// What ends a launch early.
@@ -83,14 +82,15 @@ enum Halt {
 }
 
 /// What the blocks have committed, besides their writes.
-struct Results {
+struct Results<'a> {
     report: Report,
     banks: Tally,
     history: GlobalHistory,
     findings: Findings,
+    overlapped: &'a [Prerequisite],
 }
 
-impl Results {
+impl Results<'_> {
     fn conclude(self, grid: &Grid, halt: Option<Halt>) -> Result<Report, Failure> {
         let Self { mut report, banks, findings, .. } = self;
         let (last, error) = match halt {
@@ -114,12 +114,12 @@ struct Scheduler<'a> {
     memory: &'a mut GlobalMemory,
     observe: &'a (dyn Fn(Progress) + Sync),
     step_limit: u64,
-    resident: Vec<Block<'a>>,
+    resident: Vec<Cluster<'a>>,
     /// How many blocks may be resident.
     room: usize,
     /// Blocks start in index order, as kernels that look back at earlier blocks expect.
     started: u64,
-    results: Results,
+    results: Results<'a>,
 }
 
 impl Scheduler<'_> {
@@ -131,8 +131,9 @@ impl Scheduler<'_> {
             self.round(self.grid.seed.part(round), use_pool)?;
 
             let resident = self.resident.len();
-            self.resident.retain(|block| block.status != Status::Finished);
-            let finished_blocks = self.started - self.resident.len() as u64;
+            self.resident.retain(|cluster| cluster.status != Status::Finished);
+            let finished_blocks =
+                (self.started - self.resident.len() as u64) * self.grid.ranks as u64;
             (self.observe)(Progress { finished_blocks, steps: self.results.report.steps });
             if self.resident.len() < resident {
                 (round_of_finish, steps_at_finish) = (round, self.results.report.steps);
@@ -149,28 +150,30 @@ impl Scheduler<'_> {
 
     /// Starts blocks while there is room. Returns whether any are resident.
     fn admit(&mut self) -> bool {
-        while self.resident.len() < self.room && self.started < self.grid.blocks {
-            self.resident.push(Block::new(self.grid, self.started));
+        while self.resident.len() < self.room && self.started < self.grid.clusters {
+            self.resident.push(Cluster::new(self.grid, self.started));
             self.started += 1;
         }
         !self.resident.is_empty()
     }
 
     fn round(&mut self, seed: Seed, use_pool: bool) -> Result<(), Halt> {
-        seed.order(&mut self.resident, |block| block.index);
+        seed.order(&mut self.resident, |cluster| cluster.index);
         let (memory, steps) = (&*self.memory, PARALLEL_STEPS.min(self.step_limit));
-        let run = |block: &mut Block| block.run(memory, Turn::Parallel, steps);
+        let run = |cluster: &mut Cluster| cluster.run(memory, Turn::Parallel, steps);
         if use_pool {
             self.resident.par_iter_mut().for_each(run);
         } else {
             self.resident.iter_mut().for_each(run);
         }
-        for block in &mut self.resident {
-            block.commit(self.memory, &mut self.results)?;
+        for cluster in &mut self.resident {
+            cluster.commit(self.memory, &mut self.results)?;
         }
-        for block in self.resident.iter_mut().filter(|block| block.status == Status::NeedsOwnTurn) {
-            block.run(self.memory, Turn::Exclusive, EXCLUSIVE_STEPS.min(self.step_limit));
-            block.commit(self.memory, &mut self.results)?;
+        for cluster in
+            self.resident.iter_mut().filter(|cluster| cluster.status == Status::NeedsOwnTurn)
+        {
+            cluster.run(self.memory, Turn::Exclusive, EXCLUSIVE_STEPS.min(self.step_limit));
+            cluster.commit(self.memory, &mut self.results)?;
         }
         Ok(())
     }
@@ -178,16 +181,16 @@ impl Scheduler<'_> {
     /// Finds something that a GPU would still do when no resident thread can run.
     fn break_stall(&mut self) -> Result<(), Halt> {
         let mut landed = false;
-        for block in &mut self.resident {
-            landed |= block.drain(self.memory);
-            block.commit(self.memory, &mut self.results)?;
+        for cluster in &mut self.resident {
+            landed |= cluster.drain(self.memory);
+            cluster.commit(self.memory, &mut self.results)?;
         }
         if landed || self.grow() {
             return Ok(());
         }
-        self.resident.sort_by_key(|block| block.index);
-        let waiters = self.resident.iter().flat_map(Block::waiters).collect();
-        let blocks_not_started = self.grid.blocks - self.started;
+        self.resident.sort_by_key(|cluster| cluster.index);
+        let waiters = self.resident.iter().flat_map(Cluster::waiters).collect();
+        let blocks_not_started = (self.grid.clusters - self.started) * self.grid.ranks as u64;
         Err(Halt::Finding(Box::new(deadlock::finding(waiters, blocks_not_started))))
     }
 
@@ -195,12 +198,12 @@ impl Scheduler<'_> {
     fn grow(&mut self) -> bool {
         let before = self.room;
         self.room = (before + *RESIDENT_BLOCKS.start()).min(self.grid.capacity());
-        self.room > before && self.started < self.grid.blocks
+        self.room > before && self.started < self.grid.clusters
     }
 
     /// Names a thread that can run. If none can, the launch may yet turn out to be a deadlock.
     fn step_limit_error(&self) -> Option<Error> {
-        let site = self.resident.iter().find_map(Block::running_site)?;
+        let site = self.resident.iter().find_map(Cluster::running_site)?;
         Some(Error::StepLimit { limit: self.step_limit, site: Box::new(site) })
     }
 }

@@ -9,20 +9,30 @@ use crate::stop::Origin;
 use crate::{Element, Location, TensorMap};
 
 impl Grid<'_> {
-    /// A location labelled with its threads and then `deed`, such as "writes it".
-    pub fn location(&self, block: u64, origins: &[Origin], deed: &str) -> Location {
-        let of_origin = |at: &Origin| {
-            lanes::each(at.lanes).map(|lane| lanes::thread_of(at.warp, lane)).collect()
-        };
-        let mut threads: Vec<u32> = origins.iter().map(of_origin).collect::<Vec<Vec<_>>>().concat();
+    /// Such as "block 3".
+    pub fn block_name(&self, cluster: u64, rank: usize) -> String {
+        match (self.block_index(cluster, rank), self.launch.grid) {
+            ([x, ..], [_, 1, 1]) => format!("block {x}"),
+            (index, _) => format!("block {index:?}"),
+        }
+    }
+
+    /// A location labelled with its threads and then `deed`, such as "writes it". Of threads in
+    /// several blocks, it has those of the first.
+    pub fn location(&self, cluster: u64, origins: &[Origin], deed: &str) -> Location {
+        let first = *origins.iter().min_by_key(|origin| origin.thread()).expect("some thread");
+        let mut threads = Vec::new();
+        for at in origins.iter().filter(|origin| origin.rank() == first.rank()) {
+            threads.extend(
+                lanes::each(at.lanes).map(|lane| lanes::thread_of(at.warp_in_block(), lane)),
+            );
+        }
         threads.sort_unstable();
         threads.dedup();
-        let first = origins.iter().min_by_key(|origin| origin.thread()).expect("some thread");
-        let site = self.site(block, *first);
+        let site = self.site(cluster, first);
         let of_block = match self.launch.grid {
             [1, 1, 1] => String::new(),
-            [_, 1, 1] => format!(" of block {block}"),
-            _ => format!(" of block {:?}", site.block),
+            _ => format!(" of {}", self.block_name(cluster, first.rank())),
         };
         let each = if threads.len() > 1 { "each of " } else { "" };
         let label = format!("{each}{}{of_block} {deed}", numbered("thread", &threads));
@@ -31,6 +41,8 @@ impl Grid<'_> {
 
     /// The element that lies at a place, or that a stray address most likely counts from.
     pub fn element(&self, place: Place) -> Element {
+        let is_in_cluster = place.space == Space::Shared && place.rank() < self.ranks;
+        let place = if is_in_cluster { place.in_block(0) } else { place };
         let arguments = self.argument_arrays();
         let declared = self.kernel.layout.arrays.iter();
         let arrays = declared.chain(&arguments).filter(|array| array.space == place.space);

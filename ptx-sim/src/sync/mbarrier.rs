@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::memory::Place;
 use crate::report::Fault;
 use crate::seed::Seed;
 
@@ -22,7 +23,7 @@ struct State {
     delivered_bytes: u64,
 }
 
-/// The mbarriers of a block, by shared address.
+/// The mbarriers of a cluster, by shared address.
 pub(crate) struct Mbarriers {
     objects: FxHashMap<u64, Mbarrier>,
     seed: Seed,
@@ -68,10 +69,11 @@ impl Mbarriers {
         self.objects.get(&address)
     }
 
-    /// The address of the mbarrier that gave a value as its token, if one did.
-    pub fn issuer_of(&self, value: u64) -> Option<u64> {
+    /// The address of the mbarrier in a block that gave a value as its token, if one did.
+    pub fn issuer_of(&self, value: u64, rank: usize) -> Option<u64> {
         let token = Token::unseal(value, self.seed);
-        let state = self.find(u64::from(token.object) * 8)?.state;
+        let state =
+            self.find(Place::shared(u64::from(token.object) * 8).in_block(rank).address)?.state;
         (u64::from(token.phase) <= state.phase).then_some(state.address)
     }
 

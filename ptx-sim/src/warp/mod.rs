@@ -9,12 +9,13 @@ pub(crate) use paths::{Path, Paths, Reason, Waiting};
 pub(crate) use registers::{Registers, truth};
 pub(crate) use spin::{Poll, Sight, SpinDetector, Watch};
 
-use crate::lanes::{self, WARP_SIZE};
+use crate::lanes::{self, BLOCK_WARPS, WARP_SIZE};
+use crate::memory::RANK_SHIFT;
 use crate::program::Initial;
 use crate::schedule::Grid;
 
 pub(crate) struct Warp<'k> {
-    /// Its index in the block.
+    /// Its index in the cluster.
     pub index: usize,
     pub registers: Registers<'k>,
     pub paths: Paths,
@@ -22,16 +23,20 @@ pub(crate) struct Warp<'k> {
 }
 
 impl<'k> Warp<'k> {
-    /// A warp at the start of the kernel, in the block with this linear index.
-    pub fn new(grid: &Grid<'k>, block: u64, index: usize) -> Self {
+    /// A warp at the start of the kernel, in the cluster with this linear index.
+    pub fn new(grid: &Grid<'k>, cluster: u64, index: usize) -> Self {
+        let rank = (index / BLOCK_WARPS) as u64;
         let mut values = Vec::with_capacity(grid.kernel.registers.len());
         for initial in &grid.kernel.registers {
             match *initial {
                 Initial::Bits(bits) => values.push([bits; WARP_SIZE]),
-                Initial::Special(name) => values.push(special::value(name, grid, block, index)),
+                Initial::Special(name) => values.push(special::value(name, grid, cluster, index)),
+                Initial::Shared(address) => {
+                    values.push([address + (rank << RANK_SHIFT); WARP_SIZE])
+                }
             }
         }
-        let threads = (grid.threads - index * WARP_SIZE).min(WARP_SIZE);
+        let threads = (grid.threads - index % BLOCK_WARPS * WARP_SIZE).min(WARP_SIZE);
         Self {
             index,
             registers: Registers::new(values, &grid.kernel.constants),

@@ -24,6 +24,7 @@ pub(crate) struct Waiting {
     pub reason: Reason,
 }
 
+#[derive(Clone)]
 pub(crate) enum Reason {
     /// For the rest of these lanes to reach the same operation.
     Peers(Mask),
@@ -31,6 +32,10 @@ pub(crate) enum Reason {
     Barrier(u32),
     /// For the mbarrier at this address to be initialised. They have yet to execute the instruction.
     Init(u64),
+    /// Likewise, for the cluster's barrier to end its round.
+    ClusterBarrier,
+    /// Likewise, for this many of the block's registers to be free.
+    Registers(u32),
     /// For any of these locations to change.
     Change(Vec<Watch>),
 }
@@ -93,7 +98,12 @@ impl Paths {
     /// Lets the waiting paths that `is_over` selects go on, and returns them.
     pub fn wake(&mut self, is_over: impl Fn(&Waiting) -> bool) -> SmallVec<[Path; 2]> {
         let woken = self.waiting.extract_if(.., |waiting| is_over(waiting));
-        let is_done = |waiting: &Waiting| !matches!(waiting.reason, Reason::Init(_));
+        let is_done = |waiting: &Waiting| {
+            !matches!(
+                waiting.reason,
+                Reason::Init(_) | Reason::ClusterBarrier | Reason::Registers(_)
+            )
+        };
         let woken: SmallVec<[_; 2]> =
             woken.map(|waiting| (waiting.path, is_done(&waiting))).collect();
         for &(path, is_done) in &woken {

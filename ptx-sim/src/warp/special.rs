@@ -2,13 +2,15 @@
 
 use ptx_ir::Special;
 
-use crate::lanes::{Lanes, WARP_SIZE};
+use crate::lanes::{BLOCK_WARPS, Lanes, WARP_SIZE};
 use crate::schedule::Grid;
 
 /// What every clock and timer reads.
 const TIME: u64 = 1;
 
-pub(super) fn value(special: Special, grid: &Grid, block: u64, warp: usize) -> Lanes {
+pub(super) fn value(special: Special, grid: &Grid, cluster: u64, warp: usize) -> Lanes {
+    let (rank, warp) = (warp / BLOCK_WARPS, warp % BLOCK_WARPS);
+    let block = grid.block_index(cluster, rank);
     let by_lane = |value: fn(usize) -> u32| std::array::from_fn(|lane| value(lane).into());
     let uniform = match special {
         Special::Tid(axis) => return grid.thread_indices[warp][axis as usize],
@@ -19,16 +21,23 @@ pub(super) fn value(special: Special, grid: &Grid, block: u64, warp: usize) -> L
         Special::LanemaskGe => return by_lane(|lane| u32::MAX << lane),
         Special::LanemaskGt => return by_lane(|lane| u32::MAX << lane << 1),
         Special::Ntid(axis) => grid.launch.block[axis as usize].into(),
-        // Without a cluster shape, each block is a cluster of its own.
-        Special::Ctaid(axis) | Special::ClusterId(axis) => {
-            grid.block_index(block)[axis as usize].into()
+        Special::Ctaid(axis) => block[axis as usize].into(),
+        Special::Nctaid(axis) => grid.launch.grid[axis as usize].into(),
+        Special::ClusterId(axis) => (block[axis as usize] / grid.cluster[axis as usize]).into(),
+        Special::NclusterId(axis) => {
+            (grid.launch.grid[axis as usize] / grid.cluster[axis as usize]).into()
         }
-        Special::Nctaid(axis) | Special::NclusterId(axis) => grid.launch.grid[axis as usize].into(),
-        Special::ClusterCtaid(_) | Special::ClusterCtaRank => 0,
-        Special::ClusterNctaid(_) | Special::ClusterNctaRank | Special::GridId => 1,
+        Special::ClusterCtaid(axis) => (block[axis as usize] % grid.cluster[axis as usize]).into(),
+        Special::ClusterNctaid(axis) => grid.cluster[axis as usize].into(),
+        Special::ClusterCtaRank => rank as u64,
+        Special::ClusterNctaRank => grid.ranks as u64,
+        Special::GridId => 1,
         Special::WarpId => warp as u64,
         Special::NwarpId => u64::from(grid.limits.threads_per_sm) / WARP_SIZE as u64,
-        Special::SmId => block % u64::from(crate::Simulator::MULTIPROCESSORS),
+        Special::SmId => {
+            (cluster * grid.ranks as u64 + rank as u64)
+                % u64::from(crate::Simulator::MULTIPROCESSORS)
+        }
         Special::NsmId => crate::Simulator::MULTIPROCESSORS.into(),
         Special::Clock | Special::Clock64 | Special::GlobalTimer | Special::GlobalTimerLo => TIME,
         Special::GlobalTimerHi => TIME >> 32,

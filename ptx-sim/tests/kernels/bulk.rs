@@ -99,7 +99,4 @@ fn broken_rules_fault() {
     case(&format!("mov.u32 %r0, 24;\n{STORE} [%out], [tile], %r0;"))
         .faults(InvalidCopy, "24 bytes");
     case(&format!("{STORE} [%out], [tile+4096], 32;")).faults(OutOfBounds, "out of bounds");
-    let multicast =
-        case(&format!("INIT 1;\n{LOAD}.multicast::cluster [tile], [%in], 16, [bar], 1;"));
-    assert!(multicast.error().to_string().contains("does not model `cp.async.bulk"));
 }

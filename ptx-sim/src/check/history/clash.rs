@@ -14,7 +14,7 @@ use crate::{Class, Finding};
 /// One thread's access.
 #[derive(Clone, Copy)]
 pub(crate) struct Side {
-    pub block: u64,
+    pub cluster: u64,
     pub origin: Origin,
     pub kind: Kind,
     pub strand: Strand,
@@ -46,17 +46,14 @@ impl Clash {
             let (known, own) = touch.follows(earlier, ties, context.view);
             lanes::contains(known, a) || (a == b && lanes::contains(own, a))
         };
-        let needed = kind.needs(touch.kind.path, context.space);
+        let needed = kind.needs(touch.kind.path, context.line);
         let mut pairs = lanes::each(theirs).flat_map(|a| lanes::each(ours).map(move |b| [a, b]));
         let pair = pairs.find(|&pair| !has(needed, pair));
         let pair = pair.unwrap_or([theirs, ours].map(lanes::first));
-        let strongest = [Ties::FENCED_SHARED, Ties::FENCED_GLOBAL, Ties::VISIBLE, Ties::ENDED];
+        let of_issuer = Ties::fenced(Place::shared(0).in_block(later.origin(0).rank()));
+        let strongest = [of_issuer, Ties::FENCED_GLOBAL, Ties::VISIBLE, Ties::ENDED];
         Self {
-            place: Place {
-                space: context.space,
-                address: touch.line + u64::from(offset),
-                owner: 0,
-            },
+            place: context.line.offset(offset.into()),
             earlier: Side::new(kind, earlier, pair[0]),
             later: Side::new(touch.kind, later, pair[1]),
             ties: strongest.into_iter().find(|&ties| has(ties, pair)),
@@ -118,7 +115,7 @@ impl Clash {
                 Finding::new(class, message, help).note(note)
             }
         };
-        let at = |side: Side| grid.location(side.block, &[side.origin], side.verb());
+        let at = |side: Side| grid.location(side.cluster, &[side.origin], side.verb());
         finding.about(element).at(at(self.later)).at(at(self.earlier))
     }
 
@@ -129,11 +126,14 @@ impl Clash {
             _ => ("global", "global"),
         };
         let note = match self.ties {
-            Some(Ties::FENCED_SHARED) => "the proxy fence between them covers shared memory only",
-            Some(Ties::FENCED_GLOBAL) => "the proxy fence between them covers global memory only",
-            _ => {
+            Some(Ties::VISIBLE) => {
                 "they go through different proxies, so a barrier or program order alone is not enough"
             }
+            Some(Ties::FENCED_GLOBAL) => "the proxy fence between them covers global memory only",
+            _ if self.place.space == Space::Shared => {
+                "the proxy fence between them covers another block's shared memory only"
+            }
+            _ => "the proxy fence between them covers shared memory only",
         };
         Finding::new(
             class,
@@ -149,7 +149,8 @@ impl Clash {
     /// Why a race is one, and the cure.
     fn cause(&self) -> (&'static str, &'static str) {
         let (earlier, later) = (self.earlier, self.later);
-        let is_same_block = earlier.block == later.block;
+        let is_same_cluster = earlier.cluster == later.cluster;
+        let is_same_block = is_same_cluster && earlier.origin.rank() == later.origin.rank();
         let is_same_thread = is_same_block && earlier.origin.thread() == later.origin.thread();
         let strengths = earlier.kind.strength.zip(later.kind.strength);
         // If a copy began after the other access, either may be the one that was meant to be first.
@@ -162,7 +163,7 @@ impl Clash {
             ),
             _ if strengths.is_some() => (
                 "both are strong, but the scope of one does not hold the other's thread",
-                "give both the scope `.gpu`",
+                "give both a scope that holds both threads, such as `.gpu`",
             ),
             _ if self.ties.is_some() => (
                 "what lies between them is relaxed, has too narrow a scope, or is only a thread's exit",
@@ -178,6 +179,14 @@ impl Clash {
                 "after the copy, wait in its thread and then run a barrier; to overwrite what other \
                  threads read, run a barrier before it",
             ),
+            Strand::Mbarrier(_)
+                if is_same_cluster && !is_same_block && earlier.kind.deed == Deed::Read =>
+            {
+                (
+                    "what the issuing thread has waited for covers no arrival from the block that reads",
+                    "have the readers of every block that the copy goes to arrive on the mbarrier that its issuer waits on",
+                )
+            }
             Strand::Mbarrier(_) if is_overwritten => (
                 "nothing orders the read before the bulk load's issue, or after its mbarrier phase",
                 "read only after a wait on that phase; refill only after a barrier or an mbarrier \
@@ -197,6 +206,10 @@ impl Clash {
                  `wait_group.read` only frees its source",
                 "call `bulk::wait_writes_visible` (`wait_group` without `.read`) in its thread, then \
                  a barrier",
+            ),
+            _ if is_same_cluster && !is_same_block => (
+                "a block barrier does not reach the other blocks of the cluster",
+                "call `cluster::sync()` (`barrier.cluster`) between them",
             ),
             _ if !is_same_block => (
                 "blocks run in any order, and a block barrier does not reach from one to another",
@@ -220,16 +233,19 @@ impl Clash {
 
 impl Side {
     pub fn new(kind: Kind, record: &Record, lane: usize) -> Self {
-        let (block, strand) = (record.block, record.stamp.strand);
-        Self { block, origin: record.origin(1 << lane), kind, strand }
+        let (cluster, strand) = (record.cluster, record.stamp.strand);
+        Self { cluster, origin: record.origin(1 << lane), kind, strand }
     }
 
-    fn noun(self) -> &'static str {
+    pub fn noun(self) -> &'static str {
         match (self.kind.path, self.kind.deed == Deed::Write) {
             (Path::Ordinary, false) if self.kind.strength.is_some() => "an atomic read",
             (Path::Ordinary, true) if self.kind.strength.is_some() => "an atomic write",
             (Path::Ordinary, false) => "an ordinary read",
             (Path::Ordinary, true) => "an ordinary write",
+            (Path::Copy, true) if matches!(self.strand, Strand::Mbarrier(_)) => {
+                "an asynchronous write"
+            }
             (Path::Copy, false) => "a read by `cp.async`",
             (Path::Copy, true) => "a write by `cp.async`",
             (Path::AsyncProxy, false) => "an async-proxy read",
@@ -237,7 +253,7 @@ impl Side {
         }
     }
 
-    fn verb(self) -> &'static str {
+    pub fn verb(self) -> &'static str {
         match (self.kind.path, self.kind.deed == Deed::Write) {
             (Path::Ordinary, false) => "reads it",
             (Path::Ordinary, true) => "writes it",

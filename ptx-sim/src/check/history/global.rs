@@ -1,19 +1,19 @@
-//! The history of global memory, which all the blocks of a launch share.
+//! The history of global memory, which all the clusters of a launch share.
 //!
-//! A block logs its accesses while it runs beside others, and the log is checked when it commits.
+//! A cluster logs its accesses while it runs beside others, and the log is checked when it commits.
 //! The verdict is the same as at the time, since each entry has what its threads knew then.
 
 use rustc_hash::FxHashMap;
 
-use super::{Context, LINE_BYTES, Line, Touch, Values};
-use crate::check::Findings;
+use super::{Context, Kind, LINE_BYTES, Line, Record, Touch, Values};
 use crate::check::order::View;
-use crate::memory::Space;
+use crate::check::{Findings, Prerequisite};
+use crate::memory::Place;
 use crate::schedule::Grid;
 
 const PAGE_LINES: usize = 8;
 
-/// One block's accesses since its last commit.
+/// One cluster's accesses since its last commit.
 #[derive(Default)]
 pub(crate) struct Log {
     /// Each with the index of its view, and whether it takes the next of the values.
@@ -41,21 +41,28 @@ impl Log {
 #[derive(Default)]
 pub(crate) struct GlobalHistory {
     pages: FxHashMap<u64, Box<[Line; PAGE_LINES]>>,
-    /// For each block so far: see [`Context::is_sealed`].
+    /// For each cluster so far: see [`Context::is_sealed`].
     sealed: Vec<bool>,
 }
 
 impl GlobalHistory {
     /// Checks a log, and empties it.
-    pub fn replay(&mut self, log: &mut Log, grid: &Grid, findings: &mut Findings) {
-        let is_sealed = &|block: u64| self.sealed.get(block as usize) == Some(&true);
-        let report = &mut |clash| findings.add_clash(grid, &clash);
+    pub(in crate::check) fn replay(
+        &mut self,
+        log: &mut Log,
+        grid: &Grid,
+        overlapped: &[Prerequisite],
+        findings: &mut Findings,
+    ) {
+        let is_sealed = &|cluster: u64| self.sealed.get(cluster as usize) == Some(&true);
         let mut values = log.values.iter();
         for (touch, view, has_values) in &log.touches {
             let number = touch.line / LINE_BYTES as u64;
             let page = self.pages.entry(number / PAGE_LINES as u64).or_default();
             let view = &log.views[*view];
-            let mut context = Context { space: Space::Global, view, is_sealed, report };
+            overlapped.iter().for_each(|launch| launch.check(touch, view, grid, findings));
+            let report = &mut |clash| findings.add_clash(grid, &clash);
+            let mut context = Context { line: Place::global(touch.line), view, is_sealed, report };
             let values = has_values.then(|| values.next()).flatten();
             page[number as usize % PAGE_LINES].touch(touch, values, &mut context);
         }
@@ -64,9 +71,19 @@ impl GlobalHistory {
         log.values.clear();
     }
 
-    pub fn seal(&mut self, block: u64) {
-        let block = block as usize;
-        self.sealed.resize(self.sealed.len().max(block + 1), false);
-        self.sealed[block] = true;
+    /// As [`Line::conflicts`].
+    pub(in crate::check) fn conflicts(
+        &self,
+        touch: &Touch,
+    ) -> impl Iterator<Item = (Kind, &Record)> {
+        let number = touch.line / LINE_BYTES as u64;
+        let page = self.pages.get(&(number / PAGE_LINES as u64));
+        page.into_iter().flat_map(move |page| page[number as usize % PAGE_LINES].conflicts(touch))
+    }
+
+    pub fn seal(&mut self, cluster: u64) {
+        let cluster = cluster as usize;
+        self.sealed.resize(self.sealed.len().max(cluster + 1), false);
+        self.sealed[cluster] = true;
     }
 }

@@ -7,9 +7,9 @@
 use smallvec::SmallVec;
 
 use super::{Bytes, Clash, Deed, Kind, LINE_BYTES, Path, Record, Touch};
-use crate::check::order::{Clock, View};
+use crate::check::order::{Clock, Reach, View};
 use crate::lanes::WARP_SIZE;
-use crate::memory::Space;
+use crate::memory::Place;
 
 /// What a weak store puts in its bytes of a line.
 pub(crate) type Values = [u8; LINE_BYTES];
@@ -20,9 +20,9 @@ const MAX_EQUAL_STORES: usize = 64;
 
 /// What a line needs to know of the launch.
 pub(crate) struct Context<'a> {
-    pub space: Space,
+    pub line: Place,
     pub view: &'a View,
-    /// Whether a block has ended without releasing anything, so that nothing can follow it.
+    /// Whether a cluster has ended without releasing anything, so that nothing can follow it.
     pub is_sealed: &'a dyn Fn(u64) -> bool,
     pub report: &'a mut dyn FnMut(Clash),
 }
@@ -71,10 +71,23 @@ impl Line {
         self.enter(touch, context);
     }
 
+    /// The accesses that one by another launch would have to be ordered after.
+    pub fn conflicts(&self, touch: &Touch) -> impl Iterator<Item = (Kind, &Record)> {
+        let (kind, bytes) = (touch.kind, touch.record.bytes);
+        let is_narrow = |kind: Kind| kind.strength.is_some_and(|it| it.reach != Reach::Grid);
+        let conflicts = move |other: Kind| {
+            other.can_conflict(kind)
+                || (is_narrow(kind) && [kind.deed, other.deed].contains(&Deed::Write))
+        };
+        let piles = self.piles.iter().filter(move |pile| conflicts(pile.kind));
+        let records = piles.flat_map(|pile| pile.records.iter().map(|record| (pile.kind, record)));
+        records.filter(move |(_, record)| record.bytes & bytes != 0)
+    }
+
     /// Forgets the accesses that every thread is past, also for one that takes the `strictest` path.
-    pub fn forget(&mut self, settled: &Clock, strictest: Path, space: Space) {
+    pub fn forget(&mut self, settled: &Clock, strictest: Path, line: Place) {
         for pile in &mut self.piles {
-            let ties = pile.kind.needs(strictest, space);
+            let ties = pile.kind.needs(strictest, line);
             pile.retain(|record| record.lanes &= !settled.lanes(record.stamp, ties));
         }
     }
@@ -88,13 +101,13 @@ impl Line {
         context: &mut Context,
     ) -> Bytes {
         let (later, view) = (&touch.record, context.view);
-        let ties = pile.kind.needs(touch.kind.path, context.space);
+        let ties = pile.kind.needs(touch.kind.path, context.line);
         let is_read_only = pile.kind.deed == Deed::ReadOnly || touch.kind.deed == Deed::ReadOnly;
         let (mut equal, mut sightings) = (0, None);
         for earlier in pile.records.iter().filter(|earlier| earlier.bytes & later.bytes != 0) {
             let mut bytes = earlier.bytes & later.bytes;
             if !is_read_only {
-                if earlier.block == later.block && pile.kind.has_same_elements(touch.kind) {
+                if pile.kind.is_morally_strong(touch.kind, [earlier, later]) {
                     continue;
                 }
                 bytes = touch.unordered_bytes(earlier, ties, view);
@@ -149,7 +162,7 @@ impl Line {
         if kind.deed == Deed::ReadOnly {
             pile.sealed = pile.bytes;
         }
-        let shape = |r: &Record| (r.block, r.stamp.strand, r.lanes, r.bytes, r.size, r.offsets);
+        let shape = |r: &Record| (r.cluster, r.stamp.strand, r.lanes, r.bytes, r.size, r.offsets);
         match pile.records.last_mut() {
             Some(last) if shape(last) == shape(&record) => *last = record,
             _ => pile.records.push(record),
@@ -174,15 +187,15 @@ impl Pile {
         self.sealed &= self.bytes;
     }
 
-    /// Keeps each thread's last access to each byte, and one access by a sealed block.
+    /// Keeps each thread's last access to each byte, and one access by a sealed cluster.
     fn thin_out(&mut self, is_sealed: &dyn Fn(u64) -> bool) {
-        let author = |record: &Record| (record.block, record.stamp.strand);
+        let author = |record: &Record| (record.cluster, record.stamp.strand);
         self.records.sort_by_key(author);
         // Each strong read is also evidence of what its thread has seen.
         let can_seal = self.kind.strength.is_none() || self.kind.deed == Deed::Write;
         let mut sealed = 0;
         for records in self.records.chunk_by_mut(|a, b| author(a) == author(b)) {
-            let is_sealed = can_seal && is_sealed(records[0].block);
+            let is_sealed = can_seal && is_sealed(records[0].cluster);
             let mut covered = [0; WARP_SIZE];
             for record in records.iter_mut().rev() {
                 if is_sealed {

@@ -2,7 +2,7 @@
 
 use crate::check::order::{Reach, Stamp, Strand, Ties, View};
 use crate::lanes::{self, ALL_LANES, Mask, WARP_SIZE};
-use crate::memory::Space;
+use crate::memory::Place;
 use crate::stop::Origin;
 
 pub(crate) const LINE_BYTES: usize = 128;
@@ -26,7 +26,7 @@ pub(crate) enum Deed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Path {
     Ordinary,
-    /// `cp.async`: asynchronous, but in the generic proxy.
+    /// As for `cp.async` and `st.async`: asynchronous, but in the generic proxy.
     Copy,
     AsyncProxy,
 }
@@ -35,8 +35,8 @@ pub(crate) enum Path {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Strength {
     pub reach: Reach,
-    /// The block that a narrow scope holds, else 0.
-    pub home: u64,
+    /// The first warp of those that a narrow scope holds, and its cluster.
+    pub home: (u64, u16),
     pub element_bytes: u8,
 }
 
@@ -62,22 +62,34 @@ impl Kind {
     #[inline]
     pub fn can_conflict(self, other: Self) -> bool {
         (self.deed == Deed::Write || other.deed == Deed::Write)
-            && (self.strength.is_none() || self.strength != other.strength)
+            && (self.strength.is_none()
+                || self.strength != other.strength
+                || self.is_in_async_proxy() != other.is_in_async_proxy())
     }
 
-    /// Whether they are morally strong if made by one block.
-    pub fn has_same_elements(self, other: Self) -> bool {
-        self.strength.zip(other.strength).is_some_and(|(a, b)| a.element_bytes == b.element_bytes)
+    /// Whether accesses of these kinds by these records' threads need no order.
+    pub fn is_morally_strong(self, other: Self, [ours, theirs]: [&Record; 2]) -> bool {
+        let Some((a, b)) = self.strength.zip(other.strength) else { return false };
+        let distance = match ours.cluster == theirs.cluster {
+            true if ours.origin(0).rank() == theirs.origin(0).rank() => Reach::Block,
+            true => Reach::Cluster,
+            false => Reach::Grid,
+        };
+        self.is_in_async_proxy() == other.is_in_async_proxy()
+            && a.element_bytes == b.element_bytes
+            && distance <= a.reach.min(b.reach)
+    }
+
+    #[inline]
+    fn is_in_async_proxy(self) -> bool {
+        self.path == Path::AsyncProxy
     }
 
     /// How it must be tied to a later access.
     #[inline]
-    pub fn needs(self, later: Path, space: Space) -> Ties {
+    pub fn needs(self, later: Path, line: Place) -> Ties {
         match (self.path, later, self.deed) {
-            (Path::Ordinary | Path::Copy, Path::AsyncProxy, _) if space == Space::Shared => {
-                Ties::FENCED_SHARED
-            }
-            (Path::Ordinary | Path::Copy, Path::AsyncProxy, _) => Ties::FENCED_GLOBAL,
+            (Path::Ordinary | Path::Copy, Path::AsyncProxy, _) => Ties::fenced(line),
             // Once a wait has seen the read end, no cache can take it back.
             (Path::Copy | Path::AsyncProxy, _, Deed::Read) => Ties::ENDED,
             _ => Ties::VISIBLE,
@@ -93,7 +105,7 @@ pub(crate) struct Record {
     pub offsets: [u8; WARP_SIZE],
     /// The bytes of each lane, or 0 if one lane has them all.
     pub size: u8,
-    pub block: u64,
+    pub cluster: u64,
     pub warp: u16,
     pub lanes: Mask,
     pub pc: u32,
@@ -105,10 +117,10 @@ pub(crate) struct Record {
 impl Record {
     /// A record with no bytes yet.
     #[inline]
-    pub fn new(block: u64, origin: Origin, stamp: Stamp, size: usize) -> Self {
+    pub fn new(cluster: u64, origin: Origin, stamp: Stamp, size: usize) -> Self {
         let (warp, lanes, pc) = (origin.warp as u16, origin.lanes, origin.pc as u32);
         let (offsets, size) = ([0; WARP_SIZE], size as u8);
-        Self { bytes: 0, offsets, size, block, warp, lanes, pc, stamp, sequence: 0 }
+        Self { bytes: 0, offsets, size, cluster, warp, lanes, pc, stamp, sequence: 0 }
     }
 
     pub fn origin(&self, lanes: Mask) -> Origin {
@@ -172,13 +184,13 @@ impl Touch {
     #[inline]
     pub fn follows(&self, earlier: &Record, ties: Ties, view: &View) -> (Mask, Mask) {
         let stamp = earlier.stamp;
-        if earlier.block != self.record.block {
-            return (view.known.grid.lanes(earlier.block, stamp, ties), 0);
+        if earlier.cluster != self.record.cluster {
+            return (view.known.grid.lanes(earlier.cluster, stamp, ties), 0);
         }
         let known = view.known.clock.lanes(stamp, ties);
         let own = match stamp.strand {
             _ if earlier.warp != self.record.warp || earlier.lanes & !known == 0 => 0,
-            Strand::Block | Strand::Mbarrier(_) => 0,
+            Strand::Block(_) | Strand::Mbarrier(_) | Strand::Prerequisite => 0,
             strand if strand.is_ordinary() && Ties::VISIBLE.includes(ties) => ALL_LANES,
             _ => view.own.lanes(stamp, ties),
         };

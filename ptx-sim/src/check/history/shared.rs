@@ -1,10 +1,10 @@
-//! The history of a block's shared memory.
+//! The history of a cluster's shared memory.
 
 use std::sync::Arc;
 
 use super::{Bytes, Clash, Context, Deed, LINE_BYTES, Line, Path, Touch, Values, bytes_at};
 use crate::check::order::{Knowledge, View};
-use crate::memory::Space;
+use crate::memory::Place;
 
 #[derive(Default)]
 struct SharedLine {
@@ -22,7 +22,8 @@ pub(crate) struct Misuse {
 }
 
 pub(crate) struct SharedHistory {
-    lines: Vec<SharedLine>,
+    /// By rank.
+    lines: Vec<Vec<SharedLine>>,
     /// What every thread knew after the last of the whole-block barriers.
     settled: Arc<Knowledge>,
     barriers: u64,
@@ -31,8 +32,13 @@ pub(crate) struct SharedHistory {
 }
 
 impl SharedHistory {
-    pub fn new(strictest: Path) -> Self {
-        Self { lines: Vec::new(), settled: Arc::default(), barriers: 0, strictest }
+    pub fn new(ranks: usize, strictest: Path) -> Self {
+        Self {
+            lines: (0..ranks).map(|_| Vec::new()).collect(),
+            settled: Arc::default(),
+            barriers: 0,
+            strictest,
+        }
     }
 
     #[inline]
@@ -43,25 +49,28 @@ impl SharedHistory {
         view: &View,
         report: &mut dyn FnMut(Clash),
     ) -> Misuse {
-        let (space, bytes) = (Space::Shared, touch.record.bytes);
+        let (line, bytes) = (Place::shared(touch.line), touch.record.bytes);
         let shared = line_at(&mut self.lines, touch.line);
         if shared.barriers != self.barriers {
             shared.barriers = self.barriers;
-            shared.line.forget(&self.settled.clock, self.strictest, space);
+            shared.line.forget(&self.settled.clock, self.strictest, line);
         }
         shared.line.touch(
             touch,
             values,
-            &mut Context { space, view, is_sealed: &|_| false, report },
+            &mut Context { line, view, is_sealed: &|_| false, report },
         );
         let uninitialised = bytes & !shared.written;
         shared.written |= if touch.kind.deed == Deed::Write { bytes } else { 0 };
         Misuse { uninitialised, mbarriers: bytes & shared.mbarriers }
     }
 
+    /// Notes what all of a block's threads know. With other blocks about, that settles nothing.
     pub fn settle(&mut self, known_to_all: &Arc<Knowledge>) {
-        self.settled = Arc::clone(known_to_all);
-        self.barriers += 1;
+        if self.lines.len() == 1 {
+            self.settled = Arc::clone(known_to_all);
+            self.barriers += 1;
+        }
     }
 
     /// Notes that an mbarrier begins or ends at an address. It leaves nothing to read.
@@ -74,8 +83,10 @@ impl SharedHistory {
 }
 
 #[inline]
-fn line_at(lines: &mut Vec<SharedLine>, address: u64) -> &mut SharedLine {
-    let index = address as usize / LINE_BYTES;
+fn line_at(lines: &mut [Vec<SharedLine>], address: u64) -> &mut SharedLine {
+    let place = Place::shared(address);
+    let (lines, index) =
+        (&mut lines[place.rank()], place.in_block(0).address as usize / LINE_BYTES);
     if lines.len() <= index {
         lines.resize_with(index + 1, SharedLine::default);
     }

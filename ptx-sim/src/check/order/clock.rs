@@ -1,10 +1,11 @@
-//! Vector clocks over the warps of one block, which split into lanes only where those differ.
+//! Vector clocks over the warps of one cluster, which split into lanes only where those differ.
 
 use std::ops::BitOr;
 
-use crate::lanes::{ALL_LANES, Mask};
+use crate::lanes::{ALL_LANES, BLOCK_WARPS, Mask};
+use crate::memory::{Place, Space};
 
-/// Counts a block's releases or, for an mbarrier, its phases.
+/// Counts a cluster's releases or, for an mbarrier, its phases.
 pub(crate) type Time = u64;
 
 /// The kinds of work that a thread does or starts. Work of one kind ends in the order it began.
@@ -21,12 +22,14 @@ pub(crate) enum Work {
 /// A sequence of accesses, of which to know one is to know all before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Strand {
-    /// The ordinary work of all the block's threads.
-    Block,
+    /// The ordinary work of all the threads of the block with this rank.
+    Block(u8),
     /// One kind of work of each lane of a warp.
     Warp(Work, u16),
     /// The bulk loads that signal the mbarriers at an address, one after another.
     Mbarrier(u32),
+    /// The launch that this one depends on.
+    Prerequisite,
 }
 
 impl Strand {
@@ -37,6 +40,22 @@ impl Strand {
     #[inline]
     pub fn is_ordinary(self) -> bool {
         matches!(self, Self::Warp(Work::Ordinary, _))
+    }
+
+    /// The rank of its block.
+    #[inline]
+    pub fn rank(self) -> Option<usize> {
+        match self {
+            Self::Block(rank) => Some(rank.into()),
+            Self::Warp(_, warp) => Some(usize::from(warp) / BLOCK_WARPS),
+            Self::Mbarrier(_) | Self::Prerequisite => None,
+        }
+    }
+
+    /// Whether the other is a part of it.
+    #[inline]
+    fn holds(self, other: Self) -> bool {
+        matches!(self, Self::Block(_)) && other.is_ordinary() && self.rank() == other.rank()
     }
 }
 
@@ -49,16 +68,26 @@ pub(crate) struct Stamp {
 
 /// How strongly something is ordered before the present. Each includes those above it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ties(u8);
+pub(crate) struct Ties(u32);
 
 impl Ties {
     /// It has happened, as even a relaxed operation or too narrow a scope can tell.
     pub const ENDED: Self = Self(0b1);
     /// It is in causality order.
     pub const VISIBLE: Self = Self(0b11);
-    /// A proxy fence for that space lies on the way.
-    pub const FENCED_SHARED: Self = Self(0b111);
-    pub const FENCED_GLOBAL: Self = Self(0b1011);
+    /// A proxy fence for that memory lies on the way. Each block's shared memory has a bit.
+    pub const FENCED_GLOBAL: Self = Self(0b111);
+    pub const FENCED_SHARED: Self = Self(!0b100);
+
+    /// A proxy fence for the memory that a place is in lies on the way.
+    #[inline]
+    pub fn fenced(place: Place) -> Self {
+        if place.space == Space::Shared {
+            Self(0b11 | 0b1000 << place.rank())
+        } else {
+            Self::FENCED_GLOBAL
+        }
+    }
 
     #[inline]
     pub fn includes(self, other: Self) -> bool {
@@ -129,12 +158,9 @@ impl Clock {
             is_any_empty |= known.lanes == 0;
         }
         self.0.insert(span.end, new);
-        if is_any_empty || new.strand == Strand::Block {
-            let is_implied = |known: &Fact| {
-                new.strand == Strand::Block
-                    && known.strand.is_ordinary()
-                    && new.is_as_good_as(known)
-            };
+        if is_any_empty || matches!(new.strand, Strand::Block(_)) {
+            let is_implied =
+                |known: &Fact| new.strand.holds(known.strand) && new.is_as_good_as(known);
             self.0.retain(|known| known.lanes != 0 && !is_implied(known));
         }
     }
@@ -161,8 +187,9 @@ impl Clock {
 
     #[inline]
     fn whole_block_implies(&self, fact: &Fact) -> bool {
-        let mut of_block = self.0.iter().take_while(|known| known.strand == Strand::Block);
-        fact.strand.is_ordinary() && of_block.any(|known| known.is_as_good_as(fact))
+        let mut of_block =
+            self.0.iter().take_while(|known| matches!(known.strand, Strand::Block(_)));
+        of_block.any(|known| known.strand.holds(fact.strand) && known.is_as_good_as(fact))
     }
 
     #[inline]
@@ -179,9 +206,9 @@ mod tests {
     use super::*;
 
     const STRANDS: [Strand; 4] = [
-        Strand::Block,
+        Strand::Block(0),
         Strand::Warp(Work::Ordinary, 0),
-        Strand::Warp(Work::Ordinary, 1),
+        Strand::Warp(Work::Ordinary, 33),
         Strand::Warp(Work::Copy, 0),
     ];
     const TIES: [Ties; 4] = [Ties::ENDED, Ties::VISIBLE, Ties::FENCED_SHARED, Ties::FENCED_GLOBAL];
@@ -203,7 +230,7 @@ mod tests {
             for (strand, ties) in STRANDS[1..].iter().flat_map(|&s| TIES.map(|ties| (s, ties))) {
                 for time in 0..5 {
                     let applies = |fact: &&Fact| {
-                        (fact.strand == strand || fact.strand == Strand::Block && strand.is_ordinary())
+                        (fact.strand == strand || fact.strand == STRANDS[0] && strand == STRANDS[1])
                             && fact.before > time
                             && fact.ties.includes(ties)
                     };

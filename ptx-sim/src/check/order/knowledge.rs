@@ -1,4 +1,4 @@
-//! All that is ordered before one point of one block's execution.
+//! All that is ordered before one point of one cluster's execution.
 
 use super::trie::Trie;
 use super::{Clock, Stamp, Ties};
@@ -6,12 +6,12 @@ use crate::lanes::{ALL_LANES, Mask};
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Knowledge {
-    /// Of the block's own threads and mbarriers.
+    /// Of the cluster's own threads and mbarriers.
     pub clock: Clock,
     pub grid: GridKnowledge,
 }
 
-/// Knowledge of any blocks. To weaken or fence it moves whole tries, and touches no clock.
+/// Knowledge of any clusters. To weaken or fence it moves whole tries, and touches no clock.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct GridKnowledge {
     /// Counts only as having ended.
@@ -33,6 +33,12 @@ impl Knowledge {
         self.grid.join_weakly(&other.grid);
     }
 
+    pub fn weakened(&self) -> Self {
+        let mut weakened = Self::default();
+        weakened.join_weakly(self);
+        weakened
+    }
+
     /// The same knowledge after a proxy fence.
     pub fn fenced(&self, fence: Ties) -> Self {
         let mut fenced = self.clone();
@@ -43,17 +49,17 @@ impl Knowledge {
         fenced
     }
 
-    /// The form in which other blocks can learn it.
-    pub fn export(&self, block: u64) -> GridKnowledge {
+    /// The form in which other clusters can learn it.
+    pub fn export(&self, cluster: u64) -> GridKnowledge {
         let mut grid = self.grid.clone();
-        grid.visible.join(&Trie::of(block, self.clock.clone()));
+        grid.visible.join(&Trie::of(cluster, self.clock.clone()));
         grid
     }
 
-    pub fn import(grid: &GridKnowledge, block: u64) -> Self {
-        let mut clock = grid.visible.get(block).clone();
-        clock.join_weakly(grid.ended.get(block));
-        clock.join_fenced(grid.fenced.get(block), ALL_LANES, Ties::FENCED_GLOBAL);
+    pub fn import(grid: &GridKnowledge, cluster: u64) -> Self {
+        let mut clock = grid.visible.get(cluster).clone();
+        clock.join_weakly(grid.ended.get(cluster));
+        clock.join_fenced(grid.fenced.get(cluster), ALL_LANES, Ties::FENCED_GLOBAL);
         Self { clock, grid: grid.clone() }
     }
 }
@@ -71,11 +77,11 @@ impl GridKnowledge {
     }
 
     /// As [`Clock::lanes`].
-    pub fn lanes(&self, block: u64, stamp: Stamp, ties: Ties) -> Mask {
-        self.visible.get(block).lanes(stamp, ties)
+    pub fn lanes(&self, cluster: u64, stamp: Stamp, ties: Ties) -> Mask {
+        self.visible.get(cluster).lanes(stamp, ties)
             | match ties {
-                Ties::ENDED => self.ended.get(block).lanes(stamp, ties),
-                Ties::FENCED_GLOBAL => self.fenced.get(block).lanes(stamp, Ties::VISIBLE),
+                Ties::ENDED => self.ended.get(cluster).lanes(stamp, ties),
+                Ties::FENCED_GLOBAL => self.fenced.get(cluster).lanes(stamp, Ties::VISIBLE),
                 _ => 0,
             }
     }

@@ -1,4 +1,4 @@
-//! What each thread of a block knows, and how fences and waits change that.
+//! What each thread of a cluster knows, and how fences and waits change that.
 //!
 //! What a lane knows of its own work is kept apart from the rest, so that lanes which differ in
 //! nothing else share one [`Knowledge`].
@@ -9,7 +9,7 @@ use ptx_ir::Scope;
 
 use super::by_lane::ByLane;
 use super::{Clock, Fact, Knowledge, Stamp, Strand, Ties, Time, Work};
-use crate::lanes::{ALL_LANES, Mask};
+use crate::lanes::{ALL_LANES, BLOCK_WARPS, Mask};
 use crate::stop::Origin;
 
 /// The knowledge of some lanes of a warp.
@@ -41,14 +41,19 @@ fn offer_own(own: &Clock, lanes: Mask, to: &mut Clock) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     Block,
+    Cluster,
     Grid,
 }
 
 impl Reach {
-    pub const ALL: [Self; 2] = [Self::Block, Self::Grid];
+    pub const ALL: [Self; 3] = [Self::Block, Self::Cluster, Self::Grid];
 
     pub fn of(scope: Scope) -> Self {
-        if scope <= Scope::Cluster { Self::Block } else { Self::Grid }
+        match scope {
+            Scope::Cta => Self::Block,
+            Scope::Cluster => Self::Cluster,
+            Scope::Gpu | Scope::Sys => Self::Grid,
+        }
     }
 
     fn and_narrower(self) -> impl Iterator<Item = Self> {
@@ -131,6 +136,12 @@ impl Threads {
         is_own || parts.any(|(_, known)| known.clock.lanes(stamp, Ties::ENDED) & of != 0)
     }
 
+    /// Whether lanes know of anything that the block with this rank has done.
+    pub fn knows_of_block(&self, at: Origin, rank: usize) -> bool {
+        let mut parts = self.warps[at.warp].known.parts(at.lanes);
+        parts.all(|(_, known)| known.clock.facts().any(|fact| fact.strand.rank() == Some(rank)))
+    }
+
     pub fn follows(&self, at: Origin, event: Event) -> bool {
         self.has_ended(at, event.stamp(), event.origin.lanes)
     }
@@ -195,6 +206,17 @@ impl Threads {
         join_into(&mut self.warps[at.warp].known, at.lanes, offered);
     }
 
+    /// All the lanes learn a fact, whoever's work it is about.
+    pub fn learn(&mut self, at: Origin, fact: Fact) {
+        let mut offered = Knowledge::default();
+        offered.clock.learn(fact);
+        self.acquire(at, &offered);
+    }
+
+    pub fn acquire_weakly(&mut self, at: Origin, offered: &Knowledge) {
+        self.acquire(at, &offered.weakened());
+    }
+
     /// Acquires what includes all that the lanes know.
     pub fn adopt(&mut self, at: Origin, offered: &Arc<Knowledge>) {
         self.warps[at.warp].known.set(at.lanes, Arc::clone(offered));
@@ -202,9 +224,7 @@ impl Threads {
 
     /// Sees a release without acquiring it, which a later fence of this reach would do.
     pub fn observe(&mut self, at: Origin, offered: &Knowledge, reach: Reach) {
-        let mut weakened = Knowledge::default();
-        weakened.join_weakly(offered);
-        self.acquire(at, &weakened);
+        self.acquire_weakly(at, offered);
         join_into(&mut self.warps[at.warp].observed[reach as usize], at.lanes, offered);
     }
 
@@ -248,10 +268,10 @@ impl Threads {
         Fact { strand, lanes: at.lanes, before: self.tick(), ties: Ties::VISIBLE }
     }
 
-    /// What at least one thread knows.
-    pub fn known_to_any(&self) -> Clock {
+    /// What at least one thread of a block knows.
+    pub fn known_to_any(&self, rank: usize) -> Clock {
         let (mut all, mut added) = (Knowledge::default(), None);
-        for warp in 0..self.warps.len() {
+        for warp in (rank * BLOCK_WARPS..self.warps.len()).take(BLOCK_WARPS) {
             added = self.release_known(Origin { warp, lanes: ALL_LANES, pc: 0 }, &mut all, added);
         }
         all.clock

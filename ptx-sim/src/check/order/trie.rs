@@ -1,6 +1,6 @@
-//! A clock for each of any number of blocks.
+//! A clock for each of any number of clusters.
 //!
-//! Copies share their nodes, and a join visits only those that differ. So a chain of blocks, each of
+//! Copies share their nodes, and a join visits only those that differ. So a chain of clusters, each of
 //! which learns all that the one before it knew, does not take quadratic time.
 
 use std::sync::Arc;
@@ -26,16 +26,16 @@ impl PartialEq for Trie {
 }
 
 impl Trie {
-    pub fn of(block: u64, clock: Clock) -> Self {
-        Self(Some(Arc::new(Node::Leaf(block, clock))))
+    pub fn of(cluster: u64, clock: Clock) -> Self {
+        Self(Some(Arc::new(Node::Leaf(cluster, clock))))
     }
 
-    pub fn get(&self, block: u64) -> &Clock {
+    pub fn get(&self, cluster: u64) -> &Clock {
         let (mut trie, mut depth) = (self, 0);
         loop {
             match trie.0.as_deref() {
-                Some(Node::Branch(children)) => trie = &children[digit(block, depth)],
-                Some(Node::Leaf(key, clock)) if *key == block => return clock,
+                Some(Node::Branch(children)) => trie = &children[digit(cluster, depth)],
+                Some(Node::Leaf(key, clock)) if *key == cluster => return clock,
                 _ => return const { &Clock::EMPTY },
             }
             depth += 1;
@@ -54,10 +54,10 @@ impl Trie {
             return self.clone();
         }
         let node = match (&**ours, &**theirs) {
-            (Node::Leaf(block, a), Node::Leaf(same, b)) if block == same => {
+            (Node::Leaf(cluster, a), Node::Leaf(same, b)) if cluster == same => {
                 let mut clock = a.clone();
                 clock.join(b);
-                Node::Leaf(*block, clock)
+                Node::Leaf(*cluster, clock)
             }
             _ => {
                 let (a, b) = (self.children(depth), other.children(depth));
@@ -71,7 +71,7 @@ impl Trie {
     fn children(&self, depth: u32) -> [Self; WIDTH] {
         std::array::from_fn(|index| match self.0.as_deref() {
             Some(Node::Branch(children)) => children[index].clone(),
-            Some(Node::Leaf(block, _)) if digit(*block, depth) == index => self.clone(),
+            Some(Node::Leaf(cluster, _)) if digit(*cluster, depth) == index => self.clone(),
             _ => Self(None),
         })
     }
@@ -85,6 +85,6 @@ impl Trie {
     }
 }
 
-fn digit(block: u64, depth: u32) -> usize {
-    (block >> (BITS * depth)) as usize % WIDTH
+fn digit(cluster: u64, depth: u32) -> usize {
+    (cluster >> (BITS * depth)) as usize % WIDTH
 }

@@ -1,5 +1,6 @@
 //! Block barriers, named barriers and `bar.warp.sync`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ptx_ir::Op;
@@ -10,9 +11,9 @@ use crate::check::order::{Event, Fact, Knowledge, Strand, Ties, Work};
 use crate::lanes::ALL_LANES;
 use crate::stop::Origin;
 
-/// By number.
+/// By the block's rank, and number.
 #[derive(Default)]
-pub(crate) struct Barriers(Vec<Barrier>);
+pub(crate) struct Barriers(BTreeMap<(usize, u32), Barrier>);
 
 #[derive(Default)]
 struct Barrier {
@@ -34,9 +35,8 @@ struct Round {
 impl Checker<'_> {
     /// A warp arrives, from one instruction or several.
     pub fn enter_barrier(&mut self, id: u32, parties: &[Origin], threads: Option<u32>) {
-        let (barriers, id) = (&mut self.barriers.0, id as usize);
-        barriers.resize_with(barriers.len().max(id + 1), Barrier::default);
-        let Barrier { round, previous } = &mut barriers[id];
+        let Barrier { round, previous } =
+            self.barriers.0.entry((parties[0].rank(), id)).or_default();
         let warp = Origin { lanes: ALL_LANES, ..parties[0] };
         if let Some(threads) = threads
             && let Some(&rival) = previous.iter().find(|&&event| !self.threads.follows(warp, event))
@@ -53,9 +53,9 @@ impl Checker<'_> {
         }
     }
 
-    pub fn open_barrier(&mut self, id: u32) {
+    pub fn open_barrier(&mut self, rank: usize, id: u32) {
         let Round { mut offered, arrivals, is_counted, .. } =
-            std::mem::take(&mut self.barriers.0[id as usize].round);
+            std::mem::take(&mut self.barriers.0.entry((rank, id)).or_default().round);
         self.check_divergence(id, &arrivals, is_counted);
         let waits = |event: &&Event| !matches!(self.op(event.origin), Some(Op::BarArrive { .. }));
         let waiters: Vec<Origin> =
@@ -67,7 +67,12 @@ impl Checker<'_> {
             // It waits for the others to exit, but an exit releases nothing.
             let ties = if has_everyone { Ties::VISIBLE } else { Ties::ENDED };
             let before = self.threads.tick();
-            offered.clock.learn(Fact { strand: Strand::Block, lanes: ALL_LANES, before, ties });
+            offered.clock.learn(Fact {
+                strand: Strand::Block(rank as u8),
+                lanes: ALL_LANES,
+                before,
+                ties,
+            });
         }
         if !has_everyone {
             // A warp that gave no count has not released its work yet.
@@ -80,7 +85,7 @@ impl Checker<'_> {
         if holds_the_living {
             self.shared.settle(&offered);
         }
-        self.barriers.0[id as usize].previous =
+        self.barriers.0.entry((rank, id)).or_default().previous =
             if holds_the_living { Vec::new() } else { arrivals };
     }
 
@@ -121,7 +126,7 @@ impl Checker<'_> {
 impl crate::check::Reporter<'_> {
     fn divergent_barrier(&mut self, id: u32, sides: [Vec<Origin>; 2]) {
         self.add(Class::BarrierDivergence, [sides[0][0].pc, sides[1][0].pc], |words| {
-            let at = |side: &Vec<Origin>| words.grid.location(words.block, side, "meets it here");
+            let at = |side: &Vec<Origin>| words.grid.location(words.cluster, side, "meets it here");
             words
                 .finding(
                     format!("threads meet barrier {id} at two different instructions"),
@@ -134,7 +139,7 @@ impl crate::check::Reporter<'_> {
         });
     }
 
-    fn ambiguous_round(&mut self, id: usize, threads: u32, at: Origin, rival: Origin) {
+    fn ambiguous_round(&mut self, id: u32, threads: u32, at: Origin, rival: Origin) {
         self.add(Class::BarrierCount, [at.pc, rival.pc], |words| {
             words
                 .finding(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::Class;
 use crate::agents::{GroupKind, Stage};
 use crate::check::Checker;
-use crate::check::order::{Stamp, Ties, Time, Work};
+use crate::check::order::{Clock, Stamp, Strand, Ties, Time, Work};
 use crate::lanes::{self, Mask, WARP_SIZE};
 use crate::stop::Origin;
 
@@ -13,15 +13,14 @@ use crate::stop::Origin;
 pub(crate) struct Groups {
     /// When each lane of a warp committed those groups of a kind that may be in flight.
     commits: BTreeMap<(usize, GroupKind), [VecDeque<Time>; WARP_SIZE]>,
-    /// The last work of a kind that each set of lanes began.
-    begun: BTreeMap<(Work, usize, Mask), (Origin, Stamp)>,
+    /// The last work on each strand that each set of lanes began.
+    begun: BTreeMap<(Strand, usize, Mask), (Origin, Stamp)>,
 }
 
 impl Checker<'_> {
-    /// Gives the stamp of work that must be waited for before the block exits.
-    pub(in crate::check) fn begin(&mut self, work: Work, origin: Origin) -> Stamp {
-        let stamp = self.threads.stamp(work, origin.warp);
-        self.groups.begun.insert((work, origin.warp, origin.lanes), (origin, stamp));
+    /// Notes work that must be waited for before the block exits.
+    pub(in crate::check) fn begin(&mut self, origin: Origin, stamp: Stamp) -> Stamp {
+        self.groups.begun.insert((stamp.strand, origin.warp, origin.lanes), (origin, stamp));
         stamp
     }
 
@@ -54,20 +53,34 @@ impl Checker<'_> {
         }
     }
 
-    /// Call once all the block's threads have exited.
+    /// Call once all the cluster's threads have exited.
     pub fn exit(&mut self) {
         self.close_ledgers();
-        if self.groups.begun.is_empty() {
+        self.finish_trigger();
+        let ranks = self.reporter.grid.ranks;
+        if ranks == 1 && self.groups.begun.is_empty() {
             return;
         }
-        let known = self.threads.known_to_any();
-        for (&(work, ..), &(origin, stamp)) in &self.groups.begun {
+        for rank in 0..ranks {
+            let known = self.threads.known_to_any(rank);
+            self.check_visits(rank, &known);
+            self.check_in_flight(rank, &known);
+        }
+    }
+
+    /// `known` is what the threads of a block knew when they exited.
+    fn check_in_flight(&mut self, rank: usize, known: &Clock) {
+        for &(origin, stamp) in self.groups.begun.values().filter(|begun| begun.0.rank() == rank) {
             let lanes = origin.lanes & !known.lanes(stamp, Ties::ENDED);
             if lanes == 0 {
                 continue;
             }
-            let (what, help) = match work {
-                Work::Copy => (
+            let (what, help) = match stamp.strand {
+                Strand::Mbarrier(_) => (
+                    "a copy to another block may still be reading",
+                    "have that block wait for it, and then run the cluster's barrier",
+                ),
+                Strand::Warp(Work::Copy, _) => (
                     "a `cp.async` may still be writing",
                     "call `cp_async::wait_all()` (`cp.async.wait_all`) before the thread exits",
                 ),

@@ -3,8 +3,6 @@
 //! That holds if nobody touches a phase without knowing that the one before has ended, and if a
 //! phase cannot end before all waits for the one before have passed.
 
-use std::sync::Arc;
-
 use super::words::Trouble;
 use crate::check::Reporter;
 use crate::check::order::{Clock, Event, Fact, Knowledge, Stamp, Strand, Threads, Ties, Time};
@@ -44,10 +42,14 @@ pub(super) struct Ledger {
     pub current: Phase,
     /// The two before it, latest first.
     ended: [Phase; 2],
-    /// All that has been released to it.
+    /// A `fence.mbarrier_init` after those.
+    pub publication: Option<Event>,
+    /// What has been released to it within its block, and that the rest has happened.
     pub offered: Knowledge,
-    /// What a wait for the last phase acquires.
-    pub completed: Arc<Knowledge>,
+    /// What has been released to it at cluster scope.
+    pub offered_widely: Option<Knowledge>,
+    /// Those two as they were when the last phase ended.
+    pub completed: (Knowledge, Option<Knowledge>),
     /// The waits that have passed since the last phase ended.
     pub waits: Latest,
     /// How many phases some wait has seen end.
@@ -87,7 +89,9 @@ impl Ledger {
             current: Phase::default(),
             ended: Default::default(),
             offered: Knowledge::default(),
-            completed: Arc::default(),
+            offered_widely: None,
+            publication: None,
+            completed: Default::default(),
             waits: Latest::default(),
             observed: 0,
             last_load: None,
@@ -143,7 +147,7 @@ impl Ledger {
                 before,
                 ties: Ties::VISIBLE,
             });
-            self.completed = Arc::new(self.offered.clone());
+            self.completed = (self.offered.clone(), self.offered_widely.clone());
             self.ended.swap(0, 1);
             self.ended[0] = std::mem::take(&mut self.current);
             self.waits.0.clear();

@@ -1,17 +1,18 @@
 //! What each mbarrier instruction releases, acquires and relies on.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ptx_ir::{Op, Semantics};
 
 use super::ledger::Ledger;
 use super::words::Trouble;
-use crate::agents::Transfer;
+use crate::agents::Signal;
 use crate::check::history::{Deed, Kind, Path};
 use crate::check::order::{Knowledge, Reach, Threads, Work};
 use crate::check::{Checker, Reporter};
 use crate::lanes::{self, ALL_LANES};
-use crate::memory::Space;
+use crate::memory::{Place, Space};
 use crate::stop::Origin;
 use crate::sync::Mbarrier;
 use crate::{Class, Location};
@@ -68,18 +69,26 @@ impl Use<'_, '_> {
         self.ledger.current.expectations.push((self.at, bytes));
     }
 
-    fn arrive(&mut self, releases: bool) {
-        let Ledger { current, offered, .. } = self.ledger;
+    /// `releases` is the reach of its own release, unless it is relaxed.
+    fn arrive(&mut self, releases: Option<Reach>) {
+        let Ledger { address, current, offered, offered_widely, .. } = self.ledger;
         current.arrivals.push(self.threads.event(self.at));
         let mut released = Knowledge::default();
         self.threads.release(self.at, &mut released);
         current.arrived.join_weakly(&released.clock);
-        if releases {
-            return offered.join(&released);
+        let at_reach = |reach| match releases >= Some(reach) {
+            true => Some(Cow::Borrowed(&released)),
+            false => self.threads.released_by_fences(self.at, reach).map(Cow::Owned),
+        };
+        let is_local = Place::shared(*address).rank() == self.at.rank();
+        if let Some(knowledge) = at_reach(Reach::Block).filter(|_| is_local) {
+            offered.join(&knowledge);
         }
-        offered.join_weakly(&released);
-        if let Some(fenced) = self.threads.released_by_fences(self.at, Reach::Block) {
-            offered.join(&fenced);
+        if !is_local || releases.is_none() {
+            offered.join_weakly(&released);
+        }
+        if let Some(knowledge) = at_reach(Reach::Cluster).filter(|_| !is_local) {
+            offered_widely.get_or_insert_default().join(&knowledge);
         }
     }
 }
@@ -132,7 +141,7 @@ impl<'k> Checker<'k> {
     }
 
     pub fn arrive(&mut self, arrival: Arrival) {
-        let releases = !self.is_relaxed(arrival.origin);
+        let releases = self.ordering(arrival.origin);
         let Some(mut using) = self.using(arrival.origin, arrival.address, arrival.phase) else {
             return;
         };
@@ -155,24 +164,44 @@ impl<'k> Checker<'k> {
         using.expect(bytes);
     }
 
-    /// A bulk load or, without a transfer, `mbarrier.complete_tx`.
-    pub fn send_bytes(
-        &mut self,
-        at: Origin,
-        mbarrier: &Mbarrier,
-        bytes: u64,
-        load: Option<&Transfer>,
-    ) {
-        let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
+    /// `mbarrier.complete_tx`
+    pub fn complete_bytes(&mut self, at: Origin, mbarrier: &Mbarrier, bytes: u64) {
+        self.send_bytes(at, mbarrier, bytes);
+    }
+
+    /// An operation that writes bytes, and then reports them to an mbarrier.
+    pub fn start_signalling(&mut self, at: Origin, mbarrier: &Mbarrier, signal: &Signal) {
+        let Some(ledger) = self.send_bytes(at, mbarrier, signal.bytes()) else { return };
+        ledger.last_load = Some((at, ledger.number));
+        let stamp = ledger.stamp(ledger.number);
+        match signal {
+            Signal::Load(transfer) => self.enter_bulk_load(at, transfer, stamp),
+            Signal::Send(parcel) => self.enter_parcel(at, parcel, stamp),
+            Signal::Arrive => {}
+        }
+    }
+
+    fn send_bytes(&mut self, at: Origin, mbarrier: &Mbarrier, bytes: u64) -> Option<&mut Ledger> {
+        let mut using = self.using(at, mbarrier.address(), mbarrier.phase())?;
         using.check_phase(true);
         let ledger = using.ledger;
         ledger.current.deliveries.push((at, bytes));
         ledger.current.has_agents = true;
         using.threads.release_weakly(at, &mut ledger.offered);
-        if let Some(transfer) = load {
-            ledger.last_load = Some((at, ledger.number));
-            let stamp = ledger.stamp(ledger.number);
-            self.enter_bulk_load(at, transfer, stamp);
+        Some(ledger)
+    }
+
+    /// `fence.mbarrier_init`: after it, even a relaxed operation publishes the earlier `init`s.
+    pub(in crate::check) fn publish_mbarriers(&mut self, at: Origin) {
+        for ledger in self.ledgers.live.values_mut().filter(|ledger| ledger.publication.is_none()) {
+            let follows = |&lane: &usize| {
+                ledger
+                    .inits
+                    .iter()
+                    .all(|&init| self.threads.unordered(at.lane(lane), init).is_none())
+            };
+            let lanes = lanes::each(at.lanes).filter(follows).fold(0, |all, lane| all | 1 << lane);
+            ledger.publication = (lanes != 0).then(|| self.threads.event(Origin { lanes, ..at }));
         }
     }
 
@@ -181,7 +210,7 @@ impl<'k> Checker<'k> {
         let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
         using.check_phase(false);
         if is_counted {
-            using.arrive(false);
+            using.arrive(None);
         } else {
             using.ledger.current.claims.push(using.threads.event(at));
         }
@@ -202,7 +231,7 @@ impl<'k> Checker<'k> {
     }
 
     pub fn wait_on_mbarrier(&mut self, at: Origin, mbarrier: &Mbarrier, asked: Asked) {
-        let acquires = !self.is_relaxed(at);
+        let acquires = self.ordering(at);
         let Some(mut using) = self.using(at, mbarrier.address(), mbarrier.phase()) else { return };
         let back = 1 + u64::from(asked.passed);
         if asked.by_parity
@@ -219,9 +248,13 @@ impl<'k> Checker<'k> {
             ledger.repeated_wait = Some((at, ledger.number));
         }
         ledger.observed = ledger.number;
-        match acquires {
-            true => threads.acquire(at, &ledger.completed),
-            false => threads.observe(at, &ledger.completed, Reach::Block),
+        let (near, wide) = &ledger.completed;
+        for (reach, offered) in [(Reach::Block, Some(near)), (Reach::Cluster, wide.as_ref())] {
+            match offered {
+                Some(offered) if acquires >= Some(reach) => threads.acquire(at, offered),
+                Some(offered) => threads.observe(at, offered, reach),
+                None => {}
+            }
         }
     }
 
@@ -250,9 +283,11 @@ impl<'k> Checker<'k> {
     }
 
     fn using(&mut self, at: Origin, address: u64, phase: u64) -> Option<Use<'_, 'k>> {
+        self.visit(at, address);
         let Self { ledgers, threads, reporter, .. } = self;
         let ledger = ledgers.live.get_mut(&address)?;
         if let Some((at, init)) = ledger.inits.iter().find_map(|&init| threads.unordered(at, init))
+            && !ledger.publication.is_some_and(|fence| threads.follows(at, fence))
         {
             ledger.report(Trouble::BeforeInit { at, init }, reporter);
         }
@@ -275,16 +310,17 @@ impl<'k> Checker<'k> {
         );
     }
 
-    fn is_relaxed(&self, at: Origin) -> bool {
+    /// The reach of an arrival's release or a wait's acquire, unless it is relaxed.
+    fn ordering(&self, at: Origin) -> Option<Reach> {
         let Some(
-            Op::MbarrierArrive { semantics, .. }
-            | Op::MbarrierArriveDrop { semantics, .. }
-            | Op::MbarrierTestWait { semantics, .. }
-            | Op::MbarrierTryWait { semantics, .. },
+            Op::MbarrierArrive { semantics, scope, .. }
+            | Op::MbarrierArriveDrop { semantics, scope, .. }
+            | Op::MbarrierTestWait { semantics, scope, .. }
+            | Op::MbarrierTryWait { semantics, scope, .. },
         ) = self.op(at)
         else {
-            return false;
+            return None;
         };
-        semantics == Some(Semantics::Relaxed)
+        (semantics != Some(Semantics::Relaxed)).then(|| scope.map_or(Reach::Block, Reach::of))
     }
 }

@@ -259,12 +259,17 @@ impl Wording<'_> {
     fn locations(&self, places: &[(Origin, String)]) -> Vec<Location> {
         let mut groups: Vec<(&String, Vec<Origin>)> = Vec::new();
         for (origin, deed) in places {
-            match groups.iter_mut().find(|group| group.0 == deed && group.1[0].pc == origin.pc) {
+            match groups.iter_mut().find(|group| {
+                group.0 == deed && (group.1[0].pc, group.1[0].rank()) == (origin.pc, origin.rank())
+            }) {
                 Some(group) => group.1.push(*origin),
                 None => groups.push((deed, vec![*origin])),
             }
         }
-        groups.iter().map(|(deed, origins)| self.grid.location(self.block, origins, deed)).collect()
+        groups
+            .iter()
+            .map(|(deed, origins)| self.grid.location(self.cluster, origins, deed))
+            .collect()
     }
 
     fn about_mbarrier(&self, address: u64, draft: &Draft) -> Finding {

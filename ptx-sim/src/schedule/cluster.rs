@@ -1,4 +1,4 @@
-//! Runs the warps of one block, in sweeps that give each a turn.
+//! Runs the warps of one cluster, in sweeps that give each a turn.
 
 use super::deadlock::{Stalled, Waiter};
 use super::{Grid, Halt, MAX_OUTPUT_BYTES, Results};
@@ -6,14 +6,15 @@ use crate::agents::Agents;
 use crate::banks::Tally;
 use crate::check::Checker;
 use crate::exec::{Executor, Turn, Workplace};
-use crate::memory::{BlockMemory, GlobalMemory, MemoryView};
+use crate::lanes::BLOCK_WARPS;
+use crate::memory::{ClusterMemory, GlobalMemory, MemoryView};
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
-use crate::sync::{Barriers, Mbarrier, Mbarriers};
+use crate::sync::{Barriers, ClusterBarrier, Mbarrier, Mbarriers, RegisterPool};
 use crate::warp::Warp;
 use crate::{Class, Error, Report, Site};
 
-/// A block ends its turn once it holds this many bytes of accesses to global memory, or of output.
+/// A cluster ends its turn once it holds this many bytes of accesses to global memory, or of output.
 const MAX_UNCOMMITTED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,14 +26,17 @@ pub(super) enum Status {
     Finished,
 }
 
-pub(super) struct Block<'k> {
+pub(super) struct Cluster<'k> {
     grid: &'k Grid<'k>,
     /// Its linear index in the grid.
     pub index: u64,
     pub status: Status,
     warps: Vec<Warp<'k>>,
-    memory: BlockMemory,
-    barriers: Barriers,
+    memory: ClusterMemory,
+    /// These two by rank.
+    barriers: Vec<Barriers>,
+    registers: Vec<RegisterPool>,
+    cluster_barrier: ClusterBarrier,
     mbarriers: Mbarriers,
     agents: Agents,
     sweeps: u64,
@@ -43,16 +47,18 @@ pub(super) struct Block<'k> {
     stop: Option<Stop>,
 }
 
-impl<'k> Block<'k> {
-    /// Allocates nothing, so that the core which runs the block does that.
+impl<'k> Cluster<'k> {
+    /// Allocates nothing, so that the core which runs it does that.
     pub fn new(grid: &'k Grid<'k>, index: u64) -> Self {
         Self {
             grid,
             index,
             status: Status::NotStarted,
             warps: Vec::new(),
-            memory: BlockMemory::default(),
-            barriers: Barriers::new(grid.warps()),
+            memory: ClusterMemory::default(),
+            barriers: Vec::new(),
+            registers: Vec::new(),
+            cluster_barrier: ClusterBarrier::default(),
             mbarriers: Mbarriers::new(grid.seed),
             agents: Agents::default(),
             sweeps: 0,
@@ -67,9 +73,15 @@ impl<'k> Block<'k> {
     pub fn run(&mut self, global: &GlobalMemory, turn: Turn, steps: u64) {
         let grid = self.grid;
         if self.status == Status::NotStarted {
-            self.warps = (0..grid.warps()).map(|warp| Warp::new(grid, self.index, warp)).collect();
+            self.warps =
+                grid.cluster_warps().map(|warp| Warp::new(grid, self.index, warp)).collect();
+            let pool = |_| RegisterPool::new(grid.kernel.directives, grid.limits, grid.warps());
+            self.registers = (0..grid.ranks).map(pool).collect();
+            self.barriers = (0..grid.ranks).map(|_| Barriers::new(grid.warps())).collect();
+            self.cluster_barrier = ClusterBarrier::new(grid.cluster_warps());
             let local_bytes = grid.kernel.layout.local_bytes;
-            self.memory = BlockMemory::new(grid.shared(), local_bytes, grid.threads);
+            self.memory =
+                ClusterMemory::new(grid.ranks, grid.shared(), local_bytes, grid.thread_span());
             self.checker = grid.options.checks.then(|| Box::new(Checker::new(grid, self.index)));
         }
         match self.sweep_until_done(global, turn, steps) {
@@ -93,10 +105,10 @@ impl<'k> Block<'k> {
     pub fn commit(
         &mut self,
         global: &mut GlobalMemory,
-        Results { report, banks, history, findings }: &mut Results,
+        Results { report, banks, history, findings, overlapped }: &mut Results,
     ) -> Result<(), Halt> {
         if let Some(checker) = &mut self.checker {
-            checker.commit(history, findings, self.status == Status::Finished);
+            checker.commit(history, overlapped, findings, self.status == Status::Finished);
         }
         banks.absorb(&mut self.banks);
         self.memory.overlay.commit(global);
@@ -124,9 +136,10 @@ impl<'k> Block<'k> {
     }
 
     pub fn waiters(&self) -> Vec<Waiter> {
-        let Self { grid, barriers, mbarriers, .. } = self;
+        let Self { grid, barriers, cluster_barrier, mbarriers, .. } = self;
         let checker = self.checker.as_deref();
-        Stalled { grid, block: self.index, barriers, mbarriers, checker }.waiters(&self.warps)
+        Stalled { grid, cluster: self.index, barriers, cluster_barrier, mbarriers, checker }
+            .waiters(&self.warps)
     }
 
     fn sweep_until_done(
@@ -146,6 +159,7 @@ impl<'k> Block<'k> {
 
             if warps.iter().all(|warp| warp.paths.live == 0) {
                 place.agents.drain(&mut place.memory, place.mbarriers)?;
+                place.registers.iter().try_for_each(RegisterPool::finish)?;
                 place.checker.into_iter().for_each(Checker::exit);
                 return Ok(Status::Finished);
             }
@@ -178,8 +192,10 @@ impl<'k> Block<'k> {
         let (parameters, options) = (self.grid.launch.parameters, self.grid.options);
         let place = Workplace {
             code: &self.grid.kernel.code,
-            memory: MemoryView { global, parameters, block: &mut self.memory },
+            memory: MemoryView { global, parameters, own: &mut self.memory },
             barriers: &mut self.barriers,
+            cluster_barrier: &mut self.cluster_barrier,
+            registers: &mut self.registers,
             mbarriers: &mut self.mbarriers,
             agents: &mut self.agents,
             report: &mut self.report,
@@ -202,8 +218,10 @@ fn sweep<'k>(
     let mut communicates = false;
     for &index in order {
         communicates |= Executor::new(place, &mut warps[index], turn).run()?;
-        for opening in std::mem::take(&mut place.barriers.opened) {
-            for warp in warps.iter_mut().filter(|warp| opening.waiters >> warp.index & 1 == 1) {
+        let rank = warps[index].index / BLOCK_WARPS;
+        for opening in std::mem::take(&mut place.barriers[rank].opened) {
+            let of_block = warps.iter_mut().filter(|warp| warp.index / BLOCK_WARPS == rank);
+            for (warp, _) in of_block.zip(0..).filter(|(_, bit)| opening.waiters >> bit & 1 == 1) {
                 Executor::new(place, warp, turn).leave_barrier(opening.id, opening.votes);
             }
         }
