@@ -81,6 +81,8 @@ pub struct Slot {
     pub ty: Type,
     /// It must be an immediate.
     pub literal: bool,
+    /// The least and the greatest that this immediate may be, if the table says.
+    pub bounds: Option<(u8, u8)>,
     /// It may be left out. Only trailing operands can be, except the thread count of `bar.red`
     /// and a wait's time limit; see [`Form::slots_for`].
     pub optional: bool,
@@ -99,6 +101,7 @@ impl Slot {
             shape,
             ty,
             literal: false,
+            bounds: None,
             optional: false,
             sink: false,
             widens: false,
@@ -117,6 +120,10 @@ impl Slot {
 
     pub(crate) const fn literal(self) -> Self {
         Self { literal: true, ..self }
+    }
+
+    pub(crate) const fn literal_in(self, least: u8, most: u8) -> Self {
+        Self { bounds: Some((least, most)), ..self.literal() }
     }
 
     pub(crate) const fn optional(self) -> Self {

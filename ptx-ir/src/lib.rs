@@ -23,10 +23,11 @@ mod verify;
 pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
 pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
-pub use meaning::{Apply, atomic_update, evaluate, meaning};
+pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning};
 pub use modifier::{
-    AtomicOp, BarrierReduction, BoolOp, Cache, Compare, Eviction, FloatClass, MulMode, Precision,
-    Prefetch, Rank, Round, Scope, Semantics, ShuffleMode, Vector, VoteMode,
+    AtomicOp, BarrierReduction, BoolOp, Cache, CacheLevel, Compare, Eviction, FloatClass, MapField,
+    MulMode, Precision, Prefetch, Priority, Rank, Round, Scope, Semantics, ShuffleMode, Vector,
+    VoteMode,
 };
 pub use module::{
     Buffer, Directives, File, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage,

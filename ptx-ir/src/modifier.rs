@@ -178,6 +178,22 @@ words! {
     /// How much a load brings into L2.
     Prefetch { Bytes64 = "L2::64B", Bytes128 = "L2::128B", Bytes256 = "L2::256B" }
 
+    /// Where `prefetch` puts a line.
+    CacheLevel { L1 = "L1", L2 = "L2", L2Normal = "L2::evict_normal", L2Last = "L2::evict_last" }
+
+    /// A priority for eviction from L2.
+    Priority {
+        Normal = "L2::evict_normal", Unchanged = "L2::evict_unchanged", First = "L2::evict_first",
+        Last = "L2::evict_last",
+    }
+
+    /// A field of a tensor map.
+    MapField {
+        Address = "global_address", Rank = "rank", BoxExtent = "box_dim", Extent = "global_dim",
+        Stride = "global_stride", ElementStride = "element_stride", Element = "elemtype",
+        Interleave = "interleave_layout", Swizzle = "swizzle_mode", Fill = "fill_mode",
+    }
+
     /// The operation of an atomic or a reduction.
     AtomicOp {
         Add = "add", Min = "min", Max = "max", And = "and", Or = "or", Xor = "xor",
@@ -211,6 +227,17 @@ impl Vector {
             None => 1,
             Some(Self::V2) => 2,
             Some(Self::V4) => 4,
+        }
+    }
+}
+
+impl MapField {
+    /// For how many dimensions a map has this field; 0 if it has one in all.
+    pub const fn dimensions(self) -> u8 {
+        match self {
+            Self::BoxExtent | Self::Extent | Self::ElementStride => 5,
+            Self::Stride => 4,
+            _ => 0,
         }
     }
 }

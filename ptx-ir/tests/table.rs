@@ -46,7 +46,9 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
         Shape::Scalar if slot.literal && op.mnemonic().starts_with("wgmma") => {
             vec![Operand::Immediate(1)]
         }
-        Shape::Scalar if slot.literal => vec![Operand::Immediate(16)],
+        Shape::Scalar if slot.literal => {
+            vec![Operand::Immediate(slot.bounds.map_or(16, |b| b.1.into()))]
+        }
         Shape::Scalar => vec![own.into()],
         Shape::Pair if slot.sink => {
             return [Some(own), None].map(|d| Operand::Pair(d, register(Type::Pred, 0))).into();

@@ -15,6 +15,7 @@ macro_rules! specialise {
 }
 
 mod atomic;
+mod bulk;
 mod compare;
 mod convert;
 mod exact;
@@ -24,6 +25,7 @@ mod integer;
 mod tests;
 
 pub use atomic::atomic_update;
+pub use bulk::bulk_update;
 
 use crate::{Op, Role};
 
@@ -51,7 +53,7 @@ pub trait Apply {
 /// depends on the address map (`Cvta`, `Isspacep`) or an mbarrier's token.
 pub fn meaning<A: Apply>(op: Op, apply: A) -> Option<A::Output> {
     let form = op.form();
-    if form.illegal.is_some() {
+    if form.illegal.is_some() || op.creates_policy() {
         return None;
     }
     let ty = form.operands.first()?.ty;

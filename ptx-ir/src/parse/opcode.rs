@@ -57,7 +57,9 @@ fn spelled(opcode: &str) -> Vec<Op> {
             words.retain(|&word| word != "cta");
         }
         ["barrier", ..] => words.retain(|&word| word != "cta"),
-        ["cp", "async", "bulk", "tensor", ..] => words.retain(|&word| word != "tile"),
+        ["cp", ..] if words.contains(&"tensor") && !opcode.contains(".im2col") => {
+            words.retain(|&word| word != "tile");
+        }
         ["cp", "async", "ca" | "cg", ..] => {
             return Op::spelled(&opcode.replacen(".shared::cta", ".shared", 1));
         }

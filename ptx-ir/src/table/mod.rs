@@ -10,12 +10,14 @@
 
 mod arithmetic;
 mod asynchronous;
+mod cache;
 mod cluster;
 mod convert;
 mod logic;
 mod matrix;
 mod memory;
 mod plain;
+mod tensor;
 mod threads;
 
 use crate::form::{CLUSTERS, When, ptx};
@@ -26,12 +28,14 @@ use Target::{Sm75, Sm80, Sm89, Sm90};
 use Type::*;
 use arithmetic::*;
 use asynchronous::*;
+use cache::*;
 use cluster::*;
 use convert::*;
 use logic::*;
 use matrix::*;
 use memory::*;
 use std::fmt;
+use tensor::*;
 use threads::*;
 
 const fn dst(ty: Type) -> Slot {
@@ -165,6 +169,8 @@ arithmetic_rows!([
     memory_rows
     thread_rows
     asynchronous_rows
+    tensor_rows
+    cache_rows
     cluster_rows
     matrix_rows define
 ]);

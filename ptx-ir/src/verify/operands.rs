@@ -130,7 +130,12 @@ impl Verifier<'_> {
     pub fn value(&self, op: Op, operand: &Operand, slot: Slot) -> Check {
         let ty = slot.ty;
         match operand {
-            Operand::Immediate(_) if slot.literal => Ok(()),
+            Operand::Immediate(bits) if slot.literal => match slot.bounds {
+                Some((least, most)) if !(least.into()..=most.into()).contains(bits) => {
+                    Err(format!("expected a constant in {least}..={most}"))
+                }
+                _ => Ok(()),
+            },
             _ if slot.literal => Err("expected a constant".into()),
             Operand::Register(register) => self.typed(*register, slot),
             Operand::Sink if slot.sink => Ok(()),

@@ -49,6 +49,7 @@ impl Verifier<'_> {
             (
                 Op::BulkLoad { .. }
                 | Op::BulkStore { .. }
+                | Op::BulkReduce { .. }
                 | Op::BulkSend
                 | Op::BulkSendReduce { .. },
                 _,

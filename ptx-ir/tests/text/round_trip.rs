@@ -36,7 +36,7 @@ fn operand(slot: Slot) -> Operand {
     let values = |count: u8| vec![register(slot.ty).into(); count.into()];
     let base = Base::Register(register(Type::B64));
     match slot.shape {
-        Shape::Scalar if slot.literal => Operand::Immediate(16),
+        Shape::Scalar if slot.literal => Operand::Immediate(slot.bounds.map_or(16, |b| b.1.into())),
         Shape::Scalar if slot.sink => Operand::Sink,
         Shape::Scalar => register(slot.ty).into(),
         Shape::Vector(count) => Operand::Vector(values(count)),

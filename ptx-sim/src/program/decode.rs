@@ -134,7 +134,7 @@ impl Decoder<'_> {
         if op == (Op::Isspacep { space: Space::Shared }) {
             decoded.sources.push(self.address_in(Space::Shared, 0).into());
         }
-        if form.is_pure() && op != Op::MbarrierPendingCount {
+        if form.is_pure() && !op.creates_policy() && op != Op::MbarrierPendingCount {
             let computation = Computation::new(op, written.must_fit, decoded.result_mask)?;
             decoded.action = Action::Pure(computation);
         }
