@@ -5,7 +5,7 @@ use crate::error::{Result, require};
 use crate::memory::Allocation;
 use crate::module::{self, Module};
 use crate::queue::Queue;
-use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, lock};
+use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, lock, warning};
 use bytemuck::Pod;
 use ptx_dsl::Kernel;
 use ptx_ir::Target;
@@ -155,7 +155,11 @@ impl Device {
         let compiled = kernel.compile(target)?;
         module::check_fit(&compiled, self.properties())?;
         self.unload_unused_modules();
-        let program = self.attempt(|| self.backend().load(&compiled))?;
+        let warns = environment::wants_jit_warnings()?;
+        let program = self.attempt(|| self.backend().load(&compiled, warns))?;
+        if warns {
+            warning::print_new(&warning::read(&compiled.entry, program.jit_log()));
+        }
         let module = Arc::new(Module::new(compiled, program));
         lock(&self.0.modules).push(Arc::clone(&module));
         Ok(LoadedKernel::new(self.clone(), module))

@@ -1,4 +1,4 @@
-//! The environment variables that set up the simulator of `Device::cuda_or_simulator`.
+//! The environment variables that set up the simulator of `Device::cuda_or_simulator`, and the JIT.
 
 use crate::error::Result;
 use crate::{Class, Error, SimulatorOptions};
@@ -32,6 +32,18 @@ pub(crate) fn simulator_options(
                 .map_err(|reason| Error::Invalid(format!("{name} is {value:?}: {reason}"))),
         }
     })
+}
+
+/// Whether to make sure of hearing the JIT's warnings, and to print them.
+pub(crate) fn wants_jit_warnings() -> Result<bool> {
+    let value = std::env::var_os("PTX_JIT_WARNINGS").unwrap_or_default();
+    match value.to_str() {
+        Some("" | "on") => Ok(true),
+        Some("off") => Ok(false),
+        _ => Err(Error::Invalid(format!(
+            "PTX_JIT_WARNINGS is {value:?}; set it to `on` or `off`, or leave it unset"
+        ))),
+    }
 }
 
 fn number(text: &str) -> Result<u64, String> {

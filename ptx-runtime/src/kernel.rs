@@ -4,7 +4,9 @@ use crate::argument::Encoder;
 use crate::error::Result;
 use crate::module::Module;
 use crate::queue::Queue;
-use crate::{Arguments, Device, Error, Grid, Report, Stream, memory};
+use crate::{
+    Arguments, Device, Error, Grid, JitWarning, Report, Resources, Stream, memory, warning,
+};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -44,8 +46,19 @@ impl<P> LoadedKernel<P> {
         self.module.compiled.block
     }
 
-    /// What the driver's JIT said: registers, spills, and notes on lost performance. It is empty on
-    /// the simulator, and may be when the driver had the code cached (see `CUDA_CACHE_DISABLE`).
+    /// Its registers, local and shared memory, and how many blocks fit a multiprocessor.
+    pub fn resources(&self) -> Resources {
+        self.module.program.resources()
+    }
+
+    /// Where the driver's JIT serialised `wgmma`, ignored `setmaxnreg` or spilled registers. Loading
+    /// prints these too. The simulator has no JIT, and so gives none.
+    pub fn warnings(&self) -> Vec<JitWarning> {
+        warning::read(self.name(), self.jit_log())
+    }
+
+    /// What the driver's JIT said. It is empty on the simulator, and when the driver had the code
+    /// cached and there can be no [warning](Self::warnings).
     pub fn jit_log(&self) -> &str {
         self.module.program.jit_log()
     }

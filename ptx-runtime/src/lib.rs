@@ -28,9 +28,11 @@ mod memory;
 mod module;
 mod parameters;
 mod queue;
+mod resources;
 mod stream;
 mod strided;
 mod tensor_map;
+mod warning;
 
 pub use argument::{Absent, Argument, Arguments};
 pub use buffer::{Buffer, Slice, SliceMut};
@@ -45,9 +47,11 @@ pub use ptx_sim::{
     Location as FindingLocation, MemoryAccess, Options as SimulatorOptions, Report, Severity,
     SharedInstruction, SharedLine, Site, SourceFrame,
 };
+pub use resources::Resources;
 pub use stream::Stream;
 pub use strided::Strided;
 pub use tensor_map::{LoadTensorMap, StoreTensorMap, TensorMap};
+pub use warning::{JitWarning, JitWarningKind};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -8,7 +8,7 @@ pub(crate) mod simulator;
 
 use crate::error::Result;
 use crate::parameters::Parameters;
-use crate::{Finding, Report};
+use crate::{Finding, Report, Resources};
 use ptx_dsl::Swizzle;
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_ir::{Target, Version};
@@ -54,13 +54,15 @@ pub(crate) trait Backend: Send + Sync {
     unsafe fn read(&self, stream: StreamHandle, to: &mut [u8], from: u64) -> Result<()>;
 
     fn encode_tensor_map(&self, map: &TensorMapSpec) -> Result<[u8; 128]>;
-    /// Loads a module, and connects its failure record if it has checks.
-    fn load(&self, compiled: &Compiled) -> Result<Box<dyn Program>>;
+    /// Loads a module, and connects its failure record if it has checks. With `needs_log`, no
+    /// cache may hide a warning.
+    fn load(&self, compiled: &Compiled, needs_log: bool) -> Result<Box<dyn Program>>;
 }
 
 /// A loaded module. It must not be dropped while it runs.
 pub(crate) trait Program: Send + Sync {
     fn jit_log(&self) -> &str;
+    fn resources(&self) -> Resources;
     /// # Safety
     /// The parameters are those that the entry declares, and what they point to stays alive.
     unsafe fn launch(

@@ -6,7 +6,7 @@
 use super::{Backend, Program, Properties, StreamHandle, TensorMapSpec};
 use crate::error::Result;
 use crate::parameters::Parameters;
-use crate::{Class, Error, Finding, Report, Severity, lock};
+use crate::{Class, Error, Finding, Report, Resources, Severity, lock};
 use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
 use ptx_ir::Target;
 use ptx_sim::{Failure, Launch, Options, Simulator};
@@ -21,6 +21,7 @@ const MULTIPROCESSORS: usize = 4;
 
 pub(crate) struct Simulated {
     machine: Machine,
+    target: Target,
     last_stream: AtomicUsize,
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn open(target: Target, options: Options) -> (Simulated, Properties) 
         shared_bytes_per_block: target.limits().shared_per_block as usize,
         newest_ptx: None,
     };
-    (Simulated { machine, last_stream: AtomicUsize::new(DEFAULT_STREAM.0) }, properties)
+    (Simulated { machine, target, last_stream: AtomicUsize::new(DEFAULT_STREAM.0) }, properties)
 }
 
 fn refusal(error: ptx_sim::Error) -> Error {
@@ -112,7 +113,7 @@ impl Backend for Simulated {
         Ok(map.encode())
     }
 
-    fn load(&self, compiled: &Compiled) -> Result<Box<dyn Program>> {
+    fn load(&self, compiled: &Compiled, _: bool) -> Result<Box<dyn Program>> {
         let cannot_load = |reason| Error::Load { kernel: compiled.entry.clone(), reason };
         let lacks = |name: &str| cannot_load(format!("its module has no `{name}`"));
         let simulator = &self.machine.simulator;
@@ -123,6 +124,7 @@ impl Backend for Simulated {
             entry: module.entry(&compiled.entry).ok_or_else(|| lacks(&compiled.entry))?.clone(),
             block: compiled.block,
             dynamic_shared_bytes: compiled.dynamic_shared_bytes,
+            resources: Resources::bounded_by(compiled, self.target.limits()),
             failure: None,
             history: Mutex::default(),
         };
@@ -143,6 +145,7 @@ struct SimulatedProgram {
     entry: ptx_sim::Entry,
     block: [u32; 3],
     dynamic_shared_bytes: u32,
+    resources: Resources,
     failure: Option<FailureAddresses>,
     history: Mutex<History>,
 }
@@ -210,6 +213,10 @@ impl SimulatedProgram {
 impl Program for SimulatedProgram {
     fn jit_log(&self) -> &str {
         ""
+    }
+
+    fn resources(&self) -> Resources {
+        self.resources
     }
 
     unsafe fn launch(

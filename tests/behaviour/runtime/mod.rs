@@ -6,6 +6,7 @@ mod failures;
 mod findings;
 mod loading;
 mod overhead;
+mod resources;
 mod streams;
 mod tensor_maps;
 

@@ -21,6 +21,7 @@ const OLDEST_DRIVER: u32 = 11_020;
 pub(crate) struct Cuda {
     context: Arc<Context>,
     has_memory_pools: bool,
+    threads_per_sm: u32,
 }
 
 pub(crate) fn open(ordinal: usize) -> Result<(Cuda, Properties)> {
@@ -56,7 +57,9 @@ pub(crate) fn open(ordinal: usize) -> Result<(Cuda, Properties)> {
         newest_ptx: Version::newest_for_driver(driver_version),
     };
     let has_memory_pools = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
-    Ok((Cuda { context: Arc::new(Context::retain(device)?), has_memory_pools }, properties))
+    let threads_per_sm = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+    let context = Arc::new(Context::retain(device)?);
+    Ok((Cuda { context, has_memory_pools, threads_per_sm }, properties))
 }
 
 fn find_device(ordinal: usize) -> Result<sys::CUdevice> {
@@ -193,8 +196,10 @@ impl Backend for Cuda {
         encode_tiled(map)
     }
 
-    fn load(&self, compiled: &Compiled) -> Result<Box<dyn Program>> {
-        Ok(Box::new(program::load(&self.context, compiled)?))
+    fn load(&self, compiled: &Compiled, needs_log: bool) -> Result<Box<dyn Program>> {
+        let mut program = program::load(&self.context, compiled)?;
+        program.inspect(compiled, self.threads_per_sm, needs_log)?;
+        Ok(Box::new(program))
     }
 }
 

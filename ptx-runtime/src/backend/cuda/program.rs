@@ -2,13 +2,14 @@
 
 use super::driver::{Context, call};
 use super::{c_text, raw};
-use crate::Error;
 use crate::backend::{Program, StreamHandle};
 use crate::error::Result;
 use crate::parameters::Parameters;
+use crate::{Error, Resources, warning};
 use cudarc::driver::sys::{self, CUjit_option};
 use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
 use std::ffi::{CString, c_void};
+use std::hash::{BuildHasher, RandomState};
 use std::ptr::{NonNull, null_mut, without_provenance_mut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -24,6 +25,7 @@ pub(super) struct CudaProgram {
     block: [u32; 3],
     dynamic_shared_bytes: u32,
     log: String,
+    resources: Resources,
 }
 
 // SAFETY: driver handles belong to no thread, and the record is read only once it is published.
@@ -33,7 +35,7 @@ unsafe impl Sync for CudaProgram {}
 
 pub(super) fn load(context: &Arc<Context>, compiled: &Compiled) -> Result<CudaProgram> {
     let _entered = context.enter()?;
-    let (module, log) = jit(compiled)?;
+    let (module, log) = jit(compiled, "")?;
     // From here on, dropping this undoes whatever has been done.
     let mut program = CudaProgram {
         context: Arc::clone(context),
@@ -43,6 +45,7 @@ pub(super) fn load(context: &Arc<Context>, compiled: &Compiled) -> Result<CudaPr
         block: compiled.block,
         dynamic_shared_bytes: compiled.dynamic_shared_bytes,
         log,
+        resources: Resources::new(compiled, 0, 1),
     };
     let entry = c_string(&compiled.entry)?;
     // SAFETY: the module is loaded, and the pointers are to locals.
@@ -65,8 +68,8 @@ fn c_string(text: &str) -> Result<CString> {
 }
 
 /// Returns the module and the JIT's info log.
-fn jit(compiled: &Compiled) -> Result<(sys::CUmodule, String)> {
-    let ptx = c_string(&compiled.ptx)?;
+fn jit(compiled: &Compiled, suffix: &str) -> Result<(sys::CUmodule, String)> {
+    let ptx = c_string(&format!("{}{suffix}", compiled.ptx))?;
     let (mut info, mut errors) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
     let (mut options, mut values): (Vec<CUjit_option>, Vec<*mut c_void>) = [
         (CUjit_option::CU_JIT_INFO_LOG_BUFFER, info.as_mut_ptr().cast()),
@@ -99,6 +102,49 @@ fn jit(compiled: &Compiled) -> Result<(sys::CUmodule, String)> {
 }
 
 impl CudaProgram {
+    /// Learns what the JIT made of the kernel.
+    pub(super) fn inspect(
+        &mut self,
+        compiled: &Compiled,
+        threads_per_sm: u32,
+        needs_log: bool,
+    ) -> Result<()> {
+        use sys::CUfunction_attribute::{
+            CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES as LOCAL_BYTES,
+            CU_FUNC_ATTRIBUTE_NUM_REGS as REGISTERS,
+        };
+        let _entered = self.context.enter()?;
+        let threads = compiled.block.iter().product::<u32>().cast_signed();
+        let (function, shared) = (self.function, compiled.dynamic_shared_bytes as usize);
+        let [mut registers, mut local, mut blocks] = [0; 3];
+        // SAFETY: the function is loaded, and the pointers are to locals.
+        unsafe {
+            call!(cuFuncGetAttribute(&mut registers, REGISTERS, function))?;
+            call!(cuFuncGetAttribute(&mut local, LOCAL_BYTES, function))?;
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                function,
+                threads,
+                shared
+            ))?;
+        }
+        let [registers, local, blocks] = [registers, local, blocks].map(i32::unsigned_abs);
+        self.resources = Resources {
+            registers: Some(registers),
+            local_bytes: Some(local),
+            ..Resources::new(compiled, blocks, threads_per_sm)
+        };
+        // Code from the driver's cache has no log, and only a text that it has never seen misses.
+        if needs_log && self.log.is_empty() && warning::is_possible(&compiled.ptx, local) {
+            let unique = format!("\n// {:x}\n", RandomState::new().hash_one(()));
+            let (twin, log) = jit(compiled, &unique)?;
+            self.log = log;
+            // SAFETY: nothing else knows this module.
+            unsafe { call!(cuModuleUnload(twin))? };
+        }
+        Ok(())
+    }
+
     fn connect_record(&mut self) -> Result<()> {
         let (mut host, mut address) = (null_mut(), 0);
         // SAFETY: the pointers are to locals, and the new memory has the record's size.
@@ -132,6 +178,10 @@ impl CudaProgram {
 impl Program for CudaProgram {
     fn jit_log(&self) -> &str {
         &self.log
+    }
+
+    fn resources(&self) -> Resources {
+        self.resources
     }
 
     unsafe fn launch(
