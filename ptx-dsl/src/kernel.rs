@@ -65,13 +65,16 @@ impl<P> Kernel<P> {
             with(|builder| {
                 builder.function.exit(builder.block);
                 builder.verify_cells();
+                builder.verify_roles();
+                builder.settle_loans();
+                builder.verify_duties();
                 builder.function.drop_read_only_loads_if_dependent();
             });
         })?;
         let options = lower::Options {
             entry: self.name.into(),
             target,
-            max_registers: self.options.max_registers.map(|count| count as u32),
+            max_registers: builder.options.max_registers.map(|count| count as u32),
             blocks_per_sm: self.options.blocks_per_sm.map(|count| count as u32),
             passes: Default::default(),
         };
@@ -163,6 +166,14 @@ impl Options {
 
     pub(crate) fn block_shape(&self) -> [u32; 3] {
         self.block.map(|extent| extent as u32)
+    }
+
+    /// What each thread gets in a kernel with `setmaxnreg`. Registers come in eights.
+    pub(crate) fn registers_at_launch(&self, target: Target) -> usize {
+        let limits = target.limits();
+        let threads = self.block.iter().product::<usize>() * self.blocks_per_sm.unwrap_or(1);
+        let wanted = self.max_registers.unwrap_or(limits.registers_per_thread as usize);
+        wanted.min(limits.registers_per_block as usize / threads) / 8 * 8
     }
 
     pub(crate) fn watchdog(&self) -> u64 {

@@ -36,14 +36,17 @@ mod lower;
 mod memory;
 mod opt;
 mod parameter;
+mod pipeline;
 mod ssa;
 mod stage;
 mod value;
 
 pub use error::BuildError;
 pub use instruction::atomic::{Atomic, Scope, atomic};
+pub use instruction::barrier::{NamedBarrier, NamedBarriers};
 pub use instruction::inline::{global_address, shared_address};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
+pub use instruction::registers;
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
 pub use instruction::{bulk, cp_async, fence, tma, warp};
@@ -53,9 +56,11 @@ pub use location::{Frame, Location};
 pub use memory::shape::Element;
 pub use memory::shared::{local, shared, shared_slice};
 pub use memory::slice::Slice;
+pub use memory::stages::{Loan, Stages};
 pub use memory::tile::{Tile, Tiles};
 pub use memory::view::{View, ViewMut};
 pub use parameter::ByValue;
+pub use pipeline::*;
 pub use ptx_dsl_macros::{device, device_closure, kernel};
 pub use ptx_ir::Target;
 pub use stage::carry::Carry;
@@ -82,6 +87,7 @@ pub mod staged {
 /// Everything that a kernel usually needs.
 pub mod prelude {
     pub use crate::instruction::thread::*;
+    pub use crate::pipeline::*;
     pub use crate::value::fast;
     pub use crate::value::fp8::{E4m3, E5m2};
     pub use crate::value::packed::{Bf16x2, F16x2};
@@ -91,6 +97,7 @@ pub mod prelude {
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
     pub use crate::{Scope, atomic, global_address, shared_address, warp};
+    pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;
 }

@@ -5,5 +5,6 @@ mod asynchronous;
 mod collective;
 mod language;
 mod numbers;
+mod pipelines;
 mod runtime;
 mod support;

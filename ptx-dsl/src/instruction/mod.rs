@@ -1,12 +1,14 @@
 //! Thin, typed functions for hardware instructions.
 
 pub(crate) mod atomic;
+pub(crate) mod barrier;
 pub mod bulk;
 pub mod cp_async;
 pub mod fence;
 pub(crate) mod inline;
 pub(crate) mod mbarrier;
 pub(crate) mod print;
+pub mod registers;
 pub(crate) mod thread;
 pub mod tma;
 mod wait;

@@ -1,6 +1,6 @@
 //! Where a thread is, and the barriers of its block and warp.
 
-use crate::stage::builder::with;
+use crate::stage::builder::{refuse, with};
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::{Int, Number, Target, Val, lit};
@@ -70,6 +70,55 @@ pub fn warp_index() -> Val<usize> {
     thread_rank() / lit(32)
 }
 
+/// Like [`warp_index`], but ptxas knows that all lanes agree on it. So what follows from it can live
+/// in uniform registers, as the operands of TMA and `wgmma` must. PTX: one `shfl.sync` at the start.
+#[track_caller]
+pub fn uniform_warp_index() -> Val<usize> {
+    if let Some(known) = with(|builder| builder.warps.uniform_index) {
+        return Val::from_raw(known);
+    }
+    // Before anything else, all lanes are still there and together.
+    let (resume, later) = with(|builder| {
+        let entry = builder.function.entry();
+        let later = std::mem::take(&mut builder.function.blocks[entry].instructions);
+        (std::mem::replace(&mut builder.block, entry), later)
+    });
+    let warp = super::warp::shuffle(warp_index().cast::<Val<u32>>(), lit(0));
+    let last = (block_threads() as u64 - 1) / 32;
+    with(|builder| builder.assume_range(warp.raw(), 0, last));
+    let warp: Val<usize> = warp.cast();
+    with(|builder| {
+        builder.function.blocks[builder.block].instructions.extend(later);
+        (builder.block, builder.warps.uniform_index) = (resume, Some(warp.raw()));
+    });
+    warp
+}
+
+/// The index of this thread's warpgroup of four warps in the block, as uniform as
+/// [`uniform_warp_index`].
+#[track_caller]
+pub fn warpgroup_index() -> Val<usize> {
+    uniform_warp_index() / lit(4)
+}
+
+/// The threads of a block, in all dimensions.
+#[track_caller]
+pub(crate) fn block_threads() -> usize {
+    with(|builder| builder.function.block_shape.iter().product::<u32>() as usize)
+}
+
+/// The number of the block's own barrier.
+#[track_caller]
+fn block_barrier() -> Raw {
+    if with(|builder| builder.warps.running.is_some()) {
+        refuse(
+            "this barrier is for the whole block, but only one role gets here: use the role's \
+             `sync()`, or a `NamedBarrier` between roles",
+        );
+    }
+    Raw::u32(0)
+}
+
 /// The target that the kernel is being built for. Ask it in `host!` or `#[comptime] let`, as in
 /// `if host!(target().has_tma())`.
 pub fn target() -> Target {
@@ -80,7 +129,8 @@ pub fn target() -> Target {
 /// asynchronous copy. PTX: `barrier.sync.aligned 0`.
 #[track_caller]
 pub fn sync_threads() {
-    with(|builder| builder.effect(Op::BarSync { aligned: true }, &[Raw::u32(0)]));
+    let barrier = block_barrier();
+    with(|builder| builder.effect(Op::BarSync { aligned: true }, &[barrier]));
 }
 
 /// [`sync_threads`], giving the number of threads in which the condition holds.
@@ -88,14 +138,14 @@ pub fn sync_threads() {
 #[track_caller]
 pub fn sync_threads_count(condition: Val<bool>) -> Val<usize> {
     let op = Op::BarRed { reduction: BarrierReduction::Popc, aligned: true, ty: Type::U32 };
-    Val::<u32>::compute(op, &[Raw::u32(0), condition.raw()]).cast()
+    Val::<u32>::compute(op, &[block_barrier(), condition.raw()]).cast()
 }
 
 /// [`sync_threads`], giving whether the condition holds in any thread. PTX: `barrier.red.or`.
 #[track_caller]
 pub fn sync_threads_any(condition: Val<bool>) -> Val<bool> {
     let op = Op::BarRed { reduction: BarrierReduction::Or, aligned: true, ty: Type::Pred };
-    Val::compute(op, &[Raw::u32(0), condition.raw()])
+    Val::compute(op, &[block_barrier(), condition.raw()])
 }
 
 /// [`sync_threads`], giving whether the condition holds in every thread.

@@ -2,7 +2,7 @@
 //!
 //! Every lane that has not exited must make the same call. None of them orders memory accesses.
 
-use super::thread::{ALL_LANES, block_size, block_size_y, block_size_z};
+use super::thread::{ALL_LANES, block_threads};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Leaf, Restore, Saved};
 use crate::stage::raw::Raw;
@@ -114,7 +114,7 @@ pub fn reduce<T: Carry + Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
 
 #[track_caller]
 fn require_whole_warps() {
-    let threads = block_size().constant() * block_size_y().constant() * block_size_z().constant();
+    let threads = block_threads();
     if !threads.is_multiple_of(32) {
         refuse(format!(
             "a warp's reduction needs whole warps, but the block has {threads} threads"

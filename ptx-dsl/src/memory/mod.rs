@@ -6,9 +6,11 @@ pub(crate) mod cells;
 pub(crate) mod choice;
 pub(crate) mod index;
 pub(crate) mod iter;
+mod loans;
 pub(crate) mod shape;
 pub(crate) mod shared;
 pub(crate) mod slice;
+pub(crate) mod stages;
 pub(crate) mod tile;
 pub(crate) mod unbound;
 mod vector;
@@ -55,6 +57,7 @@ pub(crate) struct Memory {
     /// The targets of slice references. `None` is one that is never followed.
     pub regions: Vec<Option<Region>>,
     pub tiles: Vec<tile::Descriptor>,
+    loans: loans::Loans,
     /// Whether the kernel has a store map, which may lead to any buffer.
     pub has_store_map: bool,
     /// Counts the events that may change memory, in the order of staging.

@@ -1,12 +1,14 @@
 //! The state of the build that is running on this thread, and the appending of instructions.
 
 use super::control::Flow;
+use super::duties::Duties;
 use super::frames::Frames;
 use super::naming::Unnamed;
 use super::raw::{Raw, Source, bits_type, class_of, operation_type};
 use crate::abi::{CheckSite, MessagePart, ParameterInfo};
 use crate::kernel::Options;
 use crate::memory::Memory;
+use crate::pipeline::role::Warps;
 use crate::ssa::{Block, CheckId, Emit, Function, LocationId, Symbol, Value, Values};
 use crate::{BuildError, Target};
 use ptx_ir::{Op, Special, Type};
@@ -26,6 +28,8 @@ pub(crate) struct Builder {
     pub frames: Frames,
     pub flow: Flow,
     pub memory: Memory,
+    pub duties: Duties,
+    pub warps: Warps,
     pub parameters: Vec<ParameterInfo>,
     /// What the next `let` gives its name to.
     pub latest: Option<Value>,
@@ -107,6 +111,8 @@ impl Builder {
             frames,
             flow: Flow::default(),
             memory: Memory::default(),
+            duties: Duties::default(),
+            warps: Warps::default(),
             parameters: Vec::new(),
             latest: None,
             unnamed: Vec::new(),

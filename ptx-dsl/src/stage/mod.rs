@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 pub(crate) mod carry;
 pub(crate) mod control;
+pub(crate) mod duties;
 pub(crate) mod frames;
 pub(crate) mod host;
 pub(crate) mod mention;

@@ -23,6 +23,13 @@ impl Builder {
         self.latest = None;
     }
 
+    /// Makes the latest allocation's name end in a field, as this crate's own structs do not.
+    pub fn put_latest_in_field(&mut self, field: &'static str) {
+        if let Some(unnamed) = self.unnamed.last_mut() {
+            unnamed.fields.push(field);
+        }
+    }
+
     /// After a return, what the callee allocated counts as made by the call.
     pub fn leave_allocations_to_caller(&mut self) {
         let depth = self.frames.depth();

@@ -1,0 +1,107 @@
+//! Filling one stage.
+
+use crate::stage::builder::refuse;
+use crate::{Carry, Element, Int, LoadMap, Mbarrier, Tile, bulk, cp_async, device, tma};
+
+/// Who fills the stages of a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feed {
+    /// One elected thread, with TMA and bulk copies (sm_90).
+    Tma,
+    /// Like `Tma`, and some tiles go to all blocks of the cluster. Those blocks fill and release the
+    /// same number of stages, and keep in step.
+    Multicast,
+    /// All the producing threads, with `cp.async` or ordinary stores. In a [`Ring`](crate::Ring)
+    /// each may also issue bulk copies of its own, as a gather does.
+    Threads,
+}
+
+/// What starts the copies into one stage, and counts their bytes.
+///
+/// `cp.async` and ordinary stores need not go through this: the compiler sees them.
+pub type Fill = Filling<Mbarrier>;
+
+/// See [`Fill`].
+#[device]
+pub struct Filling<B> {
+    /// Where bulk copies report, if they can.
+    barrier: B,
+    #[comptime]
+    has_barrier: bool,
+    pub(super) bytes: usize,
+    thread: usize,
+    #[comptime]
+    threads: usize,
+    #[comptime]
+    feed: Feed,
+}
+
+const NEEDS_BARRIER: &str = "a `PrefetchRing` needs `Feed::Tma` for bulk and TMA copies";
+
+pub(super) fn require(holds: bool, message: &str) {
+    if !holds {
+        refuse(message);
+    }
+}
+
+#[device]
+impl Filling<Mbarrier> {
+    pub(super) fn new(
+        #[comptime] feed: Feed,
+        barrier: Option<Mbarrier>,
+        thread: usize,
+        threads: usize,
+    ) -> Self {
+        let (has_barrier, barrier) = (barrier.is_some(), barrier.unwrap_or(Carry::undefined()));
+        Filling { barrier, has_barrier, bytes: 0, thread, threads, feed }
+    }
+
+    /// This thread's index among those that fill the stage.
+    pub fn thread_index(&self) -> usize {
+        self.thread
+    }
+
+    /// How many threads fill the stage, a constant. Unless the feed is [`Feed::Threads`], it is 1.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Counts `bytes` more for this stage, and gives the barrier that they must be reported to. This
+    /// is for copies that have no method here.
+    pub fn expecting(&mut self, bytes: usize) -> Mbarrier {
+        self.bytes += bytes;
+        host!(require(self.has_barrier.constant(), NEEDS_BARRIER));
+        self.barrier
+    }
+
+    /// Starts a [`tma::load`].
+    pub fn load<T: Element, const RANK: usize>(
+        &mut self,
+        tile: &mut Tile<T, RANK>,
+        map: &LoadMap<T, RANK>,
+        coordinates: [impl Int; RANK],
+    ) {
+        let barrier = self.expecting(tile.size_in_bytes());
+        tma::load(tile, map, coordinates, barrier);
+    }
+
+    /// Starts a [`bulk::load`].
+    pub fn load_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
+        let barrier = self.expecting(destination.size_in_bytes());
+        bulk::load(destination, source, barrier);
+    }
+
+    /// Starts this thread's share of a copy by `cp.async`, which all the filling threads call. Where
+    /// `source` is shorter, the rest becomes zero. Both start on 16 bytes, and `destination` ends so.
+    pub fn copy_slice<T: Element>(&self, destination: &mut [T], source: &[T]) {
+        let piece = 16 / size_of::<T>();
+        let length = destination.len();
+        for round in 0..length.div_ceil(piece * self.threads) {
+            let start = (round * self.threads + self.thread) * piece;
+            if start < length {
+                let rest = &source[start.min(source.len())..];
+                cp_async::copy_or_zero(&mut destination[start..], rest, cp_async::Size::Cg16);
+            }
+        }
+    }
+}
