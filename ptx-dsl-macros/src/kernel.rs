@@ -16,7 +16,8 @@ use syn::{
     Result, ReturnType, Signature, Token, Type, TypeReference, parse_quote,
 };
 
-const OPTIONS: [&str; 5] = ["block", "max_registers", "blocks_per_sm", "watchdog_ms", "contract"];
+const OPTIONS: [&str; 6] =
+    ["block", "cluster", "max_registers", "blocks_per_sm", "watchdog_ms", "contract"];
 
 pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
     let written = item.sig.clone();

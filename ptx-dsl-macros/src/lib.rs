@@ -23,6 +23,7 @@ use syn::parse_macro_input;
 /// | Option | Meaning |
 /// |---|---|
 /// | `block = 256`, `block = (32, 8)` | Threads per block, in up to three dimensions. Required. |
+/// | `cluster = 2`, `cluster = (2, 2)` | The blocks of a cluster (sm_90). |
 /// | `max_registers = 64` | The most registers that a thread may use. |
 /// | `blocks_per_sm = 2` | How many blocks should fit on one multiprocessor. |
 /// | `watchdog_ms = 60_000` | How long a wait on an mbarrier may last. The default is 10 s. |

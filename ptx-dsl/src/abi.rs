@@ -25,10 +25,16 @@ pub struct Compiled {
     pub entry: String,
     /// The module's text.
     pub ptx: String,
+    /// What it was compiled for.
+    pub target: crate::Target,
     /// The lowest PTX version that can express it.
     pub version: ptx_ir::Version,
     /// The one block shape that it runs with.
     pub block: [u32; 3],
+    /// The shape of its clusters, which the grid's is a multiple of. The PTX requires it by itself.
+    pub cluster: [u32; 3],
+    /// Whether it waits for the launch before it, and so can be launched as a dependent.
+    pub waits_for_prerequisite: bool,
     /// Shared memory that the module declares with a size.
     pub static_shared_bytes: u32,
     /// Shared memory that the launch must ask for.

@@ -68,13 +68,15 @@ impl<P> Kernel<P> {
                 builder.verify_roles();
                 builder.settle_loans();
                 builder.verify_duties();
-                builder.function.drop_read_only_loads_if_dependent();
+                builder.waits_for_prerequisite |=
+                    builder.function.drop_read_only_loads_if_dependent();
             });
         })?;
         let options = lower::Options {
             entry: self.name.into(),
             target,
             max_registers: builder.options.max_registers.map(|count| count as u32),
+            cluster: self.options.cluster_shape(),
             blocks_per_sm: self.options.blocks_per_sm.map(|count| count as u32),
             passes: Default::default(),
         };
@@ -82,8 +84,11 @@ impl<P> Kernel<P> {
         Ok(Compiled {
             entry: output.module.kernels().next().expect("there is one").name.clone(),
             ptx: output.module.print(locations),
+            target,
             version: output.module.printed_version(locations),
             block: self.options.block_shape(),
+            cluster: options.cluster,
+            waits_for_prerequisite: builder.waits_for_prerequisite,
             static_shared_bytes: output.static_shared_bytes,
             dynamic_shared_bytes: output.dynamic_shared_bytes,
             parameters: builder.parameters,
@@ -105,9 +110,9 @@ impl<P> fmt::Debug for Kernel<P> {
     }
 }
 
-/// The value of the option `block`.
+/// The value of the option `block` or `cluster`.
 #[diagnostic::on_unimplemented(
-    message = "a block's shape is a `usize`, or a tuple of two or three"
+    message = "the shape of a block or a cluster is a `usize`, or a tuple of two or three"
 )]
 pub trait BlockShape {
     /// The extents along x, y and z.
@@ -136,6 +141,7 @@ impl BlockShape for (usize, usize, usize) {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     block: [usize; 3],
+    cluster: Option<[usize; 3]>,
     max_registers: Option<usize>,
     blocks_per_sm: Option<usize>,
     watchdog_ms: Option<u64>,
@@ -146,6 +152,10 @@ pub struct Options {
 impl Options {
     pub fn block(self, shape: impl BlockShape) -> Self {
         Self { block: shape.extents(), ..self }
+    }
+
+    pub fn cluster(self, shape: impl BlockShape) -> Self {
+        Self { cluster: Some(shape.extents()), ..self }
     }
 
     pub fn max_registers(self, count: usize) -> Self {
@@ -176,6 +186,10 @@ impl Options {
         wanted.min(limits.registers_per_block as usize / threads) / 8 * 8
     }
 
+    pub(crate) fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.map_or([1; 3], |shape| shape.map(|extent| extent as u32))
+    }
+
     pub(crate) fn watchdog(&self) -> u64 {
         self.watchdog_ms.unwrap_or(10_000)
     }
@@ -195,6 +209,18 @@ impl Options {
             return Err(format!(
                 "a block has 1 to {threads} threads and at most {most:?} along x, y and z, not {block:?}"
             ));
+        }
+        let blocks =
+            |shape: &[usize; 3]| shape.iter().fold(1usize, |all, &it| all.saturating_mul(it));
+        if let Some(shape) =
+            self.cluster.filter(|it| !within(blocks(it), 1, limits.blocks_per_cluster))
+        {
+            return Err(match limits.blocks_per_cluster {
+                1 => format!(
+                    "a cluster of {shape:?} blocks needs sm_90, not {target}; exchange data between blocks through global memory"
+                ),
+                most => format!("a cluster has 1 to {most} blocks, not {shape:?}"),
+            });
         }
         if let Some(count) =
             self.max_registers.filter(|&count| !within(count, 24, limits.registers_per_thread))

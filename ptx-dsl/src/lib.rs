@@ -27,6 +27,7 @@ extern crate self as ptx_dsl;
 #[path = "private.rs"]
 pub mod __private;
 pub mod abi;
+mod collective;
 mod error;
 mod instruction;
 mod kernel;
@@ -41,15 +42,18 @@ mod ssa;
 mod stage;
 mod value;
 
+pub use collective::block;
 pub use error::BuildError;
 pub use instruction::atomic::{Atomic, Scope, atomic};
 pub use instruction::barrier::{NamedBarrier, NamedBarriers};
+pub use instruction::cluster::RemoteMbarrier;
 pub use instruction::inline::{global_address, shared_address};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
 pub use instruction::registers;
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
 pub use instruction::{bulk, cp_async, fence, tma, warp};
+pub use instruction::{cluster, launch};
 pub use kernel::Kernel;
 pub use layout::{Swizzle, TileLayout};
 pub use location::{Frame, Location};
@@ -96,8 +100,9 @@ pub mod prelude {
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
-    pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
+    pub use crate::{RemoteMbarrier, block, cluster, launch};
+    pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;
 }

@@ -1,12 +1,19 @@
 //! How many blocks a launch has.
 
+use crate::backend::{Properties, Shape};
 use crate::error::{Result, require};
+use ptx_dsl::abi::Compiled;
+use ptx_ir::Target;
 
 /// The size of a launch. One with no blocks is allowed, and runs nothing.
+///
+/// For a kernel with clusters, `covering` rounds up to whole clusters, and `blocks` must count whole
+/// clusters' blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
     size: [usize; 3],
     unit: Unit,
+    is_dependent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +35,7 @@ impl Grid {
 
     /// The fewest blocks that have at least this many threads along x, y and z.
     pub const fn covering_3d(x: usize, y: usize, z: usize) -> Self {
-        Self { size: [x, y, z], unit: Unit::Threads }
+        Self { size: [x, y, z], unit: Unit::Threads, is_dependent: false }
     }
 
     /// Exactly this many blocks, along x.
@@ -43,14 +50,41 @@ impl Grid {
 
     /// Exactly this many blocks along x, y and z.
     pub const fn blocks_3d(x: usize, y: usize, z: usize) -> Self {
-        Self { size: [x, y, z], unit: Unit::Blocks }
+        Self { size: [x, y, z], unit: Unit::Blocks, is_dependent: false }
     }
 
-    /// The block counts for a kernel with this block shape, or `None` if there is nothing to run.
+    /// Lets the launch begin before the one ahead of it in its stream has ended, on a device that
+    /// can (sm_90). The kernel must call `launch::wait_for_prerequisite`.
+    #[must_use]
+    pub const fn dependent(self) -> Self {
+        Self { is_dependent: true, ..self }
+    }
+
+    /// The launch of a kernel, or `None` if there is nothing to run.
     #[inline]
-    pub(crate) fn resolve(self, block: [u32; 3], limits: [u32; 3]) -> Result<Option<[u32; 3]>> {
+    pub(crate) fn resolve(self, kernel: &Compiled, device: &Properties) -> Result<Option<Shape>> {
+        require!(
+            !self.is_dependent || kernel.waits_for_prerequisite,
+            "a dependent launch needs a kernel that calls `launch::wait_for_prerequisite`"
+        );
+        let is_dependent = self.is_dependent && kernel.target.includes(Target::Sm90);
+        let blocks = self.count(kernel.block, kernel.cluster, device.max_grid)?;
+        Ok(blocks.map(|blocks| Shape { blocks, is_dependent }))
+    }
+
+    /// The block counts for these shapes of block and cluster, or `None` if there is nothing to run.
+    #[inline]
+    fn count(
+        self,
+        block: [u32; 3],
+        cluster: [u32; 3],
+        limits: [u32; 3],
+    ) -> Result<Option<[u32; 3]>> {
         let counts: [usize; 3] = std::array::from_fn(|axis| match self.unit {
-            Unit::Threads => self.size[axis].div_ceil(block[axis] as usize),
+            Unit::Threads => {
+                let part = cluster[axis] as usize;
+                self.size[axis].div_ceil(block[axis] as usize * part).saturating_mul(part)
+            }
             Unit::Blocks => self.size[axis],
         });
         if counts.contains(&0) {
@@ -63,6 +97,13 @@ impl Grid {
                  give each block more work"
             );
         }
+        require!(
+            counts
+                .iter()
+                .zip(cluster)
+                .all(|(&count, part)| part == 1 || count.is_multiple_of(part as usize)),
+            "the grid has {counts:?} blocks, which is not a multiple of the cluster's {cluster:?}"
+        );
         Ok(Some(counts.map(|count| count as u32)))
     }
 }
@@ -75,19 +116,25 @@ mod tests {
 
     #[test]
     fn covering_rounds_up_and_blocks_do_not() {
-        assert_eq!(Grid::covering(1000).resolve([256, 1, 1], LIMITS).unwrap(), Some([4, 1, 1]));
         assert_eq!(
-            Grid::covering_3d(32, 17, 3).resolve([16, 8, 2], LIMITS).unwrap(),
+            Grid::covering(1000).count([256, 1, 1], [1; 3], LIMITS).unwrap(),
+            Some([4, 1, 1])
+        );
+        assert_eq!(
+            Grid::covering_3d(32, 17, 3).count([16, 8, 2], [1; 3], LIMITS).unwrap(),
             Some([2, 3, 2])
         );
-        assert_eq!(Grid::blocks_2d(5, 7).resolve([16, 8, 1], LIMITS).unwrap(), Some([5, 7, 1]));
+        assert_eq!(
+            Grid::blocks_2d(5, 7).count([16, 8, 1], [1; 3], LIMITS).unwrap(),
+            Some([5, 7, 1])
+        );
     }
 
     #[test]
     fn empty_and_oversized_grids() {
-        assert_eq!(Grid::blocks_2d(0, usize::MAX).resolve([32, 1, 1], LIMITS).unwrap(), None);
-        assert!(Grid::blocks_2d(1, 65_535).resolve([32, 1, 1], LIMITS).is_ok());
-        let error = Grid::blocks_2d(1, 65_536).resolve([32, 1, 1], LIMITS).unwrap_err();
+        assert_eq!(Grid::blocks_2d(0, usize::MAX).count([32, 1, 1], [1; 3], LIMITS).unwrap(), None);
+        assert!(Grid::blocks_2d(1, 65_535).count([32, 1, 1], [1; 3], LIMITS).is_ok());
+        let error = Grid::blocks_2d(1, 65_536).count([32, 1, 1], [1; 3], LIMITS).unwrap_err();
         assert!(error.to_string().contains("65536 blocks along y"), "{error}");
     }
 }

@@ -41,6 +41,11 @@ impl<P> LoadedKernel<P> {
         &self.module.compiled.ptx
     }
 
+    /// The blocks in a cluster along x, y and z.
+    pub fn cluster(&self) -> [u32; 3] {
+        self.module.compiled.cluster
+    }
+
     /// The threads in a block along x, y and z.
     pub fn block(&self) -> [u32; 3] {
         self.module.compiled.block
@@ -99,9 +104,9 @@ impl<P> LoadedKernel<P> {
         arguments: impl Arguments<P, K>,
     ) -> Result<()> {
         let mut encoder = Encoder::new(&self.device, &self.module.compiled.parameters);
-        let limits = self.device.properties().max_grid;
-        let grid =
-            arguments.encode_all(&mut encoder).and_then(|()| grid.resolve(self.block(), limits));
+        let grid = arguments
+            .encode_all(&mut encoder)
+            .and_then(|()| grid.resolve(&self.module.compiled, self.device.properties()));
         let grid = grid.map_err(|error| self.in_context(error))?;
         self.device.attempt(|| {
             let Some(grid) = grid else { return Ok(()) };

@@ -3,7 +3,7 @@
 //! A module has one failure record for all its launches, so a failure is posted to every queue with
 //! a launch that is not known to have passed. None can then return `Ok` for a launch that failed.
 
-use crate::backend::{Program, Properties};
+use crate::backend::{Program, Properties, Shape};
 use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
 use crate::parameters::Parameters;
 use crate::queue::Queue;
@@ -63,7 +63,7 @@ impl Module {
     pub unsafe fn launch(
         &self,
         queue: &Arc<Queue>,
-        grid: [u32; 3],
+        grid: Shape,
         parameters: &Parameters,
     ) -> Result<u64> {
         let mut pending = lock(&self.pending);

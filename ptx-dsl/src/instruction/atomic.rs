@@ -17,6 +17,8 @@ use std::sync::atomic::Ordering;
 pub enum Scope {
     /// Those of this block.
     Block,
+    /// Those of this cluster (sm_90).
+    Cluster,
     /// Those on this GPU.
     Device,
     /// Those of the host and of other GPUs too.
@@ -27,6 +29,7 @@ impl Scope {
     pub(super) fn ptx(self) -> ptx_ir::Scope {
         match self {
             Self::Block => ptx_ir::Scope::Cta,
+            Self::Cluster => ptx_ir::Scope::Cluster,
             Self::Device => ptx_ir::Scope::Gpu,
             Self::System => ptx_ir::Scope::Sys,
         }
@@ -57,15 +60,19 @@ pub struct Atomic<'a, T> {
 /// Atomic access to a number in global or shared memory, as in
 /// `atomic(&mut bins[b]).fetch_add(1, Ordering::Relaxed)`.
 ///
-/// Its scope is the device for global memory and the block for shared memory.
+/// Its scope is the device for global memory and, for shared memory, the cluster or else the block.
 #[track_caller]
 pub fn atomic<T: HasAtomics>(place: &mut Val<T>) -> Atomic<'_, Val<T>> {
-    let Some(place) =
-        super::place_of(place).filter(|place| matches!(place.space, Space::Global | Space::Shared))
-    else {
+    let Some(place) = super::place_of(place).filter(|place| {
+        matches!(place.space, Space::Global | Space::Shared | Space::SharedCluster)
+    }) else {
         refuse("an atomic operation needs an element of global or shared memory, not a variable");
     };
-    let scope = if place.space == Space::Shared { Scope::Block } else { Scope::Device };
+    let scope = match place.space {
+        Space::Global => Scope::Device,
+        _ if super::cluster::size().constant() > 1 => Scope::Cluster,
+        _ => Scope::Block,
+    };
     Atomic { place, scope, borrow: PhantomData }
 }
 

@@ -3,7 +3,7 @@
 //! A load signals its bytes on an [`Mbarrier`]. Stores, also those of [`tma`](crate::tma), are
 //! waited for in groups, by the thread that issued them.
 
-use super::{pending_groups, region_in};
+use super::{cluster, pending_groups, region_in};
 use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
@@ -40,6 +40,51 @@ pub fn load<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, barrier: 
     let [to, from, bytes] = operands((Space::Shared, destination), (Space::Global, source));
     let op = Op::BulkLoad { space: Space::SharedCluster, multicast: false, hint: false };
     with(|builder| builder.effect(op, &[to, from, bytes, barrier.address()]));
+}
+
+/// [`load`] to the same place in each block of the cluster whose bit is set in `blocks`. It signals
+/// `barrier` in each of them, and each must expect the bytes and have freed the destination.
+#[track_caller]
+pub fn load_multicast<T: Element>(
+    destination: &mut Slice<T>,
+    source: &Slice<T>,
+    barrier: Mbarrier,
+    blocks: Val<u16>,
+) {
+    let [to, from, bytes] = operands((Space::Shared, destination), (Space::Global, source));
+    let (op, mask) = (
+        Op::BulkLoad { space: Space::SharedCluster, multicast: true, hint: false },
+        cluster::checked_mask(blocks),
+    );
+    with(|builder| builder.effect(op, &[to, from, bytes, barrier.address(), mask]));
+}
+
+/// Starts copying from this block's shared memory to `destination` as the block with another rank
+/// has it, under the same rules as [`load`]. It signals that block's `barrier`, and this block must
+/// not exit or change the source until that one has waited. Ordinary stores to the source need a
+/// [`fence`](crate::fence) first. PTX: `cp.async.bulk.shared::cluster.shared::cta`.
+#[track_caller]
+pub fn send<T: Element>(
+    destination: &mut Slice<T>,
+    source: &Slice<T>,
+    rank: Val<usize>,
+    barrier: Mbarrier,
+) {
+    send_by(Op::BulkSend, destination, source, rank, barrier);
+}
+
+#[track_caller]
+fn send_by<T: Element>(
+    op: Op,
+    destination: &Slice<T>,
+    source: &Slice<T>,
+    rank: Val<usize>,
+    barrier: Mbarrier,
+) {
+    let [to, from, bytes] = operands((Space::Shared, destination), (Space::Shared, source));
+    cluster::check_is_other(rank);
+    let [to, barrier] = [to, barrier.address()].map(|address| cluster::map(address, rank));
+    with(|builder| builder.effect(op, &[to, from, bytes, barrier]));
 }
 
 /// Starts copying from shared to global memory, under the same rules as [`load`]. Ordinary stores

@@ -22,6 +22,13 @@ pub fn memory(ordering: Ordering, scope: Scope) {
     });
 }
 
+/// Lets even a relaxed arrival at the cluster's barrier publish this thread's earlier
+/// [`Mbarrier::init`](crate::Mbarrier::init) (sm_90). PTX: `fence.mbarrier_init.release.cluster`.
+#[track_caller]
+pub fn mbarrier_init() {
+    with(|builder| builder.effect(Op::FenceMbarrierInit, &[]));
+}
+
 #[track_caller]
 fn proxy(space: Space) {
     with(|builder| builder.effect(Op::FenceProxyAsync { space }, &[]));

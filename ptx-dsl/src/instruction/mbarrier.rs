@@ -8,7 +8,7 @@ use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialOrd;
 use crate::{Comptime, Int, Number, Target, Val, device, lit};
-use ptx_ir::{Op, Space, Type};
+use ptx_ir::{Op, Scope, Semantics, Space, Type};
 use std::ops::Index;
 
 /// Counts of arrivals and of bytes have 20 bits.
@@ -42,6 +42,7 @@ macro_rules! handle {
         }
     };
 }
+pub(super) use handle;
 
 handle! {
     /// An mbarrier in shared memory (sm_80). It is a handle: copies refer to the same barrier.
@@ -97,7 +98,7 @@ impl Index<Val<usize>> for Mbarriers {
 
 /// The count as an operand. Fails the launch unless it is in `least..=MAX_COUNT`.
 #[track_caller]
-fn checked_count(count: Val<usize>, least: usize, what: &str) -> Raw {
+pub(super) fn checked_count(count: Val<usize>, least: usize, what: &str) -> Raw {
     let template = format!("{what} must be in {least}..={MAX_COUNT}, but it is {{}}");
     (count.ge(&lit(least)) & count.le(&lit(MAX_COUNT))).ensure(&template, &[count.raw()]);
     count.cast::<Val<u32>>().raw()
@@ -108,6 +109,8 @@ fn checked_count(count: Val<usize>, least: usize, what: &str) -> Raw {
 enum Phase {
     Token(Token),
     Parity(Val<u32>),
+    /// A parity, with an acquire at cluster scope.
+    AcrossCluster(Val<u32>),
 }
 
 impl Mbarrier {
@@ -203,9 +206,10 @@ impl Mbarrier {
     fn poll(self, phase: Phase, may_sleep: bool) -> Val<bool> {
         let (parity, operand) = match phase {
             Phase::Token(token) => (false, token.0.raw()),
-            Phase::Parity(parity) => (true, parity.raw()),
+            Phase::Parity(parity) | Phase::AcrossCluster(parity) => (true, parity.raw()),
         };
-        let (semantics, scope, space) = (None, None, Space::Shared);
+        let scope = matches!(phase, Phase::AcrossCluster(_)).then_some(Scope::Cluster);
+        let (semantics, space) = (scope.map(|_| Semantics::Acquire), Space::Shared);
         let op = if may_sleep && super::thread::target().includes(Target::Sm90) {
             Op::MbarrierTryWait { parity, semantics, scope, space }
         } else {
@@ -224,7 +228,7 @@ impl Mbarrier {
     /// PTX: `mbarrier.test_wait.parity`.
     #[track_caller]
     pub fn test_parity(self, phase: impl Int) -> Val<bool> {
-        self.poll(parity_of(phase), false)
+        self.poll(Phase::Parity(parity_of(phase)), false)
     }
 
     /// Waits until the token's phase is complete, and acquires what its arrivals released. Fails the
@@ -241,7 +245,14 @@ impl Mbarrier {
     /// and on a new barrier a wait for 1 passes at once.
     #[track_caller]
     pub fn wait_parity(self, phase: impl Int) {
-        self.wait_for(parity_of(phase));
+        self.wait_for(Phase::Parity(parity_of(phase)));
+    }
+
+    /// [`wait_parity`](Self::wait_parity) that also acquires what other blocks of the cluster released
+    /// with [`arrive_releasing`](crate::RemoteMbarrier::arrive_releasing) (sm_90).
+    #[track_caller]
+    pub fn wait_parity_acquiring(self, phase: impl Int) {
+        self.wait_for(Phase::AcrossCluster(parity_of(phase)));
     }
 
     #[track_caller]
@@ -253,6 +264,6 @@ impl Mbarrier {
 }
 
 #[track_caller]
-fn parity_of(phase: impl Int) -> Phase {
-    Phase::Parity(phase.cast::<Val<u32>>() & lit(1))
+fn parity_of(phase: impl Int) -> Val<u32> {
+    phase.cast::<Val<u32>>() & lit(1)
 }

@@ -3,9 +3,11 @@
 pub(crate) mod atomic;
 pub(crate) mod barrier;
 pub mod bulk;
+pub mod cluster;
 pub mod cp_async;
 pub mod fence;
 pub(crate) mod inline;
+pub mod launch;
 pub(crate) mod mbarrier;
 pub(crate) mod print;
 pub mod registers;
@@ -37,6 +39,7 @@ fn region_in<T>(space: Space, slice: &Slice<T>, role: &str) -> Region {
     let name = |space| match space {
         Some(Space::Global) => "global memory",
         Some(Space::Shared) => "shared memory",
+        Some(Space::SharedCluster) => "another block's shared memory",
         Some(_) => "local memory",
         None => "registers",
     };

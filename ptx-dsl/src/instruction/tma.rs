@@ -113,16 +113,41 @@ pub fn load<T: Element, const RANK: usize>(
     coordinates: Array<impl Int, RANK>,
     barrier: Mbarrier,
 ) {
+    load_to(tile, map, coordinates, barrier, None);
+}
+
+/// [`load`] to the same tile in each block of the cluster whose bit is set in `blocks`. It signals
+/// `barrier` in each of them, and each must expect the bytes and have freed the tile.
+#[track_caller]
+pub fn load_multicast<T: Element, const RANK: usize>(
+    tile: &mut Tile<T, RANK>,
+    map: &LoadMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+    barrier: Mbarrier,
+    blocks: Val<u16>,
+) {
+    load_to(tile, map, coordinates, barrier, Some(super::cluster::checked_mask(blocks)));
+}
+
+#[track_caller]
+fn load_to<T: Element, const RANK: usize>(
+    tile: &mut Tile<T, RANK>,
+    map: &LoadMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+    barrier: Mbarrier,
+    mask: Option<Raw>,
+) {
     let args = [
         &[tile.place().base],
         &map.0.operand(tile, coordinates, i32::MIN)[..],
         &[barrier.address()],
+        mask.as_slice(),
     ]
     .concat();
     let op = Op::TensorLoad {
         rank: rank::<RANK>(),
         space: Space::SharedCluster,
-        multicast: false,
+        multicast: mask.is_some(),
         hint: false,
     };
     with(|builder| builder.effect(op, &args));

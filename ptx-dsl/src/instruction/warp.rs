@@ -1,4 +1,4 @@
-//! Shuffles, votes and reductions among the 32 lanes of a warp.
+//! Shuffles, votes, reductions and scans among the 32 lanes of a warp.
 //!
 //! Every lane that has not exited must make the same call. None of them orders memory accesses.
 
@@ -9,6 +9,8 @@ use crate::stage::raw::Raw;
 use crate::value::compare::PartialOrd;
 use crate::{Carry, Number, Target, Val, lit};
 use ptx_ir::{AtomicOp, Compare, Op, ShuffleMode, Type, VoteMode};
+
+pub use crate::collective::warp::{exclusive_scan, scan};
 
 impl Builder {
     fn shuffle(&mut self, mode: ShuffleMode, value: Raw, lane: Raw) -> Raw {
@@ -113,11 +115,11 @@ pub fn reduce<T: Carry + Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
 }
 
 #[track_caller]
-fn require_whole_warps() {
+pub(crate) fn require_whole_warps() {
     let threads = block_threads();
     if !threads.is_multiple_of(32) {
         refuse(format!(
-            "a warp's reduction needs whole warps, but the block has {threads} threads"
+            "a reduction or scan needs whole warps, but the block has {threads} threads"
         ));
     }
 }

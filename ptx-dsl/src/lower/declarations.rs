@@ -60,6 +60,9 @@ impl<'a> Body<'a> {
                 FunctionKind::Entry,
             );
             function.directives.reqntid = Some(source.block_shape);
+            function.directives.reqnctapercluster =
+                Some(options.cluster).filter(|&it| it != [1; 3]);
+            function.directives.explicitcluster = options.cluster != [1; 3];
             function.directives.maxnreg = options.max_registers;
             function.directives.minnctapersm = options.blocks_per_sm;
         }

@@ -23,6 +23,7 @@ pub(crate) struct Options {
     /// Any text. The module's kernel has it as its name, made into a PTX identifier.
     pub entry: String,
     pub target: Target,
+    pub cluster: [u32; 3],
     pub max_registers: Option<u32>,
     pub blocks_per_sm: Option<u32>,
     pub passes: Passes,

@@ -90,6 +90,19 @@ impl Builder {
     }
 
     pub fn store(&mut self, place: &Place, first_leaf: usize, values: &[Raw]) {
+        self.store_by(place, first_leaf, values, |builder, vector, ty, args| {
+            builder.effect(Op::st_vector(place.space, vector, ty), args);
+        });
+    }
+
+    /// Has `emit` write each run, given its address and registers.
+    pub fn store_by(
+        &mut self,
+        place: &Place,
+        first_leaf: usize,
+        values: &[Raw],
+        emit: impl Fn(&mut Self, Option<Vector>, Type, &[Raw]),
+    ) {
         // All are read before any is written, in case some are still in this very memory.
         let values: Vec<Raw> = values.iter().map(|&value| self.settle(value)).collect();
         let mut values = &values[..];
@@ -101,7 +114,7 @@ impl Builder {
             } else {
                 args.extend(own);
             }
-            self.effect(Op::st_vector(place.space, run.vector(), ty), &args);
+            emit(self, run.vector(), ty, &args);
             values = rest;
         }
         self.memory.note_store(place.origin);

@@ -122,19 +122,21 @@ impl Function {
     }
 
     /// A kernel that waits for another one overlaps it, so nothing is read-only for all its run.
-    pub fn drop_read_only_loads_if_dependent(&mut self) {
+    /// Returns whether it is such a kernel.
+    pub fn drop_read_only_loads_if_dependent(&mut self) -> bool {
         let mut statements = self.snippets.iter().flat_map(|snippet| &snippet.body.statements);
         let is_wait = |statement: &Statement| matches!(statement, Statement::Instruction(it) if it.op == Op::DependencyWait);
         let waits =
             |(_, own): (_, &super::Instruction)| matches!(own.kind, Kind::Op(Op::DependencyWait));
         if !statements.any(is_wait) && !self.instructions.iter().any(waits) {
-            return;
+            return false;
         }
         for id in (0..self.instructions.len()).map(InstructionId::new) {
             if let Kind::Op(Op::Ld { nc, .. }) = &mut self.instructions[id].kind {
                 *nc = false;
             }
         }
+        true
     }
 
     /// Whether this is a load that cannot fault and always gives the same.

@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub(crate) struct Builder {
     pub kernel: &'static str,
     pub target: Target,
+    pub waits_for_prerequisite: bool,
     pub options: Options,
     pub function: Function,
     /// Where instructions go. After an exit, a block that nothing leads to.
@@ -105,6 +106,7 @@ impl Builder {
         Self {
             kernel,
             target,
+            waits_for_prerequisite: false,
             options,
             block: function.entry(),
             function,

@@ -17,6 +17,14 @@ use ptx_ir::{Target, Version};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct StreamHandle(pub usize);
 
+/// The grid of one launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub blocks: [u32; 3],
+    /// Whether it may overlap the launch before.
+    pub is_dependent: bool,
+}
+
 /// What a device is and what it allows.
 #[derive(Clone, Debug)]
 pub(crate) struct Properties {
@@ -68,7 +76,7 @@ pub(crate) trait Program: Send + Sync {
     unsafe fn launch(
         &self,
         stream: StreamHandle,
-        grid: [u32; 3],
+        grid: Shape,
         parameters: &Parameters,
     ) -> Result<()>;
     /// The record, if a thread has published one. This works after a fault too.

@@ -3,7 +3,7 @@
 //! Work runs as it is submitted, which is an order that any set of streams allows. A kernel's fault
 //! is kept for the calls that would wait for it on a GPU, and no kernel runs after it.
 
-use super::{Backend, Program, Properties, StreamHandle, TensorMapSpec};
+use super::{Backend, Program, Properties, Shape, StreamHandle, TensorMapSpec};
 use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Class, Error, Finding, Report, Resources, Severity, lock};
@@ -29,6 +29,13 @@ pub(crate) struct Simulated {
 struct Machine {
     simulator: Simulator,
     fault: Arc<OnceLock<Error>>,
+}
+
+impl Machine {
+    /// Only a launch can overlap the launch before it.
+    fn end_launches(&self, stream: StreamHandle) {
+        self.simulator.synchronize(stream.0 as u64);
+    }
 }
 
 pub(crate) fn open(target: Target, options: Options) -> (Simulated, Properties) {
@@ -66,7 +73,7 @@ impl Backend for Simulated {
     }
 
     fn synchronize(&self, stream: StreamHandle) -> Result<()> {
-        self.machine.simulator.synchronize(stream.0 as u64);
+        self.machine.end_launches(stream);
         self.machine.fault.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -78,11 +85,13 @@ impl Backend for Simulated {
         self.machine.simulator.free(address).map_err(refusal)
     }
 
-    unsafe fn zero(&self, _: StreamHandle, address: u64, bytes: usize) -> Result<()> {
+    unsafe fn zero(&self, stream: StreamHandle, address: u64, bytes: usize) -> Result<()> {
+        self.machine.end_launches(stream);
         self.machine.simulator.write(address, &vec![0; bytes]).map_err(refusal)
     }
 
-    unsafe fn copy(&self, _: StreamHandle, to: u64, from: u64, bytes: usize) -> Result<()> {
+    unsafe fn copy(&self, stream: StreamHandle, to: u64, from: u64, bytes: usize) -> Result<()> {
+        self.machine.end_launches(stream);
         let (simulator, mut data) = (&self.machine.simulator, vec![0; bytes]);
         simulator.read(from, &mut data).and_then(|()| simulator.write(to, &data)).map_err(refusal)
     }
@@ -221,8 +230,8 @@ impl Program for SimulatedProgram {
 
     unsafe fn launch(
         &self,
-        _: StreamHandle,
-        grid: [u32; 3],
+        stream: StreamHandle,
+        grid: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
         let Machine { simulator, fault } = &self.machine;
@@ -230,7 +239,9 @@ impl Program for SimulatedProgram {
             return Ok(());
         }
         let parameters = self.lay_out(parameters)?;
-        let launch = Launch::new(grid, self.block, self.dynamic_shared_bytes, &parameters);
+        let mut launch =
+            Launch::new(grid.blocks, self.block, self.dynamic_shared_bytes, &parameters);
+        (launch.stream, launch.is_dependent) = (stream.0 as u64, grid.is_dependent);
         let (report, error) = match simulator.launch(&self.entry, launch) {
             Ok(report) => (report, None),
             Err(Failure { error, report, .. }) => match error {

@@ -179,7 +179,14 @@ impl Kit {
     pub fn compile(mut self, passes: Passes) -> Output {
         self.function.exit(self.block);
         let (entry, target) = ("kernel".into(), Target::Sm80);
-        let options = Options { entry, target, max_registers: None, blocks_per_sm: None, passes };
+        let options = Options {
+            entry,
+            target,
+            cluster: [1; 3],
+            max_registers: None,
+            blocks_per_sm: None,
+            passes,
+        };
         let output = compile(self.function, &options);
         if let Err(error) = ptx_ir::verify(&output.module) {
             panic!("{error}\n{}", output.module.print(false));

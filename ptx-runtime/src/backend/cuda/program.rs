@@ -2,7 +2,7 @@
 
 use super::driver::{Context, call};
 use super::{c_text, raw};
-use crate::backend::{Program, StreamHandle};
+use crate::backend::{Program, Shape, StreamHandle};
 use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Error, Resources, warning};
@@ -145,6 +145,37 @@ impl CudaProgram {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`Program::launch`], with the context entered.
+    unsafe fn launch_dependent(
+        &self,
+        stream: StreamHandle,
+        grid: [u32; 3],
+        parameters: &Parameters,
+    ) -> Result<()> {
+        // SAFETY: it is plain data, and zero is the attribute that means nothing.
+        let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        overlap.id =
+            sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid[0],
+            gridDimY: grid[1],
+            gridDimZ: grid[2],
+            blockDimX: self.block[0],
+            blockDimY: self.block[1],
+            blockDimZ: self.block[2],
+            sharedMemBytes: self.dynamic_shared_bytes,
+            hStream: raw(stream),
+            attrs: &mut overlap,
+            numAttrs: 1,
+        };
+        // SAFETY: the caller vouches for the parameters, and the driver copies all before it returns.
+        parameters.with_pointers(|pointers| unsafe {
+            call!(cuLaunchKernelEx(&config, self.function, pointers, null_mut()))
+        })
+    }
+
     fn connect_record(&mut self) -> Result<()> {
         let (mut host, mut address) = (null_mut(), 0);
         // SAFETY: the pointers are to locals, and the new memory has the record's size.
@@ -187,17 +218,21 @@ impl Program for CudaProgram {
     unsafe fn launch(
         &self,
         stream: StreamHandle,
-        grid: [u32; 3],
+        grid: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
         let _entered = self.context.enter()?;
+        if grid.is_dependent {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_dependent(stream, grid.blocks, parameters) };
+        }
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         parameters.with_pointers(|pointers| unsafe {
             call!(cuLaunchKernel(
                 self.function,
-                grid[0],
-                grid[1],
-                grid[2],
+                grid.blocks[0],
+                grid.blocks[1],
+                grid.blocks[2],
                 self.block[0],
                 self.block[1],
                 self.block[2],
