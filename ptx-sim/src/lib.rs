@@ -41,6 +41,7 @@ mod banks;
 mod check;
 mod exec;
 mod lanes;
+mod matrix;
 mod memory;
 mod module;
 mod program;

@@ -4,7 +4,7 @@ use crate::lanes::{self, BLOCK_WARPS, Mask};
 use crate::report::Fault;
 
 /// Lanes of a warp at an instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub warp: usize,
     pub lanes: Mask,

@@ -10,6 +10,7 @@ mod assembler;
 mod harness;
 
 mod control;
+mod matrix;
 
 use harness::{Case, Suite};
 use ptx_ir::Op;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, HashSet};
 #[rustfmt::skip]
 const SUITES: &[Suite] = &[
     Suite { name: "control", cases: control::cases },
+    Suite { name: "matrix", cases: matrix::cases },
 ];
 
 /// Runs `check` on each chosen case, and fails with all of its complaints.

@@ -52,6 +52,8 @@ impl fmt::Display for MemoryAccess {
             Self::CompareAndSwap => "compare-and-swap",
             Self::CachedCopy => "cp.async.ca",
             Self::UncachedCopy => "cp.async.cg",
+            Self::MatrixLoad => "ldmatrix",
+            Self::MatrixStore => "stmatrix",
         })
     }
 }
@@ -60,9 +62,12 @@ impl SharedLine {
     pub(super) fn headline(&self, Conflict { wavefronts, ideal, .. }: &Conflict) -> String {
         let Self { access, array, .. } = self;
         let preposition = match access {
-            MemoryAccess::Load => "from",
+            MemoryAccess::Load | MemoryAccess::MatrixLoad => "from",
             MemoryAccess::Atomic | MemoryAccess::CompareAndSwap => "on",
-            MemoryAccess::Store | MemoryAccess::CachedCopy | MemoryAccess::UncachedCopy => "to",
+            MemoryAccess::Store
+            | MemoryAccess::MatrixStore
+            | MemoryAccess::CachedCopy
+            | MemoryAccess::UncachedCopy => "to",
         };
         let conflicts = wavefronts - ideal;
         let plural = if conflicts == 1 { "" } else { "s" };

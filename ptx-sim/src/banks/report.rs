@@ -65,6 +65,10 @@ pub enum MemoryAccess {
     CachedCopy,
     /// `cp.async.cg`
     UncachedCopy,
+    /// `ldmatrix`
+    MatrixLoad,
+    /// `stmatrix`
+    MatrixStore,
 }
 
 impl MemoryAccess {

@@ -10,7 +10,7 @@ use super::{MemoryAccess, summary};
 use crate::Report;
 use crate::agents::Piece;
 use crate::lanes::{self, Lanes, Mask, WARP_SIZE};
-use crate::memory::{Place, Space};
+use crate::memory::{Direction, Place, Space};
 use crate::program::{Instruction, memory_of};
 use crate::schedule::Grid;
 use crate::stop::Origin;
@@ -88,6 +88,24 @@ impl Tally {
                 memory_of(space),
                 Request { lanes: origin.lanes, size, addresses },
             );
+        }
+    }
+
+    /// Notes an `ldmatrix` or an `stmatrix`, given the lanes that name its rows.
+    pub fn note_rows(
+        &mut self,
+        origin: Origin,
+        direction: Direction,
+        addresses: &Lanes,
+        size: u64,
+    ) {
+        let kind = match direction {
+            Direction::Read => MemoryAccess::MatrixLoad,
+            Direction::Write => MemoryAccess::MatrixStore,
+        };
+        if self.is_on {
+            let shared = Request { lanes: origin.lanes, size, addresses };
+            self.note_shared(origin, SharedRequest { kind, shared, source: None });
         }
     }
 

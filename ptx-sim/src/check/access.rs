@@ -222,6 +222,18 @@ impl Checker<'_> {
         stamp: Stamp,
     ) {
         let Some((_, view)) = self.threads.views(origin).next() else { return };
+        self.enter_ranges_knowing(&view, origin, space, ranges, kind, stamp);
+    }
+
+    pub(super) fn enter_ranges_knowing(
+        &mut self,
+        view: &View,
+        origin: Origin,
+        space: Space,
+        ranges: impl Iterator<Item = (u64, usize)>,
+        kind: Kind,
+        stamp: Stamp,
+    ) {
         let record = Record::new(self.reporter.cluster, origin, stamp, 0);
         let mut touch = Touch { line: 0, kind, record, contested: 0, is_exchange: false };
         for (mut address, mut length) in ranges {
@@ -229,7 +241,7 @@ impl Checker<'_> {
                 let offset = address as usize % LINE_BYTES;
                 let (line, count) = (address - offset as u64, length.min(LINE_BYTES - offset));
                 if line != touch.line && touch.record.bytes != 0 {
-                    self.touch(space, &touch, None, &view);
+                    self.touch(space, &touch, None, view);
                     touch.record.bytes = 0;
                 }
                 touch.line = line;
@@ -238,7 +250,7 @@ impl Checker<'_> {
             }
         }
         if touch.record.bytes != 0 {
-            self.touch(space, &touch, None, &view);
+            self.touch(space, &touch, None, view);
         }
     }
 
@@ -278,7 +290,7 @@ impl Checker<'_> {
             return self.log.push(touch, values, view);
         }
         let Reporter { grid, findings, .. } = &mut self.reporter;
-        let report = &mut |clash| findings.add_clash(grid, &clash);
+        let report = &mut |clash| self.products.report(&clash, view, grid, findings);
         let misuse = self.shared.touch(touch, values, view, report);
         if misuse.mbarriers != 0 {
             let (origin, place) = culprit(touch, misuse.mbarriers);

@@ -41,7 +41,11 @@ impl Findings {
         let races = self.list.iter().filter(|((class, _), _)| *class == Class::Race);
         let racing: FxHashSet<usize> = races.flat_map(|((_, pcs), _)| *pcs).collect();
         self.list.retain(|&((class, pcs), _)| {
-            let is_race = class == Class::UninitialisedRead && racing.contains(&pcs[0]);
+            let is_race = match class {
+                Class::UninitialisedRead => racing.contains(&pcs[0]),
+                Class::WarpgroupRelease => pcs.iter().all(|pc| racing.contains(pc)),
+                _ => false,
+            };
             !is_race && !grid.options.allows(class)
         });
         self.list.sort_by_key(|((class, _), _)| (class.severity(), !is_protocol(*class)));

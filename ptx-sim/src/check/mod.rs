@@ -15,6 +15,7 @@ mod history;
 mod order;
 mod protocol;
 mod strong;
+mod wgmma;
 
 use ptx_ir::{Op, Semantics, Space};
 
@@ -49,6 +50,7 @@ pub(crate) struct Checker<'k> {
     barriers: Barriers,
     ledgers: Ledgers,
     groups: Groups,
+    products: wgmma::Products,
     peers: Peers,
     /// Whether it waits for the launch before, and only then lets the next begin. `None` until it
     /// does either.
@@ -104,6 +106,7 @@ impl<'k> Checker<'k> {
             barriers: Barriers::default(),
             ledgers: Ledgers::default(),
             groups: Groups::default(),
+            products: wgmma::Products::default(),
             peers: Peers::default(),
             holds_dependents_back: None,
             reporter: Reporter { grid, cluster, findings: Findings::default() },

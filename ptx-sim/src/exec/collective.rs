@@ -47,6 +47,10 @@ impl<'a> Executor<'_, 'a, '_> {
             let refusal = || first.origin.fault(unmodelled(op));
             self.warp.spin.note_collective(meeting.lanes);
             match op {
+                _ if super::matrix::is_matrix(op) => {
+                    self.meet_at_matrix(&meeting)?;
+                    continue;
+                }
                 Op::Shfl { mode } => self.shuffle(&meeting, mode),
                 Op::Vote { mode, .. } => self.vote(&meeting, mode),
                 Op::Redux { operation, ty } => {

@@ -6,9 +6,11 @@ mod cluster;
 mod collective;
 mod copy;
 mod footprint;
+mod matrix;
 mod mbarrier;
 mod print;
 mod printf;
+mod wgmma;
 
 use ptx_ir::Op;
 
@@ -17,6 +19,7 @@ use crate::agents::{Agents, GroupKind, Stage};
 use crate::banks::Tally;
 use crate::check::{Checker, Manner};
 use crate::lanes::{self, BLOCK_WARPS, Lanes, Mask};
+use crate::matrix::Warpgroups;
 use crate::memory::MemoryView;
 use crate::program::{Action, Instruction};
 use crate::report::Fault;
@@ -44,6 +47,7 @@ pub(crate) struct Workplace<'a, 'k> {
     pub cluster_barrier: &'a mut ClusterBarrier,
     pub mbarriers: &'a mut Mbarriers,
     pub agents: &'a mut Agents,
+    pub warpgroups: &'a mut Warpgroups,
     pub report: &'a mut Report,
     pub banks: &'a mut Tally,
     pub checker: Option<&'a mut Checker<'k>>,
@@ -162,6 +166,10 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             Action::Op(op) => self.dispatch(*op, step),
             Action::CopyUnless(_) => self.with_effect(step, |this| this.cp_async(step, true)),
             Action::Print => self.with_effect(step, |this| this.print(step)),
+            Action::Watch => {
+                self.check(|checker| checker.touch_registers(origin));
+                Ok(Flow::Next)
+            }
             Action::Unmodelled(what) => Err(origin.fault(Fault::Unmodelled(what.clone()))),
         }
     }
@@ -186,6 +194,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             | Op::ClusterArrive { .. }
             | Op::ClusterWait { .. }
             | Op::Setmaxnreg { .. } => self.join_collective(step, op),
+            _ if matrix::is_matrix(op) => self.join_matrix(step, op),
             Op::Activemask => {
                 let lanes = step.origin.lanes;
                 self.warp.registers.write(step.instruction.results[0], lanes, |_| lanes.into());
@@ -290,6 +299,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
     fn exit(&mut self, at: Origin) -> Outcome {
         self.warp.paths.live &= !at.lanes;
         if self.warp.paths.live == 0 {
+            self.place.warpgroups.retire(at).map_err(|fault| at.fault(fault))?;
             let barriers = &mut self.place.barriers[at.rank()];
             let known = barriers.opened.len();
             barriers.retire(at.warp_in_block());
@@ -326,6 +336,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             Reason::Init(address) => place.mbarriers.find(*address).is_some(),
             Reason::ClusterBarrier => place.cluster_barrier.lets_pass(warp),
             Reason::Registers(count) => place.registers[warp / BLOCK_WARPS].free() >= *count,
+            Reason::Warpgroup(newest) => place.warpgroups.laggards(warp, *newest).next().is_none(),
             Reason::Peers(_) | Reason::Barrier(_) => false,
         });
     }

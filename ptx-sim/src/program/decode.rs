@@ -43,8 +43,12 @@ impl Kernel {
             constant_indices: FxHashMap::default(),
         };
         decoder.body();
-        let Decoder { mut code, registers, constants, .. } = decoder;
+        let Decoder { mut code, registers, constants, declared, .. } = decoder;
         super::tokens::mark_uses(&mut code);
+        let watched = super::watch::insert_watches(&mut code);
+        let wgmma_names = (declared.into_iter().filter(|(_, register)| watched.contains(register)))
+            .map(|(written, register)| (register, function.registers[written.index()].name.clone()))
+            .collect();
         let uses_async_proxy = function.instructions().any(|instruction| {
             let op = instruction.op;
             op.form().effects.asynchronous
@@ -58,7 +62,17 @@ impl Kernel {
         });
         let (name, directives) = (function.name.clone(), function.directives);
         let source = Arc::clone(source);
-        Ok(Self { name, directives, layout, code, registers, constants, uses_async_proxy, source })
+        Ok(Self {
+            name,
+            directives,
+            layout,
+            code,
+            registers,
+            constants,
+            uses_async_proxy,
+            wgmma_names,
+            source,
+        })
     }
 }
 

@@ -7,10 +7,12 @@ mod overflow;
 mod pure;
 mod source;
 mod tokens;
+mod watch;
 
 use std::sync::Arc;
 
 use ptx_ir::{Directives, Op, PositionId, Special};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(crate) use inline::inline_calls;
@@ -31,6 +33,8 @@ pub(crate) struct Kernel {
     pub registers: Vec<Initial>,
     pub constants: Vec<Lanes>,
     pub uses_async_proxy: bool,
+    /// The names of the registers that some `wgmma` sums into or takes as A.
+    pub wgmma_names: FxHashMap<Register, String>,
     source: Arc<Source>,
 }
 
@@ -103,6 +107,8 @@ pub(crate) enum Action {
     Print,
     /// A `cp.async` with a predicate in place of its source size.
     CopyUnless(ptx_ir::Cache),
+    /// Does nothing. It lists those of the next instruction's registers that some `wgmma` has.
+    Watch,
     /// Any other instruction of the table.
     Op(Op),
     /// What to say that the simulator lacks, should a thread get here.

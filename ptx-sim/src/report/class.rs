@@ -85,6 +85,12 @@ classes! {
     BarrierDivergence = "barrier-divergence", Error;
     /// A warp operation that involves a lane which does not take part.
     AbsentLane = "absent-lane", Error;
+    /// A `wgmma` instruction that the four warps of a warpgroup do not all run alike.
+    WarpgroupDivergence = "warpgroup-divergence", Error, fatal;
+    /// A use of the accumulator or the A registers of a `wgmma` that no wait has covered.
+    RegisterInFlight = "register-in-flight", Error;
+    /// A `wgmma` with no `wgmma.fence` since its registers were last used.
+    MissingWgmmaFence = "missing-wgmma-fence", Error;
     /// An asynchronous copy whose size, coordinates or tensor map break a rule.
     InvalidCopy = "invalid-copy", Error, fatal;
     /// A TMA store that writes past the inner edge of its tensor.
@@ -109,6 +115,8 @@ classes! {
     Trap = "trap", Error, fatal;
     /// Unordered writes of the same value to one location.
     SameValueWrite = "same-value-write", Warning;
+    /// An overwrite of what a `wgmma` reads, after only some of its four warps have waited for it.
+    WarpgroupRelease = "warpgroup-release", Warning;
     /// An access to shared memory that takes more wavefronts than it needs.
     BankConflict = "bank-conflict", Warning;
 }

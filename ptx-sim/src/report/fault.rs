@@ -49,6 +49,13 @@ pub(crate) enum Fault {
         lane: usize,
         members: u32,
     },
+    /// A matrix instruction that some lanes of the warp do not run.
+    PartialWarp,
+    /// `problem` is the rest of a sentence about a warpgroup, and `other` what another warp does.
+    Warpgroup {
+        problem: &'static str,
+        other: Option<(Origin, &'static str)>,
+    },
     /// `ty` is as Rust spells it.
     Overflow {
         operation: &'static str,
@@ -76,6 +83,10 @@ const WRAP: &str =
     "widen the operands first, or say what is meant with a `wrapping_` or `checked_` method";
 
 impl Fault {
+    pub fn warpgroup(problem: &'static str, other: Option<(Origin, &'static str)>) -> Self {
+        Self::Warpgroup { problem, other }
+    }
+
     pub fn class(&self) -> Class {
         match self {
             Self::OutOfBounds { .. } | Self::WrongSpace { .. } => Class::OutOfBounds,
@@ -87,7 +98,8 @@ impl Fault {
             Self::ForeignToken { .. } => Class::MbarrierToken,
             Self::Registers(_) => Class::RegisterBudget,
             Self::Barrier(_) => Class::BarrierOperand,
-            Self::NotAMember { .. } => Class::AbsentLane,
+            Self::NotAMember { .. } | Self::PartialWarp => Class::AbsentLane,
+            Self::Warpgroup { .. } => Class::WarpgroupDivergence,
             Self::Overflow { .. } | Self::ShiftOverflow { .. } => Class::Overflow,
             Self::Trap | Self::Unmodelled(_) => Class::Trap,
         }
@@ -108,7 +120,13 @@ impl Fault {
         let name = element.as_ref().map_or_else(String::new, |element| format!("`{element}`"));
         let (message, help) = self.words(&name);
         let location = grid.location(cluster, &[origin], "runs this");
-        Finding { element, ..Finding::new(self.class(), message, help).at(location) }
+        let finding = Finding { element, ..Finding::new(self.class(), message, help).at(location) };
+        match *self {
+            Self::Warpgroup { other: Some((other, deed)), .. } => {
+                finding.at(grid.location(cluster, &[other], deed))
+            }
+            _ => finding,
+        }
     }
 
     /// The message and the help, given the name of the element.
@@ -171,6 +189,15 @@ impl Fault {
             Self::NotAMember { lane, members } => (
                 format!("lane {lane} is not in its own member mask {members:#010x}"),
                 "give the mask of exactly the lanes that run the operation",
+            ),
+            Self::PartialWarp => (
+                "only a part of a warp runs a matrix instruction, which needs all 32 lanes"
+                    .to_owned(),
+                "move it out of branches that differ between lanes, and let no lane exit before it",
+            ),
+            Self::Warpgroup { problem, .. } => (
+                format!("a warpgroup {problem}"),
+                "have 128 threads, from a multiple of 128, run each `wgmma` instruction with the same descriptors",
             ),
             Self::Overflow { operation, ty, operands } => {
                 let operands: Vec<_> = operands.iter().map(i128::to_string).collect();

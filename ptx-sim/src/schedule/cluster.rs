@@ -7,6 +7,7 @@ use crate::banks::Tally;
 use crate::check::Checker;
 use crate::exec::{Executor, Turn, Workplace};
 use crate::lanes::BLOCK_WARPS;
+use crate::matrix::Warpgroups;
 use crate::memory::{ClusterMemory, GlobalMemory, MemoryView};
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
@@ -39,6 +40,7 @@ pub(super) struct Cluster<'k> {
     cluster_barrier: ClusterBarrier,
     mbarriers: Mbarriers,
     agents: Agents,
+    warpgroups: Warpgroups,
     sweeps: u64,
     /// Its steps and output since the last commit.
     report: Report,
@@ -61,6 +63,7 @@ impl<'k> Cluster<'k> {
             cluster_barrier: ClusterBarrier::default(),
             mbarriers: Mbarriers::new(grid.seed),
             agents: Agents::default(),
+            warpgroups: Warpgroups::new(grid.warps()),
             sweeps: 0,
             report: Report::default(),
             banks: Tally::new(grid, index),
@@ -198,6 +201,7 @@ impl<'k> Cluster<'k> {
             registers: &mut self.registers,
             mbarriers: &mut self.mbarriers,
             agents: &mut self.agents,
+            warpgroups: &mut self.warpgroups,
             report: &mut self.report,
             banks: &mut self.banks,
             checker: self.checker.as_deref_mut(),

@@ -24,6 +24,7 @@ enum Awaited {
     Barrier(u32),
     ClusterBarrier,
     Registers(u32),
+    Warpgroup,
 }
 
 /// Threads of one block that wait at one instruction for one thing.
@@ -88,6 +89,7 @@ impl Stalled<'_> {
             (Awaited::Change(_, value), _) => format!("{name} to change from {value}"),
             (Awaited::Barrier(id), _) => self.barriers[origins[0].rank()].describe(id),
             (Awaited::ClusterBarrier, _) => self.cluster_barrier.describe(),
+            (Awaited::Warpgroup, _) => "the rest of the warpgroup to start a `wgmma`".to_owned(),
             (Awaited::Registers(count), _) => {
                 format!("other warps to give up {count} registers for each thread")
             }
@@ -105,6 +107,7 @@ fn causes(warp: &Warp, Waiting { path, reason }: &Waiting) -> Vec<(Origin, Await
         Reason::Barrier(id) => Awaited::Barrier(*id),
         Reason::ClusterBarrier => Awaited::ClusterBarrier,
         Reason::Registers(count) => Awaited::Registers(*count),
+        Reason::Warpgroup(_) => Awaited::Warpgroup,
         Reason::Init(address) => Awaited::Init(*address),
         Reason::Peers(members) => {
             let here = warp.paths.waiting.iter().filter(|other| other.path.pc == path.pc);
@@ -134,7 +137,7 @@ pub(super) fn finding(mut waiters: Vec<Waiter>, blocks_not_started: u64) -> Find
     waiters.sort_by_key(|waiter| match waiter.awaited {
         Awaited::Init(_) | Awaited::Registers(_) => 0,
         Awaited::Phase(_) | Awaited::Change(..) => 1,
-        Awaited::Lanes(_) => 2,
+        Awaited::Lanes(_) | Awaited::Warpgroup => 2,
         Awaited::Barrier(_) => 3,
         Awaited::ClusterBarrier => 4,
     });
@@ -158,6 +161,9 @@ pub(super) fn finding(mut waiters: Vec<Waiter>, blocks_not_started: u64) -> Find
         ),
         Awaited::ClusterBarrier => {
             (Class::Deadlock, "have every thread of the cluster arrive, and then wait")
+        }
+        Awaited::Warpgroup => {
+            (Class::WarpgroupDivergence, "have all four warps run each `wgmma` instruction")
         }
         Awaited::Registers(_) => (
             Class::RegisterBudget,

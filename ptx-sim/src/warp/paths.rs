@@ -36,6 +36,8 @@ pub(crate) enum Reason {
     ClusterBarrier,
     /// Likewise, for this many of the block's registers to be free.
     Registers(u32),
+    /// Likewise, for the rest of the warpgroup to start all but this many groups of products.
+    Warpgroup(u64),
     /// For any of these locations to change.
     Change(Vec<Watch>),
 }
@@ -101,7 +103,10 @@ impl Paths {
         let is_done = |waiting: &Waiting| {
             !matches!(
                 waiting.reason,
-                Reason::Init(_) | Reason::ClusterBarrier | Reason::Registers(_)
+                Reason::Init(_)
+                    | Reason::ClusterBarrier
+                    | Reason::Registers(_)
+                    | Reason::Warpgroup(_)
             )
         };
         let woken: SmallVec<[_; 2]> =

@@ -3,7 +3,7 @@
 use ptx_ir::Op;
 
 use super::{Bytes, Context, Deed, Kind, Path, Record, Touch};
-use crate::check::order::{Strand, Ties, Work};
+use crate::check::order::{Strand, Ties, Time, Work};
 use crate::lanes;
 use crate::memory::{Place, Space};
 use crate::program::Action;
@@ -18,6 +18,7 @@ pub(crate) struct Side {
     pub origin: Origin,
     pub kind: Kind,
     pub strand: Strand,
+    pub time: Time,
 }
 
 pub(crate) struct Clash {
@@ -196,6 +197,12 @@ impl Clash {
                 "a bulk load is in flight from its issue until a wait on its mbarrier phase passes",
                 "wait on that phase first, or order the other access before the issue",
             ),
+            Strand::Warp(Work::Product, _) => (
+                "a `wgmma` reads its operands from its issue until each of its warps has waited for \
+                 its group; `wgmma.fence` is neither a barrier nor a proxy fence",
+                "after writing an operand, run a proxy fence and then a barrier; to free it, arrive \
+                 or run a barrier only after the `wgmma.wait_group` that covers the product",
+            ),
             Strand::Warp(Work::BulkRead, _) => (
                 "a bulk store reads its source from its issue until a wait covers its committed group",
                 "run a proxy fence and a barrier before the store; to reuse the source, call \
@@ -234,7 +241,7 @@ impl Clash {
 impl Side {
     pub fn new(kind: Kind, record: &Record, lane: usize) -> Self {
         let (cluster, strand) = (record.cluster, record.stamp.strand);
-        Self { cluster, origin: record.origin(1 << lane), kind, strand }
+        Self { cluster, origin: record.origin(1 << lane), kind, strand, time: record.stamp.time }
     }
 
     pub fn noun(self) -> &'static str {

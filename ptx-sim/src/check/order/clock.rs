@@ -17,6 +17,8 @@ pub(crate) enum Work {
     /// The two halves of a bulk store.
     BulkRead,
     BulkWrite,
+    /// `wgmma`
+    Product,
 }
 
 /// A sequence of accesses, of which to know one is to know all before it.

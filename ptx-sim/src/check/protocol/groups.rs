@@ -56,6 +56,7 @@ impl Checker<'_> {
     /// Call once all the cluster's threads have exited.
     pub fn exit(&mut self) {
         self.close_ledgers();
+        self.close_products();
         self.finish_trigger();
         let ranks = self.reporter.grid.ranks;
         if ranks == 1 && self.groups.begun.is_empty() {

@@ -141,6 +141,7 @@ impl<'k> Checker<'k> {
     }
 
     pub fn arrive(&mut self, arrival: Arrival) {
+        self.note_release(arrival.origin);
         let releases = self.ordering(arrival.origin);
         let Some(mut using) = self.using(arrival.origin, arrival.address, arrival.phase) else {
             return;
