@@ -40,6 +40,7 @@ mod parameter;
 mod pipeline;
 mod ssa;
 mod stage;
+mod tiles;
 mod value;
 
 pub use collective::block;
@@ -54,6 +55,7 @@ pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
 pub use instruction::{bulk, cp_async, fence, tma, warp};
 pub use instruction::{cluster, launch};
+pub use instruction::{mma, wgmma};
 pub use kernel::Kernel;
 pub use layout::{Swizzle, TileLayout};
 pub use location::{Frame, Location};
@@ -67,8 +69,13 @@ pub use parameter::ByValue;
 pub use pipeline::*;
 pub use ptx_dsl_macros::{device, device_closure, kernel};
 pub use ptx_ir::Target;
+pub use stage::builder::refuse;
 pub use stage::carry::Carry;
 pub use stage::host::{Comptime, Stage, Staged};
+pub use tiles::{
+    InFlight, LeftFactor, PerColumn, PerRow, RegisterTile, RightFactor, TileVector, TransposedTile,
+    WarpTile, WarpgroupTile,
+};
 pub use value::array::Array;
 pub use value::fast;
 pub use value::float::Float;
@@ -76,7 +83,9 @@ pub use value::fp8::{E4m3, E5m2};
 pub use value::int::Int;
 pub use value::number::Number;
 pub use value::packed::{Bf16x2, F16x2};
+pub use value::registers::Registers;
 pub use value::scalar::{Scalar, Val, lit};
+pub use value::tile_element::{Factor, Sum, Tf32, Tf32Staged, TileElement};
 
 /// What `Option`, ranges and iterators stand for in device code, with their methods.
 pub mod staged {
@@ -102,6 +111,10 @@ pub mod prelude {
     };
     pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
     pub use crate::{RemoteMbarrier, block, cluster, launch};
+    pub use crate::{
+        Factor, InFlight, PerColumn, PerRow, RegisterTile, Registers, Tf32, TileElement,
+        TransposedTile, WarpTile, WarpgroupTile, mma, wgmma,
+    };
     pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;

@@ -100,7 +100,7 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
             address: self.span.address(),
             extents: shape.iter().rev().map(|&extent| extent as u64).collect(),
             strides,
-            tile: tile.shape.iter().rev().map(|&extent| extent as u32).collect(),
+            tile: tile.box_shape(size).iter().rev().map(|&extent| extent as u32).collect(),
             swizzle: tile.swizzle,
         })
     }

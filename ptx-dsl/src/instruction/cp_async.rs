@@ -11,6 +11,8 @@ use crate::value::compare::{PartialEq, PartialOrd};
 use crate::{Comptime, Element, Int, Mbarrier, Number, Slice, Val, lit};
 use ptx_ir::{Cache, Op, Space};
 
+pub use crate::tiles::fill::{gather_rows, load_tile};
+
 /// The size of a copy, and where it is cached on the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Size {

@@ -9,12 +9,14 @@ pub mod fence;
 pub(crate) mod inline;
 pub mod launch;
 pub(crate) mod mbarrier;
+pub mod mma;
 pub(crate) mod print;
 pub mod registers;
 pub(crate) mod thread;
 pub mod tma;
 mod wait;
 pub mod warp;
+pub mod wgmma;
 
 use crate::Slice;
 use crate::memory::{Place, Region, cells};

@@ -33,6 +33,27 @@ pub struct Map<T> {
 }
 
 impl<T: Element> Map<T> {
+    /// For each box that makes up the tile: its shared address, and the map with its coordinates.
+    #[track_caller]
+    pub(crate) fn boxes<I: Int, const RANK: usize>(
+        &self,
+        tile: &Tile<T, RANK>,
+        coordinates: Array<I, RANK>,
+        least: i32,
+    ) -> Vec<(Raw, Vec<Raw>)> {
+        let first = self.operand(tile, coordinates, least);
+        let one = |(address, column): (Val<u32>, usize)| {
+            // A box that would start past the greatest coordinate starts there.
+            let room = (i32::MAX - column as i32) & !15;
+            let start = Val::<i32>::from_raw(first[1]);
+            let start = if column == 0 { start } else { start.min(lit(room)) };
+            let mut operand = first.clone();
+            operand[1] = start.wrapping_add(lit(column as i32)).raw();
+            (address.raw(), operand)
+        };
+        tile.panels().into_iter().map(one).collect()
+    }
+
     /// The map's address and the coordinates, innermost first. Notes which tile the map must be for.
     #[track_caller]
     fn operand<I: Int, const RANK: usize>(
@@ -137,20 +158,16 @@ fn load_to<T: Element, const RANK: usize>(
     barrier: Mbarrier,
     mask: Option<Raw>,
 ) {
-    let args = [
-        &[tile.place().base],
-        &map.0.operand(tile, coordinates, i32::MIN)[..],
-        &[barrier.address()],
-        mask.as_slice(),
-    ]
-    .concat();
     let op = Op::TensorLoad {
         rank: rank::<RANK>(),
         space: Space::SharedCluster,
         multicast: mask.is_some(),
         hint: false,
     };
-    with(|builder| builder.effect(op, &args));
+    for (address, operand) in map.0.boxes(tile, coordinates, i32::MIN) {
+        let args = [&[address], &operand[..], &[barrier.address()], mask.as_slice()].concat();
+        with(|builder| builder.effect(op, &args));
+    }
 }
 
 /// Starts storing the tile. Elements past the tensor's far edges are dropped; a negative coordinate
@@ -164,6 +181,8 @@ pub fn store<T: Element, const RANK: usize>(
     coordinates: Array<impl Int, RANK>,
     tile: &Tile<T, RANK>,
 ) {
-    let args = [&map.0.operand(tile, coordinates, 0)[..], &[tile.place().base]].concat();
-    with(|builder| builder.effect(Op::TensorStore { rank: rank::<RANK>(), hint: false }, &args));
+    let op = Op::TensorStore { rank: rank::<RANK>(), hint: false };
+    for (address, operand) in map.0.boxes(tile, coordinates, 0) {
+        with(|builder| builder.effect(op, &[&operand[..], &[address]].concat()));
+    }
 }

@@ -137,8 +137,12 @@ impl Emitter<'_, '_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
-        let Kind::Op(op) = instruction.kind else { unreachable!("checks have been lowered") };
         self.position = self.out.position(instruction.location);
+        let op = match instruction.kind {
+            Kind::Op(op) => op,
+            Kind::Pin => return self.tie(instruction),
+            Kind::Check(_) => unreachable!("checks have been lowered"),
+        };
         if let Some(snippet) = self.function.snippet_of(instruction) {
             return self.snippet(snippet, instruction);
         }
@@ -152,9 +156,8 @@ impl Emitter<'_, '_> {
             sources[usize::from(index)] =
                 Operand::Address { base, offset: offset + i64::from(extra) };
         }
-        let ties = instruction.ties();
-        if !ties.is_empty() {
-            ties.into_iter().for_each(|(arg, result)| self.copy(result, arg));
+        if !instruction.ties().is_empty() {
+            self.tie(instruction);
             let mut slots = instruction.arg_slots().into_iter();
             sources.retain(|_| slots.next().is_some_and(|slot| slot.role != Role::Tied));
         }
@@ -176,6 +179,15 @@ impl Emitter<'_, '_> {
             lowered.guard = Some(Guard { register: self.register(guard), negated: false });
         }
         self.push(lowered);
+    }
+
+    /// Puts each tied argument in the register of its result, if it is not there already.
+    fn tie(&mut self, instruction: &Instruction) {
+        for (arg, result) in instruction.ties() {
+            if self.function.values[arg].definition != Definition::Undefined {
+                self.copy(result, arg);
+            }
+        }
     }
 
     /// Writes out the user's PTX, on registers of its own, so that it can overwrite any of them.

@@ -126,7 +126,7 @@ impl Builder {
         self.wrap(raw.ty, value)
     }
 
-    fn unpack(&mut self, word: Raw, types: &[Type]) -> Vec<Raw> {
+    pub fn unpack(&mut self, word: Raw, types: &[Type]) -> Vec<Raw> {
         if types[0].is_float() {
             return self.emit(Op::Unpack { ty: Type::B32 }, &[word], types, None).to_vec();
         }
@@ -137,7 +137,7 @@ impl Builder {
         (0..).zip(types).map(field).collect()
     }
 
-    fn pack(&mut self, parts: &[Raw]) -> Raw {
+    pub fn pack(&mut self, parts: &[Raw]) -> Raw {
         if parts[0].ty.is_float() {
             return self.op(Op::Pack { ty: Type::B32 }, Type::U32, parts);
         }

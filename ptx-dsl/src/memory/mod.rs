@@ -12,6 +12,7 @@ pub(crate) mod shared;
 pub(crate) mod slice;
 pub(crate) mod stages;
 pub(crate) mod tile;
+mod tile_parts;
 pub(crate) mod unbound;
 mod vector;
 pub(crate) mod view;

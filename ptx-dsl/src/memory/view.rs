@@ -72,7 +72,6 @@ impl<const RANK: usize> Strided<RANK> {
         data: &Slice<T>,
         outer: &[Val<usize>],
     ) -> &'a mut Slice<T> {
-        self.check(outer);
         let offset = self.offset(outer, true);
         let whole = data.region().expect("a view is in memory");
         let mut place = with(|builder| builder.element(&whole.place, offset.raw()));
@@ -103,7 +102,19 @@ macro_rules! reading {
             #[track_caller]
             pub fn row<const OUTER: usize>(&self, outer: Indices<OUTER>) -> &Slice<T> {
                 const { assert_rows(OUTER, RANK, ALIGN) };
+                self.layout.check(&outer.0);
                 self.layout.row::<T, ALIGN>(self.data, &outer.0)
+            }
+
+            /// The rest of the innermost dimension from this element on, which is empty if the
+            /// element is outside the view. The view needs an `ALIGN` above 1.
+            #[track_caller]
+            pub fn row_from(&self, indices: Indices<RANK>) -> &Slice<T> {
+                const { assert_rows(RANK - 1, RANK, ALIGN) };
+                let (row, start) = (self.layout.row::<T, ALIGN>(self.data, &indices.0[..RANK - 1]), indices.0[RANK - 1]);
+                let len = self.layout.contains(&indices.0).select(row.len().wrapping_sub(start), lit(0));
+                // SAFETY: it is a handle, for elements of the view or for none.
+                unsafe { &*Slice::part(row.into(), start, len) }
             }
         }
 
@@ -133,6 +144,7 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
     #[track_caller]
     pub fn row_mut<const OUTER: usize>(&mut self, outer: Indices<OUTER>) -> &mut Slice<T> {
         const { assert_rows(OUTER, RANK, ALIGN) };
+        self.layout.check(&outer.0);
         self.layout.row::<T, ALIGN>(self.data, &outer.0)
     }
 }

@@ -88,6 +88,7 @@ impl Walk<'_, '_> {
             match self.folder.function.instructions[id].kind {
                 Kind::Op(_) => self.operation(id),
                 Kind::Check(_) => self.check(id),
+                Kind::Pin => self.pin(id),
             }
         }
         self.terminator(block);
@@ -156,6 +157,13 @@ impl Walk<'_, '_> {
             self.folder.refine(new, self.folder.function.values[old].facts);
             self.folder.function.replace(old, new);
         }
+    }
+
+    fn pin(&mut self, id: InstructionId) {
+        self.update_args(id);
+        let results = self.folder.function.instructions[id].results.clone();
+        self.mark_visited(&results);
+        self.folder.function.blocks[self.folder.block].instructions.push(id);
     }
 
     fn check(&mut self, id: InstructionId) {

@@ -82,15 +82,7 @@ impl Function {
             return self.constant(class, bits);
         }
         let symbol = self.intern(class, Definition::Symbol(Symbol::Special(special), 0), facts);
-        if !special.is_volatile() {
-            return symbol;
-        }
-        let (op, must_fit) = (Op::Mov { ty: special.ty() }, None);
-        let read = Emit { op, args: &[symbol], results: &[class], must_fit, location };
-        let read = self.add_instruction(read);
-        self.instructions[read].effect = Effect::Observable;
-        self.blocks[block].instructions.push(read);
-        self.instructions[read].results[0]
+        if special.is_volatile() { self.copy_in_place(block, symbol, location) } else { symbol }
     }
 
     /// The value of a 32-bit special register, if the kernel has read it.
@@ -144,6 +136,39 @@ impl Function {
             location,
         });
         self.blocks[block].instructions.push(id);
+    }
+
+    /// Appends a [`Kind::Pin`] of the values, and gives its results.
+    pub fn pin(&mut self, block: Block, values: &[Value], location: LocationId) -> Values {
+        let classes: Vec<Class> = values.iter().map(|&value| self.class(value)).collect();
+        let op = Op::Mov { ty: Type::B32 };
+        let id = self.add_instruction(Emit {
+            op,
+            args: values,
+            results: &classes,
+            must_fit: None,
+            location,
+        });
+        self.blocks[block].instructions.push(id);
+        let pin = &mut self.instructions[id];
+        (pin.kind, pin.effect) = (Kind::Pin, Effect::Observable);
+        pin.results.clone()
+    }
+
+    /// Copies a value here, to a register that nothing else has.
+    pub fn copy_in_place(&mut self, block: Block, value: Value, location: LocationId) -> Value {
+        let class = self.class(value);
+        let (op, must_fit) = (Op::Mov { ty: class.integer(false) }, None);
+        let id = self.add_instruction(Emit {
+            op,
+            args: &[value],
+            results: &[class],
+            must_fit,
+            location,
+        });
+        self.instructions[id].effect = Effect::Observable;
+        self.blocks[block].instructions.push(id);
+        self.instructions[id].results[0]
     }
 
     /// Ends a block with a failure.

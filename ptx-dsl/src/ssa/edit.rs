@@ -189,6 +189,8 @@ impl Instruction {
     pub fn ties(&self) -> Vec<(Value, Value)> {
         if self.effect == Effect::Pure {
             return Vec::new();
+        } else if self.kind == Kind::Pin {
+            return self.args.iter().copied().zip(self.results.iter().copied()).collect();
         }
         let args = self.args.iter().zip(self.arg_slots());
         let tied: Vec<Value> =

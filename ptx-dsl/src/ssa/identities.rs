@@ -4,7 +4,7 @@ use super::arithmetic::integer_conversion;
 use super::compare::{mirrored, opposite};
 use super::*;
 use Arithmetic::*;
-use ptx_ir::{Compare, MulMode};
+use ptx_ir::{Compare, MulMode, Round};
 
 impl Folder<'_> {
     pub(super) fn simplify(&mut self, op: Op, args: &[Value], results: &[Value]) -> Option<Values> {
@@ -52,10 +52,23 @@ impl Folder<'_> {
                 _ => None,
             },
             Op::Selp { .. } => self.obvious_choice(args[2], args[0], args[1]),
-            Op::Pack { ty } => self.repacked(args, Op::Unpack { ty }),
+            Op::Pack { ty } => {
+                self.repacked(args, Op::Unpack { ty }).or_else(|| self.rounded_together(args))
+            }
             Op::Pack4 { ty } => self.repacked(args, Op::Unpack4 { ty }),
             _ => None,
         }
+    }
+
+    /// One conversion of two `f32`s to a pair of `f16`s or `bf16`s, in place of one each.
+    fn rounded_together(&mut self, halves: &[Value]) -> Option<Value> {
+        let (op, low) = self.function.operation(halves[0])?;
+        let high = self.undone(halves[1], op)?;
+        let pair = [(Type::F16, Type::F16x2), (Type::Bf16, Type::Bf16x2)]
+            .into_iter()
+            .find_map(|(half, pair)| (op == Op::cvt(half, Type::F32)).then_some(pair))?;
+        let both = Op::cvt_rounding(Some(Round::Rn), pair, Type::F32);
+        Some(self.op(both, &[high[0], low[0]], Class::B32))
     }
 
     fn repacked(&self, parts: &[Value], unpack: Op) -> Option<Value> {

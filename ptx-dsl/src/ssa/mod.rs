@@ -196,6 +196,10 @@ pub(crate) enum Kind {
     Op(Op),
     /// Fails unless the first argument is true, and reports the others.
     Check(CheckId),
+    /// Gives each argument back in the same register, and emits nothing. The arguments are computed
+    /// before this point and the results are used after it, which is how registers are handed to an
+    /// asynchronous instruction and taken back.
+    Pin,
 }
 
 /// How freely an instruction may be treated.
@@ -244,6 +248,7 @@ impl Instruction {
             }
             Kind::Op(_) => self.effect == Effect::Pure,
             Kind::Check(_) => true,
+            Kind::Pin => false,
         }
     }
 

@@ -84,9 +84,13 @@ pub(crate) fn try_with<R>(action: impl FnOnce(&mut Builder) -> R) -> Option<R> {
     Loan::take().0.as_deref_mut().map(action)
 }
 
-/// Ends the build with an error at the current position.
+/// Ends the build with a [`BuildError`] at the current line of device code. It is how a library
+/// refuses comptime values, from a plain function or in `host!`.
+///
+/// # Panics
+/// If no kernel is being built.
 #[track_caller]
-pub(crate) fn refuse(message: impl Into<String>) -> ! {
+pub fn refuse(message: impl Into<String>) -> ! {
     let error = with(|builder| builder.error(message.into()));
     raise(error)
 }

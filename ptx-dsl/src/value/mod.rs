@@ -18,8 +18,10 @@ pub(crate) mod option;
 pub(crate) mod overflow;
 pub(crate) mod packed;
 pub(crate) mod range;
+pub(crate) mod registers;
 pub(crate) mod scalar;
 pub(crate) mod sequence;
+pub(crate) mod tile_element;
 
 pub(crate) use scalar::Plain;
 
