@@ -109,12 +109,12 @@ pub mod prelude {
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
         device_closure, fence, kernel, local, shared, shared_slice, tma,
     };
-    pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
-    pub use crate::{RemoteMbarrier, block, cluster, launch};
     pub use crate::{
         Factor, InFlight, PerColumn, PerRow, RegisterTile, Registers, Tf32, TileElement,
         TransposedTile, WarpTile, WarpgroupTile, mma, wgmma,
     };
+    pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
+    pub use crate::{RemoteMbarrier, block, cluster, launch};
     pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;

@@ -2,10 +2,11 @@
 
 use super::rules;
 use crate::cp_async::{self, Size};
-use crate::{Element, Tile, View, block_size, block_size_y, block_size_z, device, thread_rank};
+use crate::{Element, Role, Tile, View, device};
 
 /// Starts copying the elements of the view from `[row, column]` on, with zeros for those outside.
-/// All threads make the call, and each copies its share, 16 bytes at a time.
+/// All threads of the [current](Role::current) role or block make the call,
+/// and each copies its share, 16 bytes at a time.
 ///
 /// The column is on a multiple of 16 bytes. The data is there once every thread has waited for its
 /// copies, and a barrier has followed.
@@ -23,7 +24,7 @@ pub fn gather_rows<T: Element>(
     source: impl Fn(usize) -> usize,
     column: usize,
 ) {
-    let (thread, threads) = (thread_rank(), block_size() * block_size_y() * block_size_z());
+    let (thread, threads) = (Role::current().thread_index(), Role::current().threads());
     let ([rows, columns], len) = (tile.shape(), 16 / size_of::<T>());
     let per_row = columns.div_ceil(len);
     // In each band a thread has the same chunk, so its addresses differ by constants.

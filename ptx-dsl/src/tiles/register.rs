@@ -5,10 +5,10 @@ use crate::__private::{Cast, cast};
 use crate::value::cast::CastTarget;
 use crate::{Registers, TileElement, device};
 
-/// A matrix that is spread over the registers of `WARPS` consecutive warps, as tensor cores want it.
+/// A matrix that is spread over the registers of a warp or a warpgroup, as tensor cores want it.
 ///
 /// It is a value, like an array. All threads that share it make each call together. Its shape is a
-/// comptime value: the rows are a multiple of 8 for one warp, and else of `16 * WARPS`; the columns
+/// comptime value: the rows are a multiple of 8 for a warp and of 64 for a warpgroup; the columns
 /// are a multiple of 8, or of 16 for 8-bit elements.
 #[device]
 #[derive(Clone, Copy)]

@@ -1,17 +1,18 @@
 //! The shapes that operations on tiles accept. These run on the host, while the kernel is built.
 
-use crate::{Comptime, block_size, block_size_y, block_size_z, refuse};
+use crate::{Comptime, Role, refuse};
 
 /// More elements than a thread has registers for, even if they are packed.
 const MOST_PER_THREAD: usize = 1024;
 
 pub(super) fn rows(rows: usize, warps: usize) {
-    let threads = [block_size(), block_size_y(), block_size_z()].map(|size| size.constant());
-    let (threads, multiple) =
-        (threads.iter().product::<usize>(), if warps == 1 { 8 } else { 16 * warps });
-    if !threads.is_multiple_of(32 * warps) {
-        refuse(format!("each {} threads share this tile, but the block has {threads}", 32 * warps));
-    } else if !(1..=MOST_PER_THREAD * multiple).contains(&rows) || !rows.is_multiple_of(multiple) {
+    let (role, multiple) = (Role::current(), if warps == 1 { 8 } else { 64 });
+    match warps {
+        1 => {}
+        4 => _ = role.per_warpgroup(),
+        _ => refuse(format!("a register tile belongs to 1 warp or to 4, not to {warps}")),
+    }
+    if !(1..=MOST_PER_THREAD * multiple).contains(&rows) || !rows.is_multiple_of(multiple) {
         refuse(format!("this register tile needs a multiple of {multiple} rows, not {rows}"));
     }
 }

@@ -1,7 +1,7 @@
 //! One value for each row or column of a register tile: reductions and broadcasts.
 
 use super::{RegisterTile, rules, spread};
-use crate::{Registers, TileElement, device, lane_index, warp, warp_index};
+use crate::{Registers, Role, TileElement, device, lane_index, shared_slice, warp, warp_index};
 
 /// The run in which the values of columns are spread, whatever their type.
 const RUN: usize = 2;
@@ -95,6 +95,28 @@ fn tree<T: TileElement>(
     }
 }
 
+/// Combines the values that the four warps of a warpgroup have for each column.
+#[device]
+fn among_warps<T: TileElement>(values: Registers<T>, combine: &impl Fn(T, T) -> T) -> Registers<T> {
+    let (role, columns) = (Role::current(), 4 * values.len());
+    let by_warp = shared_slice::<T>(role.threads() / 32 * columns);
+    let (own_row, first_row) = (role.warp_index() * columns, role.warp_index() / 4 * 4 * columns);
+    if lane_index() < 4 {
+        #[unroll]
+        for own in 0..values.len() {
+            by_warp[own_row + spread::column(own, RUN)] = values[own];
+        }
+    }
+    role.per_warpgroup().sync();
+    let combined = Registers::from_fn(values.len(), |own| {
+        let of_warp = |warp: usize| by_warp[first_row + warp * columns + spread::column(own, RUN)];
+        tree(Registers::from_fn(4, of_warp), 0, 1, 4, combine)
+    });
+    // The next round of a loop writes them again.
+    role.per_warpgroup().sync();
+    combined
+}
+
 #[device]
 impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
     /// Combines the elements of each row. `combine` must be associative and commutative. The order
@@ -109,7 +131,8 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
         TileVector { values, len: self.rows }
     }
 
-    /// Like [`reduce_rows`](Self::reduce_rows), for each column.
+    /// Like [`reduce_rows`](Self::reduce_rows), for each column. For a warpgroup, each call that
+    /// is written takes four rows of shared memory per warpgroup, and two barriers.
     pub fn reduce_columns(&self, combine: impl Fn(T, T) -> T) -> PerColumn<T, WARPS> {
         let (elements, per_row) = (self.elements(), self.columns / 4);
         let columns = self.columns;
@@ -121,7 +144,9 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
             }
             value
         });
-        TileVector { values: spread::regroup(values, T::RUN, RUN), len: self.columns }
+        let values = spread::regroup(values, T::RUN, RUN);
+        let values = if WARPS == 1 { values } else { among_warps(values, &combine) };
+        TileVector { values, len: self.columns }
     }
 
     /// What `f` makes of each element and the value of its row.
