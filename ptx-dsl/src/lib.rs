@@ -46,10 +46,12 @@ mod value;
 pub use collective::block;
 pub use error::BuildError;
 pub use instruction::atomic::{Atomic, Scope, atomic};
+pub use instruction::atomic_vector::atomic_vector;
 pub use instruction::barrier::{NamedBarrier, NamedBarriers};
 pub use instruction::cluster::RemoteMbarrier;
 pub use instruction::inline::{global_address, shared_address};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
+pub use instruction::packed;
 pub use instruction::registers;
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
@@ -116,6 +118,7 @@ pub mod prelude {
     pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
     pub use crate::{RemoteMbarrier, block, cluster, launch};
     pub use crate::{Scope, atomic, global_address, shared_address, warp};
+    pub use crate::{atomic_vector, packed};
     pub use half::{bf16, f16};
     pub use std::sync::atomic::Ordering;
 }

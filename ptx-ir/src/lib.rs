@@ -26,8 +26,8 @@ pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
 pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning};
 pub use modifier::{
     AtomicOp, BarrierReduction, BoolOp, Cache, CacheLevel, Compare, Eviction, FloatClass, MapField,
-    MulMode, Precision, Prefetch, Priority, Rank, Round, Scope, Semantics, ShuffleMode, Vector,
-    VoteMode,
+    MulMode, Narrow, Precision, Prefetch, Priority, Rank, Round, Scope, Semantics, ShuffleMode,
+    Vector, VoteMode,
 };
 pub use module::{
     Buffer, Directives, File, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage,

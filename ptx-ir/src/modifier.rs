@@ -157,6 +157,9 @@ words! {
     /// The number of elements in a vector access.
     Vector { V2 = "v2", V4 = "v4" }
 
+    /// An integer that `cvt.pack` makes, several of which share a word.
+    Narrow { U2 = "u2", S2 = "s2", U4 = "u4", S4 = "s4", U8 = "u8", S8 = "s8" }
+
     /// The ordering of an access or a fence.
     Semantics {
         Weak = "weak", Volatile = "volatile", Relaxed = "relaxed", Acquire = "acquire",
@@ -217,6 +220,18 @@ impl Round {
     /// Whether it rounds to a whole number.
     pub const fn is_integral(self) -> bool {
         matches!(self, Self::Rni | Self::Rzi | Self::Rmi | Self::Rpi)
+    }
+}
+
+impl Narrow {
+    /// Its width.
+    pub const fn bits(self) -> u32 {
+        2 << (self as u32 / 2)
+    }
+
+    /// Whether it has a sign.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::S2 | Self::S4 | Self::S8)
     }
 }
 

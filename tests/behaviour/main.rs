@@ -3,6 +3,7 @@
 
 mod asynchronous;
 mod collective;
+mod combining;
 mod language;
 mod numbers;
 mod pipelines;

@@ -9,8 +9,16 @@
 mod assembler;
 mod harness;
 
+mod access;
+mod arithmetic;
 mod control;
+mod latitude;
 mod matrix;
+mod mbarrier;
+mod script;
+mod spaces;
+mod threads;
+mod values;
 
 use harness::{Case, Suite};
 use ptx_ir::Op;
@@ -19,8 +27,13 @@ use std::collections::{BTreeMap, HashSet};
 
 #[rustfmt::skip]
 const SUITES: &[Suite] = &[
+    Suite { name: "arithmetic", cases: arithmetic::cases },
+    Suite { name: "access", cases: access::cases },
     Suite { name: "control", cases: control::cases },
     Suite { name: "matrix", cases: matrix::cases },
+    Suite { name: "mbarrier", cases: mbarrier::cases },
+    Suite { name: "spaces", cases: spaces::cases },
+    Suite { name: "threads", cases: threads::cases },
 ];
 
 /// Runs `check` on each chosen case, and fails with all of its complaints.

@@ -2,12 +2,15 @@
 
 use super::wait::spin_until;
 use crate::memory::Place;
+use crate::memory::shape::Shape;
 use crate::stage::builder::{refuse, with};
 use crate::stage::raw::{Raw, bits_type};
-use crate::value::scalar::{Integer, Numeric};
-use crate::{Number, Val};
+use crate::value::packed::is_pair;
+use crate::value::scalar::{Calculable, Integer, Numeric};
+use crate::{Bf16x2, F16x2, Number, Val};
 use half::{bf16, f16};
 use ptx_ir::{AtomicOp, Op, Semantics, Space, Type};
+use smallvec::SmallVec;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
 
@@ -39,20 +42,20 @@ impl Scope {
 /// A number with atomic operations.
 #[diagnostic::on_unimplemented(
     message = "there are no atomic operations on `{Self}`",
-    note = "they exist for floats, and for integers of 32 and 64 bits"
+    note = "they exist for floats and packed pairs of them, and for integers of 32 and 64 bits"
 )]
-pub trait HasAtomics: Numeric {}
+pub trait HasAtomics: Calculable {}
 
 macro_rules! has_atomics {
     ($($host:ty)*) => {$(impl HasAtomics for $host {})*};
 }
-has_atomics!(u32 i32 u64 i64 usize isize f16 bf16 f32 f64);
+has_atomics!(u32 i32 u64 i64 usize isize f16 bf16 f32 f64 F16x2 Bf16x2);
 
-/// Atomic access to one number in memory. See [`atomic`].
+/// Atomic access to numbers in memory. See [`atomic`] and [`atomic_vector`](crate::atomic_vector).
 ///
 /// Each method means what the one of `AtomicU32` does, and gives the value from before.
 pub struct Atomic<'a, T> {
-    place: Place,
+    pub(super) place: Place,
     scope: Scope,
     borrow: PhantomData<&'a mut T>,
 }
@@ -63,20 +66,32 @@ pub struct Atomic<'a, T> {
 /// Its scope is the device for global memory and, for shared memory, the cluster or else the block.
 #[track_caller]
 pub fn atomic<T: HasAtomics>(place: &mut Val<T>) -> Atomic<'_, Val<T>> {
-    let Some(place) = super::place_of(place).filter(|place| {
-        matches!(place.space, Space::Global | Space::Shared | Space::SharedCluster)
-    }) else {
-        refuse("an atomic operation needs an element of global or shared memory, not a variable");
-    };
-    let scope = match place.space {
-        Space::Global => Scope::Device,
-        _ if super::cluster::size().constant() > 1 => Scope::Cluster,
-        _ => Scope::Block,
-    };
-    Atomic { place, scope, borrow: PhantomData }
+    Atomic::at(super::place_of(place))
 }
 
-impl<T: HasAtomics> Atomic<'_, Val<T>> {
+impl<T> Atomic<'_, T> {
+    #[track_caller]
+    pub(super) fn at(place: Option<Place>) -> Self {
+        let Some(place) = place.filter(|place| {
+            matches!(place.space, Space::Global | Space::Shared | Space::SharedCluster)
+        }) else {
+            refuse(
+                "an atomic operation needs an element of global or shared memory, not a variable",
+            );
+        };
+        let scope = match place.space {
+            Space::Global => Scope::Device,
+            _ if super::cluster::size().constant() > 1 => Scope::Cluster,
+            _ => Scope::Block,
+        };
+        Atomic { place, scope, borrow: PhantomData }
+    }
+
+    /// The part of its memory that starts `offset` bytes in.
+    pub(super) fn part(&self, offset: u64, shape: &Shape) -> Self {
+        Self { place: self.place.part(offset, shape), ..*self }
+    }
+
     /// The same, for other threads than the default.
     #[must_use]
     pub fn scope(self, scope: Scope) -> Self {
@@ -85,14 +100,14 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
 
     /// Issues one access. Sequential consistency is a fence, then the strongest other ordering.
     #[track_caller]
-    fn access(
+    pub(super) fn access(
         &self,
         ordering: Ordering,
         strongest: Semantics,
         op: impl FnOnce(Option<Semantics>, Option<ptx_ir::Scope>, Space) -> Op,
         args: &[Raw],
         results: &[Type],
-    ) -> Option<Raw> {
+    ) -> SmallVec<[Raw; 4]> {
         let semantics = match ordering {
             Ordering::Relaxed => Semantics::Relaxed,
             Ordering::Acquire => Semantics::Acquire,
@@ -115,25 +130,30 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
             let op = op(Some(semantics), Some(self.scope.ptx()), self.place.space);
             let results = builder.emit(op, &operands, results, None);
             builder.memory.note_store(self.place.origin);
-            results.first().copied()
+            results
         })
     }
 
     #[track_caller]
-    fn update(&self, operation: AtomicOp, args: &[Val<T>], ordering: Ordering) -> Val<T> {
+    pub(super) fn update_raw(&self, operation: AtomicOp, args: &[Raw], ordering: Ordering) -> Raw {
+        let value = args[0].ty;
         let ty = match operation {
-            AtomicOp::Add if T::TYPE == Type::S64 => Type::U64,
-            AtomicOp::Add | AtomicOp::Min | AtomicOp::Max => T::TYPE,
-            _ => bits_type(T::TYPE),
+            AtomicOp::Add if value == Type::S64 => Type::U64,
+            AtomicOp::Add | AtomicOp::Min | AtomicOp::Max => value,
+            _ => bits_type(value),
         };
-        let noftz = matches!(ty, Type::F16 | Type::Bf16);
+        let noftz = matches!(ty, Type::F16 | Type::Bf16) || is_pair(ty);
         let op =
             |semantics, scope, space| Op::Atom { semantics, scope, space, operation, noftz, ty };
+        self.access(ordering, Semantics::AcqRel, op, args, &[value])[0]
+    }
+}
+
+impl<T: HasAtomics> Atomic<'_, Val<T>> {
+    #[track_caller]
+    fn update(&self, operation: AtomicOp, args: &[Val<T>], ordering: Ordering) -> Val<T> {
         let args: Vec<Raw> = args.iter().map(|arg| arg.raw()).collect();
-        Val::from_raw(
-            self.access(ordering, Semantics::AcqRel, op, &args, &[T::TYPE])
-                .expect("it has a result"),
-        )
+        Val::from_raw(self.update_raw(operation, &args, ordering))
     }
 
     /// PTX: `ld.relaxed` or `ld.acquire`.
@@ -141,10 +161,7 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
     pub fn load(&self, ordering: Ordering) -> Val<T> {
         let op =
             |semantics, scope, space| Op::load(semantics, scope, space, None, bits_type(T::TYPE));
-        Val::from_raw(
-            self.access(ordering, Semantics::Acquire, op, &[], &[T::TYPE])
-                .expect("it has a result"),
-        )
+        Val::from_raw(self.access(ordering, Semantics::Acquire, op, &[], &[T::TYPE])[0])
     }
 
     /// PTX: `st.relaxed` or `st.release`.
@@ -168,7 +185,7 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
     }
 
     /// Integers wrap. In global memory an `f32` sum flushes subnormals to zero; `bf16` needs sm_90.
-    /// PTX: `atom.add`.
+    /// The lanes of a packed pair are atomic each on its own. PTX: `atom.add`.
     #[track_caller]
     pub fn fetch_add(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
         self.update(AtomicOp::Add, &[value], ordering)
@@ -180,26 +197,6 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
         let negative =
             with(|builder| builder.negate(crate::value::arithmetic::Overflow::Wraps, value.raw()));
         self.fetch_add(Val::from_raw(negative), ordering)
-    }
-
-    /// PTX: `atom.min`, or for a float a loop on `atom.cas`.
-    #[track_caller]
-    pub fn fetch_min(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
-        if T::TYPE.is_float() {
-            self.fetch_update(ordering, |old| old.min(value))
-        } else {
-            self.update(AtomicOp::Min, &[value], ordering)
-        }
-    }
-
-    /// PTX: `atom.max`, or for a float a loop on `atom.cas`.
-    #[track_caller]
-    pub fn fetch_max(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
-        if T::TYPE.is_float() {
-            self.fetch_update(ordering, |old| old.max(value))
-        } else {
-            self.update(AtomicOp::Max, &[value], ordering)
-        }
     }
 
     /// Replaces the value by what `f` makes of it. `f` runs again whenever another thread got in
@@ -222,6 +219,28 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
         let cause =
             "no thread stored the value that it waits for, or that thread's block cannot start";
         spin_until("a flag", cause, || done(self.load(Ordering::Acquire)));
+    }
+}
+
+impl<T: HasAtomics + Numeric> Atomic<'_, Val<T>> {
+    /// PTX: `atom.min`, or for a float a loop on `atom.cas`.
+    #[track_caller]
+    pub fn fetch_min(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        if T::TYPE.is_float() {
+            self.fetch_update(ordering, |old| old.min(value))
+        } else {
+            self.update(AtomicOp::Min, &[value], ordering)
+        }
+    }
+
+    /// PTX: `atom.max`, or for a float a loop on `atom.cas`.
+    #[track_caller]
+    pub fn fetch_max(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
+        if T::TYPE.is_float() {
+            self.fetch_update(ordering, |old| old.max(value))
+        } else {
+            self.update(AtomicOp::Max, &[value], ordering)
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Thin, typed functions for hardware instructions.
 
 pub(crate) mod atomic;
+pub(crate) mod atomic_vector;
 pub(crate) mod barrier;
 pub mod bulk;
 pub mod cluster;
@@ -10,6 +11,7 @@ pub(crate) mod inline;
 pub mod launch;
 pub(crate) mod mbarrier;
 pub mod mma;
+pub mod packed;
 pub(crate) mod print;
 pub mod registers;
 pub(crate) mod thread;

@@ -5,9 +5,9 @@
 use super::thread::{ALL_LANES, block_threads};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Leaf, Restore, Saved};
-use crate::stage::raw::Raw;
+use crate::stage::raw::{Raw, bits_type};
 use crate::value::compare::PartialOrd;
-use crate::{Carry, Number, Target, Val, lit};
+use crate::{Carry, Int, Number, Target, Val, lit};
 use ptx_ir::{AtomicOp, Compare, Op, ShuffleMode, Type, VoteMode};
 
 pub use crate::collective::warp::{exclusive_scan, scan};
@@ -103,6 +103,21 @@ pub fn ballot(condition: Val<bool>) -> Val<u32> {
     Val::compute(Op::Vote { mode: VoteMode::Ballot, ty: Type::B32 }, &[condition.raw(), ALL_LANES])
 }
 
+/// Bit `k` says whether lane `k` has the same number as this lane. PTX: `match.any.sync`.
+#[track_caller]
+pub fn match_any<T: Int>(value: T) -> Val<u32> {
+    let raw = value.into_val().raw();
+    Val::compute(Op::MatchAny { ty: bits_type(raw.ty) }, &[raw, ALL_LANES])
+}
+
+/// Whether every lane has the same number. PTX: `match.all.sync`.
+#[track_caller]
+pub fn match_all<T: Int>(value: T) -> Val<bool> {
+    let raw = value.into_val().raw();
+    let op = Op::MatchAll { ty: bits_type(raw.ty) };
+    Val::from_raw(with(|b| b.emit(op, &[raw, ALL_LANES], &[Type::U32, Type::Pred], None)[1]))
+}
+
 /// Combines the values of all 32 lanes, none of which may have exited, and gives each the result.
 /// `combine` must be associative and commutative. The order is fixed, so floats always round alike.
 #[track_caller]
@@ -131,7 +146,9 @@ fn reduce_by<T: Number>(value: T, operation: AtomicOp, combine: impl Fn(T, T) ->
         return reduce(value, combine);
     }
     require_whole_warps();
-    T::from_val(Val::compute(Op::Redux { operation, ty: raw.ty }, &[raw, ALL_LANES]))
+    let is_bitwise = matches!(operation, AtomicOp::And | AtomicOp::Or | AtomicOp::Xor);
+    let ty = if is_bitwise { Type::B32 } else { raw.ty };
+    T::from_val(Val::compute(Op::Redux { operation, ty }, &[raw, ALL_LANES]))
 }
 
 /// The sum, as by [`reduce`]. Integers wrap. PTX: `redux.sync` for 32-bit integers, else shuffles.
@@ -153,4 +170,22 @@ pub fn min<T: Number>(value: T) -> T {
 #[track_caller]
 pub fn max<T: Number>(value: T) -> T {
     reduce_by(value, AtomicOp::Max, T::max)
+}
+
+/// The bits that every lane has, as by [`reduce`].
+#[track_caller]
+pub fn bit_and<T: Int>(value: T) -> T {
+    reduce_by(value, AtomicOp::And, |a, b| a & b)
+}
+
+/// The bits that some lane has, as by [`reduce`].
+#[track_caller]
+pub fn bit_or<T: Int>(value: T) -> T {
+    reduce_by(value, AtomicOp::Or, |a, b| a | b)
+}
+
+/// The bits that an odd number of lanes have, as by [`reduce`].
+#[track_caller]
+pub fn bit_xor<T: Int>(value: T) -> T {
+    reduce_by(value, AtomicOp::Xor, |a, b| a ^ b)
 }

@@ -1,5 +1,6 @@
 //! Several consecutive elements in one load or store.
 
+use super::Place;
 use super::cells::{assign, read, stand_in};
 use super::index::Bounds;
 use crate::stage::builder::with;
@@ -10,17 +11,23 @@ use crate::{Array, Element, Int, Slice, Val, lit};
 const MAX_VECTOR_BYTES: u64 = 16;
 
 impl<T: Element> Slice<T> {
-    /// A stand-in for `N` elements of memory, or `None` if the slice is in registers.
+    /// The memory of `N` elements, or `None` if the slice is in registers.
     #[track_caller]
-    fn vector<const N: usize>(&self, start: Val<usize>) -> Option<*mut Array<T, N>> {
+    pub(crate) fn vector_place<const N: usize>(&self, start: Val<usize>) -> Option<Place> {
         Range { start, end: start.wrapping_add(lit(N)) }.check(self.len());
         let (region, shape) = (self.region()?, Array::<T, N>::shape());
         let align = 1 << (shape.bytes() | MAX_VECTOR_BYTES).trailing_zeros();
-        Some(stand_in(with(|builder| {
+        Some(with(|builder| {
             let mut place = builder.element(&region.place, start.raw()).part(0, &shape);
             builder.check_alignment(&mut place, align, None, "a vector");
             place
-        })))
+        }))
+    }
+
+    /// A stand-in for those elements.
+    #[track_caller]
+    fn vector<const N: usize>(&self, start: Val<usize>) -> Option<*mut Array<T, N>> {
+        Some(stand_in(self.vector_place::<N>(start)?))
     }
 
     /// The `N` elements from `start` on, in loads of up to 16 bytes (`ld.v2`, `ld.v4`).

@@ -1,7 +1,7 @@
 //! Removes instructions and block parameters that nothing observable depends on.
 
 use crate::ssa::{Cfg, Effect, Function, Instruction, Kind, Table, Terminator, Value};
-use ptx_ir::{AtomicOp, Op, Semantics};
+use ptx_ir::Op;
 use std::mem;
 
 pub(super) fn run(function: &mut Function) {
@@ -25,11 +25,17 @@ pub(super) fn run(function: &mut Function) {
 
 /// Turns `atom` into `red`, which does not wait for an answer.
 fn drop_old_value(instruction: &mut Instruction) {
-    if let Kind::Op(Op::Atom { semantics, scope, space, operation, noftz, ty }) = instruction.kind
-        && !matches!(operation, AtomicOp::Cas | AtomicOp::Exch)
-        && matches!(semantics, None | Some(Semantics::Relaxed | Semantics::Release))
-    {
-        instruction.kind = Kind::Op(Op::Red { semantics, scope, space, operation, noftz, ty });
+    let reduction = match instruction.kind {
+        Kind::Op(Op::Atom { semantics, scope, space, operation, noftz, ty }) => {
+            Op::Red { semantics, scope, space, operation, noftz, ty }
+        }
+        Kind::Op(Op::AtomVector { semantics, scope, space, operation, noftz, vector, ty }) => {
+            Op::RedVector { semantics, scope, space, operation, noftz, vector, ty }
+        }
+        _ => return,
+    };
+    if reduction.form().illegal.is_none() {
+        instruction.kind = Kind::Op(reduction);
         instruction.results.clear();
     }
 }

@@ -243,9 +243,13 @@ impl Instruction {
     pub fn is_plain(&self) -> bool {
         match self.kind {
             Kind::Op(Op::Ld { .. }) => self.effect != Effect::Observable,
-            Kind::Op(op @ (Op::St { .. } | Op::Red { .. } | Op::Atom { .. })) => {
-                !op.form().effects.synchronises
-            }
+            Kind::Op(
+                op @ (Op::St { .. }
+                | Op::Red { .. }
+                | Op::Atom { .. }
+                | Op::RedVector { .. }
+                | Op::AtomVector { .. }),
+            ) => !op.form().effects.synchronises,
             Kind::Op(_) => self.effect == Effect::Pure,
             Kind::Check(_) => true,
             Kind::Pin => false,

@@ -2,6 +2,7 @@
 
 use super::cast::Cast;
 use super::math::uncontracted;
+use super::packed::narrowing;
 use super::scalar::{Plain, scalar};
 use crate::stage::builder::with;
 use crate::stage::raw::Raw;
@@ -72,13 +73,23 @@ impl Format {
             let (x, greatest) = (Val::from_raw(single), lit(self.greatest.into()));
             return uncontracted(|| staged::encode(x, lit(self.fraction), greatest)).raw();
         }
-        let mut op = Op::cvt_rounding(Some(Round::Rn), self.pair, Type::F32);
-        if let Op::Cvt { satfinite, .. } = &mut op {
-            *satfinite = true;
-        }
+        let pair = self.encode_pair([single, lit(0f32).raw()], false);
+        with(|builder| builder.reinterpret(pair, Type::U32))
+    }
+
+    /// Two of them in 16 bits, on a target that has the instruction.
+    #[track_caller]
+    pub(crate) fn encode_pair(self, [low, high]: [Raw; 2], relu: bool) -> Raw {
+        with(|builder| builder.op(narrowing(self.pair, true, relu), self.pair, &[high, low]))
+    }
+
+    /// The two in the low 16 bits as an `f16x2`, on a target that has the instruction.
+    #[track_caller]
+    pub(crate) fn decode_pair(self, bits: Raw) -> Raw {
         with(|builder| {
-            let pair = builder.op(op, self.pair, &[lit(0f32).raw(), single]);
-            builder.reinterpret(pair, Type::U32)
+            let pair = builder.reinterpret(bits, self.pair);
+            let op = Op::cvt_rounding(Some(Round::Rn), Type::F16x2, self.pair);
+            builder.op(op, Type::F16x2, &[pair])
         })
     }
 
@@ -88,12 +99,8 @@ impl Format {
         if !target().has_fp8() {
             return uncontracted(|| staged::decode(Val::from_raw(bits), lit(self.fraction))).raw();
         }
-        with(|builder| {
-            let pair = builder.reinterpret(bits, self.pair);
-            let op = Op::cvt_rounding(Some(Round::Rn), Type::F16x2, self.pair);
-            let halves = builder.op(op, Type::F16x2, &[pair]);
-            builder.lanes(halves)[0]
-        })
+        let halves = self.decode_pair(bits);
+        with(|builder| builder.lanes(halves)[0])
     }
 }
 

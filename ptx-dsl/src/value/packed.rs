@@ -13,6 +13,11 @@ pub(crate) fn is_pair(ty: Type) -> bool {
     matches!(ty, Type::F16x2 | Type::Bf16x2)
 }
 
+/// Rounds two `f32`, the high one first, to the nearest pair of type `to`.
+pub(crate) fn narrowing(to: Type, satfinite: bool, relu: bool) -> Op {
+    Op::Cvt { round: Some(Round::Rn), ftz: false, sat: false, satfinite, relu, to, from: Type::F32 }
+}
+
 impl Builder {
     /// The halves of a pair, the low one first.
     pub fn lanes(&mut self, pair: Raw) -> [Raw; 2] {
@@ -75,6 +80,28 @@ macro_rules! instructions {
             #[track_caller]
             pub fn $method(self $(, $arg: Self)*) -> Self {
                 Self::compute($op(Type::$name), &[self.raw() $(, $arg.raw())*])
+            }
+        )*}
+    };
+}
+
+/// Conversions from two `f32` that clamp, whose meaning the host borrows too.
+macro_rules! conversions {
+    ($name:ident: $($(#[$doc:meta])* $method:ident = $satfinite:literal, $relu:literal;)*) => {
+        impl $name {$(
+            $(#[$doc])*
+            pub fn $method(low: f32, high: f32) -> Self {
+                let sources = [high, low].map(|value| value.to_bits().into());
+                let bits = ptx_ir::evaluate(narrowing(Type::$name, $satfinite, $relu), &sources);
+                Self::from_bits(bits.expect("the instruction is exact") as u32)
+            }
+        )*}
+
+        impl Val<$name> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $method(low: Val<f32>, high: Val<f32>) -> Self {
+                Self::compute(narrowing(Type::$name, $satfinite, $relu), &[high.raw(), low.raw()])
             }
         )*}
     };
@@ -144,8 +171,7 @@ macro_rules! packed {
 
             #[track_caller]
             pub fn from_f32(low: Val<f32>, high: Val<f32>) -> Self {
-                let op = Op::cvt_rounding(Some(Round::Rn), Type::$name, Type::F32);
-                Self::compute(op, &[high.raw(), low.raw()])
+                Self::compute(narrowing(Type::$name, false, false), &[high.raw(), low.raw()])
             }
 
             #[track_caller]
@@ -172,6 +198,14 @@ macro_rules! packed {
             max(other) = Op::max;
             /// The magnitude of each lane.
             abs() = Op::abs;
+        }
+
+        conversions! {
+            $name:
+            /// The pair of the nearest finite values. A NaN stays one. PTX: `cvt.rn.satfinite`.
+            from_f32_saturating = true, false;
+            /// The pair of the nearest values, with zero for a negative one. PTX: `cvt.rn.relu`.
+            from_f32_relu = false, true;
         }
 
         host_operators! {

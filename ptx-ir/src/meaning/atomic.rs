@@ -15,7 +15,11 @@ pub fn atomic_update(
     b: u64,
     c: u64,
 ) -> Option<u64> {
-    if Op::atom(Space::Generic, operation, ty).form().illegal.is_some() {
+    // Only the vector forms take the least or the greatest of floats.
+    let is_extreme = matches!(operation, AtomicOp::Min | AtomicOp::Max);
+    let in_vectors =
+        is_extreme && matches!(ty, Type::F16 | Type::F16x2 | Type::Bf16 | Type::Bf16x2);
+    if !in_vectors && Op::atom(Space::Generic, operation, ty).form().illegal.is_some() {
         return None;
     }
     let [old, b, c] = [old, b, c].map(|bits| bits & ty.mask());

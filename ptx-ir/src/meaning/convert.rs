@@ -10,8 +10,9 @@ use crate::{Op, Round};
 pub(super) fn meaning<A: Apply>(op: Op, apply: A) -> Option<A::Output> {
     let Op::Cvt { round, ftz, sat, satfinite, relu, to, from } = op else { return None };
     let plain = !(ftz || sat || satfinite || relu) && matches!(round, None | Some(Round::Rn));
-    let source =
-        move |bits| Format::of(from).decode(Format::of(from).flush(ftz && from == F32, bits));
+    // Against the manual, ptxas drops `.ftz` from a conversion to f16.
+    let flushes = ftz && from == F32 && to != F16;
+    let source = move |bits| Format::of(from).decode(Format::of(from).flush(flushes, bits));
     Some(match (to, from) {
         _ if to.is_integer() && from.is_float() => {
             apply.apply(move |[a, ..]| widen(to, truncate(to, from, whole(source(a), round))))
@@ -43,6 +44,10 @@ pub(super) fn meaning<A: Apply>(op: Op, apply: A) -> Option<A::Output> {
                     (F16x2 | Bf16x2 | E4m3x2 | E5m2x2, F32) => join(&[b, a].map(convert), to_width),
                     (F16x2 | E4m3x2 | E5m2x2, _) => {
                         join(&[a, a >> from_width].map(convert), to_width)
+                    }
+                    (Tf32, _) if round == Some(Round::Rna) && source(a).is_nan() => {
+                        // ptxas cuts the payload and, for `.satfinite`, steps down as from infinity.
+                        (a & 0xffff_e000) - if satfinite { 0x2000 } else { 0 }
                     }
                     (Tf32, _) => convert(a) << (32 - to_width),
                     _ => convert(a),
@@ -100,7 +105,8 @@ impl FloatResult {
 
     fn of_float(self, value: f64) -> u64 {
         let format = Format::of(self.to);
-        let mut bits = format.encode(whole(value, self.round), self.mode());
+        let round = |format: Format| format.encode(whole(value, self.round), self.mode());
+        let mut bits = format.flushing(self.finish.ftz, round);
         if self.satfinite && !value.is_nan() {
             bits = bits & format.sign() | format.magnitude(bits).min(format.greatest());
         }

@@ -71,6 +71,18 @@ impl Format {
         bits & self.sign() | if ftz && magnitude >> self.fraction_bits == 0 { 0 } else { magnitude }
     }
 
+    /// What `round` gives for this format. With `ftz`, a result that is normal only because
+    /// subnormals have fewer digits is zero too.
+    pub fn flushing(self, ftz: bool, round: impl Fn(Self) -> u64) -> u64 {
+        let (bits, least) = (round(self), 1 << self.fraction_bits);
+        let wider = Self { exponent_bits: self.exponent_bits + 1, ..self };
+        let is_tiny = ftz
+            && self != Self::F64
+            && self.magnitude(bits) == least
+            && wider.magnitude(round(wider)) < wider.encode(self.decode(least), Round::Rn);
+        if is_tiny { bits & self.sign() } else { bits }
+    }
+
     /// The value of these bits. `tf32` is never a source.
     #[inline]
     pub fn decode(self, bits: u64) -> f64 {

@@ -137,7 +137,7 @@ fn compute(rule: Rule, round: Round, finish: Finish, ty: Type, sources: [u64; 4]
     let format = Format::of(ty);
     each_element(ty, sources, |[a, b, c, _]| {
         let values = [a, b, c].map(|bits| format.decode(format.flush(finish.ftz, bits)));
-        finish.apply(format, rule(format, values, round))
+        finish.apply(format, format.flushing(finish.ftz, |format| rule(format, values, round)))
     })
 }
 
@@ -207,5 +207,5 @@ fn keep_nan(a: f64, b: f64, first: bool) -> f64 {
 
 /// The coarse f64 approximations read and write only the high 32 bits.
 fn high_word(value: f64) -> f64 {
-    if value.is_nan() { value } else { f64::from_bits(value.to_bits() >> 32 << 32) }
+    f64::from_bits(value.to_bits() >> 32 << 32)
 }

@@ -27,8 +27,35 @@ pub(super) fn arithmetic<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Outp
             let key = order_key(ty);
             apply.apply(move |[a, b, ..]| key(key(a).max(key(b))))
         }
+        Op::Dp4a { a: left, b: right } => {
+            apply.apply(move |[a, b, c, _]| dot(fields::<4>(left, 8, a), fields(right, 8, b), c))
+        }
+        Op::Dp2a { high, a: left, b: right } => apply.apply(move |[a, b, c, _]| {
+            dot(fields::<2>(left, 16, a), fields(right, 8, if high { b >> 16 } else { b }), c)
+        }),
+        Op::CvtPackHalves { signed } => apply.apply(move |sources| pack(16, signed, sources)),
+        Op::CvtPack { to } => apply.apply(move |sources| pack(to.bits(), to.is_signed(), sources)),
         _ => return bitwise(op, ty, apply),
     })
+}
+
+/// The `N` lowest fields of a word, with the signedness of `ty`.
+#[inline]
+fn fields<const N: usize>(ty: Type, width: u32, word: u64) -> [i64; N] {
+    let field = |index: usize| extract(ty, word, index as u32 * width, width);
+    std::array::from_fn(|index| ty.extend(field(index)) as i64)
+}
+
+#[inline]
+fn dot<const N: usize>(a: [i64; N], b: [i64; N], c: u64) -> u64 {
+    c.wrapping_add_signed((0..N).map(|index| a[index] * b[index]).sum()) & B32.mask()
+}
+
+#[inline]
+fn pack(width: u32, signed: bool, [a, b, c, _]: [u64; 4]) -> u64 {
+    let least = -i32::from(signed) << (width - 1);
+    let clamped = [b, a].map(|bits| (bits as i32).clamp(least, least + ones(width) as i32) as u64);
+    (c << (2 * width) | join(&clamped, width)) & B32.mask()
 }
 
 /// The number that these bits stand for.
@@ -104,11 +131,13 @@ pub(super) fn bitwise<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Output>
         }
         Op::Brev { .. } => apply.apply(move |[a, ..]| a.reverse_bits() >> (64 - ty.bits())),
         Op::Bfind { shiftamt, ty } => apply.apply(move |[a, ..]| find_top_bit(ty, shiftamt, a)),
-        Op::Bfe { .. } => apply.apply(move |[a, b, c, _]| extract(ty, a, b as u8, c as u8)),
+        Op::Bfe { .. } => {
+            apply.apply(move |[a, b, c, _]| extract(ty, a, field(ty, b), field(ty, c)))
+        }
         Op::Bfi { .. } => apply.apply(move |[a, b, start, length]| {
-            let place = |bits: u64| bits.unbounded_shl((start as u8).into());
-            let field = place(ones((length as u8).into()));
-            (place(a) & field | b & !field) & mask
+            let place = |bits: u64| bits.unbounded_shl(field(ty, start));
+            let taken = place(ones(field(ty, length)));
+            (place(a) & taken | b & !taken) & mask
         }),
         Op::Prmt => apply.apply(permute),
         Op::Pack { .. } => apply.apply(move |[a, b, ..]| join(&[a, b], ty.bits() / 2)),
@@ -142,11 +171,18 @@ fn find_top_bit(ty: Type, as_shift: bool, a: u64) -> u64 {
     place.map_or(u32::MAX, |place| if as_shift { ty.bits() - 1 - place } else { place }).into()
 }
 
+/// The start or the length of a field. Above 255, which the manual rules out, the hardware reads
+/// the low byte, but the code that ptxas makes for 64 bits reads it all.
 #[inline]
-fn extract(ty: Type, a: u64, start: u8, length: u8) -> u64 {
+fn field(ty: Type, bits: u64) -> u32 {
+    if ty.bits() == 64 { bits as u32 } else { (bits as u8).into() }
+}
+
+#[inline]
+fn extract(ty: Type, a: u64, start: u32, length: u32) -> u64 {
     // Past its top, a signed source repeats its sign.
-    let shifted = value(ty, a).unbounded_shr(start.into()) as u64;
-    let length = u32::from(length).min(64);
+    let shifted = value(ty, a).unbounded_shr(start) as u64;
+    let length = length.min(64);
     let negative = ty.is_signed() && length > 0 && shifted >> (length - 1) & 1 == 1;
     (if negative { shifted | !ones(length) } else { shifted & ones(length) }) & ty.mask()
 }

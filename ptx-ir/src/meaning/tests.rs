@@ -119,6 +119,35 @@ fn conversion_edges() {
 }
 
 #[test]
+fn packed_integers() {
+    check("dp4a.u32.u32", &[0xff02_0304, 0x0201_0101, 1], 510 + 9 + 1);
+    check("dp4a.s32.u32", &[0xff02_0304, 0x0201_0101, 1], 8);
+    check("dp2a.lo.s32.s32", &[0xffff_0100, 0x7777_0302, 0], 509);
+    check("dp2a.hi.u32.s32", &[0xffff_0100, 0x01ff_7777, 0], 0xffff - 256);
+    check("cvt.pack.sat.s16.s32", &[70_000, MINUS_ZERO], 0x7fff_8000);
+    check("cvt.pack.sat.u8.s32.b32", &[300, ONES, 0x1234_5678], 0x5678_ff00);
+    check("cvt.pack.sat.s2.s32.b32", &[5, ONES - 7, 1], 0b1_01_10);
+}
+
+/// Each value was measured on an H100.
+#[test]
+fn hardware_where_the_manual_is_silent_or_differs() {
+    // Just below the least normal value, to which these round without `.ftz`.
+    check("mul.rn.ftz.f32", &[0x3f7f_ffff, 0x0080_0000], 0);
+    check("fma.rn.ftz.f16", &[0x5f7, 0x13c7, 0x8401], 0x8000);
+    check("div.rp.ftz.f32", &[ONE, 0x7e80_0001], 0);
+    check("rcp.rm.ftz.f32", &[0xfe80_0001], MINUS_ZERO);
+    check("cvt.rp.ftz.f16.f32", &[1], 1);
+    check("cvt.rna.tf32.f32", &[INFINITY + 1], INFINITY);
+    check("cvt.rna.satfinite.tf32.f32", &[INFINITY + 1], 0x7f7f_e000);
+    check("bfe.u64", &[0x7f, 0x100, 0x2_7a52], 0);
+    check("bfe.s64", &[0xffff_ffff_fffe_ffff, 0x10, 0x1ef2_8001], ONES - 1);
+    check("bfi.b64", &[0x8001, 0xffff_ffff_8000_0001, 0x32, 0x1_0000], 0x7_ffff_8000_0001);
+    let nan_in_the_low_word = Once([0x7ff0_0000_0000_0001, 0, 0, 0]);
+    assert_eq!(meaning(op("rcp.approx.ftz.f64"), nan_in_the_low_word), Some(0));
+}
+
+#[test]
 fn finite_8_bit_floats_survive_a_trip_through_f16() {
     for (name, greatest) in [("e4m3x2", 0x7e), ("e5m2x2", 0x7b)] {
         for pair in (0..=greatest).map(|bits| bits << 8 | 0x80 | (greatest - bits)) {

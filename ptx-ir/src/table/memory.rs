@@ -64,6 +64,7 @@ macro_rules! memory_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
 pub(super) use memory_rows;
 
 pub(super) const ORDERING: &str = "it does not take this memory ordering";
+pub(super) const NOFTZ: &str = "16-bit floats need `.noftz`, and other types refuse it";
 pub(super) const CACHE_HINTS: Requirement = ptx(7, 4).on(Sm80, "leave out the cache hint");
 
 pub(super) fn fence() -> Form {
@@ -103,7 +104,7 @@ pub(super) fn atomic(form: Form, space: Space, operation: AtomicOp, noftz: bool,
     };
     form.types(ty, types)
         .spaces(space, &[Generic, Global, Shared, SharedCluster])
-        .only(noftz == is_half(ty), "16-bit floats need `.noftz`, and other types refuse it")
+        .only(noftz == is_half(ty), NOFTZ)
         .needs_if(ty == F16x2, ptx(6, 2))
         .needs_if(ty == F16, ptx(6, 3))
         .needs_if(is_brain(ty), ptx(7, 8).on(Sm90, "loop on a compare-and-swap"))

@@ -16,6 +16,7 @@ mod convert;
 mod logic;
 mod matrix;
 mod memory;
+mod packed;
 mod plain;
 mod tensor;
 mod threads;
@@ -34,6 +35,7 @@ use convert::*;
 use logic::*;
 use matrix::*;
 use memory::*;
+use packed::*;
 use std::fmt;
 use tensor::*;
 use threads::*;
@@ -167,6 +169,7 @@ arithmetic_rows!([
     logic_rows
     convert_rows
     memory_rows
+    packed_rows
     thread_rows
     asynchronous_rows
     tensor_rows

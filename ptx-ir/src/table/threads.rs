@@ -21,6 +21,12 @@ macro_rules! thread_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
             })
             .needs(ptx(7, 0).on(Sm80, "reduce with shuffles"))
             .convergent();
+    /// `d, a, mask` gives the lanes that have the same a.
+    MatchAny "match.any.sync" { ty: Type } =>
+        form([dst(B32), src(ty), MASK]).types(ty, &[B32, B64]).convergent();
+    /// `d|p, a, mask` says in p whether all lanes have the same a. If so d is those lanes, else 0.
+    MatchAll "match.all.sync" { ty: Type } =>
+        form([dst(B32).shaped(Shape::Pair), src(ty), MASK]).types(ty, &[B32, B64]).convergent();
     /// The lanes that run this instruction together.
     Activemask "activemask.b32" => form([dst(B32)]).needs(ptx(6, 2)).volatile().convergent();
     /// `d|p, mask` sets p in one lane of the mask, and d to that lane's number.

@@ -28,6 +28,11 @@ pub fn assemble(name: &str, text: &str, target: Target) -> Result<(), String> {
     Err(format!("{name} ({}):\n{}", output.status, explained.collect::<String>()))
 }
 
+/// Whether to take the time for everything.
+pub fn is_full() -> bool {
+    std::env::var_os("PTX_FULL").is_some_and(|value| value == "1")
+}
+
 /// Without `PTX_FULL=1`, about this many forms are taken from each row, evenly spread.
 const SAMPLE: usize = 150;
 
@@ -35,7 +40,7 @@ const SAMPLE: usize = 150;
 #[allow(dead_code, reason = "not every test that assembles goes through the table")]
 pub fn forms() -> Vec<Op> {
     let all = Op::all();
-    if std::env::var_os("PTX_FULL").is_some_and(|value| value == "1") {
+    if is_full() {
         return all;
     }
     let rows = all.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b));

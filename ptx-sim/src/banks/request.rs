@@ -19,6 +19,9 @@ pub(super) fn describe(instruction: &Instruction) -> Option<(MemoryAccess, Space
         Op::Atom { space, ty, .. } | Op::Red { space, ty, .. } => {
             (MemoryAccess::Atomic, space, None, ty)
         }
+        Op::AtomVector { space, vector, ty, .. } | Op::RedVector { space, vector, ty, .. } => {
+            (MemoryAccess::Atomic, space, Some(vector), ty)
+        }
         _ => return None,
     };
     Some((kind, space, u64::from(ty.bytes()) * u64::from(Vector::count(vector))))

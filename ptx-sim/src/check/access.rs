@@ -42,14 +42,17 @@ impl Manner {
     /// Gives `None` for other instructions.
     #[inline]
     pub fn of(op: Op) -> Option<Self> {
-        let (reads, writes, semantics, scope, ty) = match op {
-            Op::Ld { semantics, scope, ty, .. } => (true, false, semantics, scope, ty),
-            Op::St { semantics, scope, ty, .. } => (false, true, semantics, scope, ty),
-            Op::Atom { semantics, scope, ty, .. } => (true, true, semantics, scope, ty),
-            Op::Red { semantics, scope, ty, .. } => (false, true, semantics, scope, ty),
-            _ => return None,
-        };
-        let is_update = matches!(op, Op::Atom { .. } | Op::Red { .. });
+        let (reads, writes, semantics, scope, ty) =
+            match op {
+                Op::Ld { semantics, scope, ty, .. } => (true, false, semantics, scope, ty),
+                Op::St { semantics, scope, ty, .. } => (false, true, semantics, scope, ty),
+                Op::Atom { semantics, scope, ty, .. }
+                | Op::AtomVector { semantics, scope, ty, .. } => (true, true, semantics, scope, ty),
+                Op::Red { semantics, scope, ty, .. }
+                | Op::RedVector { semantics, scope, ty, .. } => (false, true, semantics, scope, ty),
+                _ => return None,
+            };
+        let is_update = !matches!(op, Op::Ld { .. } | Op::St { .. });
         let is_volatile = semantics == Some(Semantics::Volatile)
             || matches!(op, Op::Ld { cache: Some(Cache::Cv), .. });
         Some(Self {

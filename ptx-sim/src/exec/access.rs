@@ -28,6 +28,9 @@ impl<'a> Executor<'_, 'a, '_> {
                 (space, vector, ty)
             }
             Op::Atom { space, ty, .. } | Op::Red { space, ty, .. } => (space, None, ty),
+            Op::AtomVector { space, vector, ty, .. } | Op::RedVector { space, vector, ty, .. } => {
+                (space, Some(vector), ty)
+            }
             _ => return Err(step.origin.fault(unmodelled(op))),
         };
         let size = ty.bytes() as usize * usize::from(Vector::count(vector));
@@ -46,9 +49,10 @@ impl<'a> Executor<'_, 'a, '_> {
         self.place.banks.note_access(step.instruction, step.origin, &footprint.addresses);
         let mut stored = None;
         let flow = match op {
-            Op::Atom { operation, .. } | Op::Red { operation, .. } => {
-                self.atomic(step, &footprint, operation, ty)?
-            }
+            Op::Atom { operation, .. }
+            | Op::Red { operation, .. }
+            | Op::AtomVector { operation, .. }
+            | Op::RedVector { operation, .. } => self.atomic(step, &footprint, operation, ty)?,
             Op::St { .. } => {
                 let staging = stored.insert([0; _]);
                 self.with_effect(step, |this| this.store(step, &footprint, ty, staging))?
@@ -151,7 +155,7 @@ impl<'a> Executor<'_, 'a, '_> {
         operation: AtomicOp,
         ty: Type,
     ) -> Outcome {
-        let size = footprint.size;
+        let (size, element) = (footprint.size, ty.bytes() as usize);
         let mut poll = Poll::default();
         self.each_lane(step, |this, step| {
             let (pc, lanes) = (step.origin.pc, step.origin.lanes);
@@ -159,6 +163,10 @@ impl<'a> Executor<'_, 'a, '_> {
             let access = place.access(size as u64, Direction::Write);
             let reached = match place.space {
                 Space::Global => ptx_ir::Space::Global,
+                Space::Shared if size > element => {
+                    let rule = "atomics on vectors work on global memory only";
+                    return Err(Fault::WrongSpace { access, rule });
+                }
                 Space::Shared => ptx_ir::Space::Shared,
                 Space::Local | Space::Param => {
                     let rule = "atomics work on global and shared memory only";
@@ -166,19 +174,22 @@ impl<'a> Executor<'_, 'a, '_> {
                 }
             };
             check_alignment(access, size as u64)?;
-            let (b, c) =
-                (this.scalar(step, 1), this.scalar(step, step.instruction.sources.len() - 1));
-            let old = this.place.memory.read_value(place, size)?;
-            let new = ptx_ir::atomic_update(operation, ty, reached, old, b, c)
-                .ok_or_else(|| Fault::Unmodelled(format!("an atomic `{operation}.{ty}`")))?;
-            this.place.memory.write(place, &new.to_le_bytes()[..size])?;
-            this.set_result(step, 0, old);
-            if new != old {
-                this.warp.spin.note_effect(lanes);
-            } else if !step.instruction.results.is_empty() {
-                // An attempt to take a lock that is held is a poll like any other.
-                let sight = Sight::Memory { place, size, value: old };
-                poll.add(Watch { pc, lanes, sight, failed: true });
+            for (index, offset) in (0..size).step_by(element).enumerate() {
+                let (place, size) = (place.offset(offset as u64), element);
+                let last = step.instruction.sources.len() - 1;
+                let (b, c) = (this.scalar(step, 1 + index), this.scalar(step, last));
+                let old = this.place.memory.read_value(place, size)?;
+                let new = ptx_ir::atomic_update(operation, ty, reached, old, b, c)
+                    .ok_or_else(|| Fault::Unmodelled(format!("an atomic `{operation}.{ty}`")))?;
+                this.place.memory.write(place, &new.to_le_bytes()[..size])?;
+                this.set_result(step, index, old);
+                if new != old {
+                    this.warp.spin.note_effect(lanes);
+                } else if !step.instruction.results.is_empty() {
+                    // An attempt to take a lock that is held is a poll like any other.
+                    let sight = Sight::Memory { place, size, value: old };
+                    poll.add(Watch { pc, lanes, sight, failed: true });
+                }
             }
             Ok(())
         })?;

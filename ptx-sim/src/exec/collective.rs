@@ -56,6 +56,8 @@ impl<'a> Executor<'_, 'a, '_> {
                 Op::Redux { operation, ty } => {
                     self.reduce(&meeting, operation, ty).ok_or_else(refusal)?
                 }
+                Op::MatchAny { .. } => self.find_equals(&meeting, false),
+                Op::MatchAll { .. } => self.find_equals(&meeting, true),
                 Op::Elect => self.elect(&meeting),
                 Op::BarWarpSync => self.check(|checker| {
                     checker.sync_lanes(Origin { lanes: meeting.lanes, ..first.origin })
@@ -153,6 +155,16 @@ impl<'a> Executor<'_, 'a, '_> {
         Some(())
     }
 
+    fn find_equals(&mut self, meeting: &Meeting, all_or_none: bool) {
+        let values = self.gather(meeting, |_| 0);
+        let equals = |lane: usize| {
+            let found = meeting.lanes & lanes::select(|other| values[other] == values[lane]);
+            if all_or_none && found != meeting.lanes { 0 } else { found }
+        };
+        self.scatter(meeting, 0, |lane| equals(lane).into());
+        self.scatter(meeting, 1, |lane| (equals(lane) != 0).into());
+    }
+
     fn elect(&mut self, meeting: &Meeting) {
         let leader = lanes::first(meeting.lanes);
         self.scatter(meeting, 0, |_| leader as u64);
@@ -166,7 +178,16 @@ fn is_block_barrier(op: Op) -> bool {
 
 /// The others need all the warp's live lanes.
 fn has_member_mask(op: Op) -> bool {
-    matches!(op, Op::Shfl { .. } | Op::Vote { .. } | Op::Redux { .. } | Op::Elect | Op::BarWarpSync)
+    matches!(
+        op,
+        Op::Shfl { .. }
+            | Op::Vote { .. }
+            | Op::Redux { .. }
+            | Op::MatchAny { .. }
+            | Op::MatchAll { .. }
+            | Op::Elect
+            | Op::BarWarpSync
+    )
 }
 
 fn can_meet(a: Op, b: Op) -> bool {

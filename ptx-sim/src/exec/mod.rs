@@ -186,6 +186,8 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             Op::Shfl { .. }
             | Op::Vote { .. }
             | Op::Redux { .. }
+            | Op::MatchAny { .. }
+            | Op::MatchAll { .. }
             | Op::Elect
             | Op::BarWarpSync
             | Op::BarSync { .. }

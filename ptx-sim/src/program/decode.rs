@@ -148,7 +148,11 @@ impl Decoder<'_> {
         if op == (Op::Isspacep { space: Space::Shared }) {
             decoded.sources.push(self.address_in(Space::Shared, 0).into());
         }
-        if form.is_pure() && !op.creates_policy() && op != Op::MbarrierPendingCount {
+        if let Op::Isspacep { space: space @ (Space::Const | Space::Global) } = op {
+            let constants = self.layout.constants.clone();
+            decoded.action =
+                Action::Pure(Computation::is_in_space(space == Space::Const, constants));
+        } else if form.is_pure() && !op.creates_policy() && op != Op::MbarrierPendingCount {
             let computation = Computation::new(op, written.must_fit, decoded.result_mask)?;
             decoded.action = Action::Pure(computation);
         }

@@ -18,6 +18,8 @@ pub(crate) struct Layout {
     /// What each parameter points at, if the PTX says.
     pub buffers: Vec<Option<ptx_ir::Buffer>>,
     pub arrays: Vec<Array>,
+    /// Where the constant variables are in global memory.
+    pub constants: Vec<Range<u64>>,
     /// Dynamic shared memory follows it.
     pub static_shared: Range<u64>,
     /// Local memory per thread, which also holds the arguments of calls.
@@ -90,8 +92,12 @@ impl Layout {
         let arrays = used_variables(module, kernel, globals)
             .flat_map(|(symbol, variable, _)| arrays_of(variable, addresses[&symbol]))
             .collect();
+        let constants = used_variables(module, kernel, globals)
+            .filter(|(_, variable, _)| variable.space == Space::Const)
+            .filter_map(|(_, variable, start)| Some(start?..start? + variable.bytes()))
+            .collect();
         let local_bytes = local_end as usize;
-        Ok(Self { parameters, buffers, arrays, static_shared, local_bytes, addresses })
+        Ok(Self { parameters, buffers, arrays, constants, static_shared, local_bytes, addresses })
     }
 
     /// A symbol's space and its address there. Functions have none.

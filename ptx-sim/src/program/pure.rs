@@ -1,5 +1,7 @@
 //! Compiles the instructions whose results depend on their sources alone into loops over lanes.
 
+use std::ops::Range;
+
 use ptx_ir::{Apply, Op, Type};
 
 use super::overflow::OverflowCheck;
@@ -31,8 +33,6 @@ impl Computation {
                 let shift = if to { window.wrapping_neg() } else { window };
                 Compile.apply(move |[address, ..]| address.wrapping_add(shift))
             }
-            // Constant variables live in global memory, so an address does not tell them apart.
-            Op::Isspacep { space: ptx_ir::Space::Const } => return Err(lacking()),
             // Its second source is an address in the thread's own block.
             Op::Isspacep { space: ptx_ir::Space::Shared } => Compile.apply(|[address, own, ..]| {
                 let place = Place::resolve(None, address, 0);
@@ -61,6 +61,23 @@ impl Computation {
         let overflow_check = overflow_check.transpose()?.map(Box::new);
         let is_copy = matches!(op, Op::Mov { .. } | Op::Selp { .. });
         Ok(Self { lane_loop, overflow_check, is_copy, may_take_token: false })
+    }
+
+    /// `isspacep.const`, or else `isspacep.global`. Constant variables live in global memory here,
+    /// and parameters do on a GPU.
+    pub fn is_in_space(asks_for_constant: bool, constants: Vec<Range<u64>>) -> Self {
+        let holds = move |address: u64| {
+            let is_constant = constants.iter().any(|range| range.contains(&address));
+            match Place::resolve(None, address, 0).space {
+                Space::Global | Space::Param => is_constant == asks_for_constant,
+                Space::Shared | Space::Local => false,
+            }
+        };
+        let lane_loop: LaneLoop = Box::new(move |instruction, lanes, registers| {
+            let addresses = *registers.read(instruction.sources[0]);
+            registers.write(instruction.results[0], lanes, |lane| holds(addresses[lane]).into());
+        });
+        Self { lane_loop, overflow_check: None, is_copy: false, may_take_token: false }
     }
 
     #[inline]

@@ -32,13 +32,13 @@ fn parameters_name_their_buffers() {
 #[test]
 fn allocations_have_the_names_of_their_variables() {
     #[device]
-    struct Ring {
+    struct Queue {
         full: Mbarriers,
         slots: Tiles<f16, 1>,
     }
     #[device]
-    fn ring() -> Ring {
-        Ring { full: Mbarriers::new(2), slots: Tiles::new(host!(TileLayout::new([64])), 2) }
+    fn ring() -> Queue {
+        Queue { full: Mbarriers::new(2), slots: Tiles::new(host!(TileLayout::new([64])), 2) }
     }
     #[device]
     fn two() -> (Mbarrier, Mbarrier) {

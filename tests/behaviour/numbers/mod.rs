@@ -6,6 +6,7 @@ mod accuracy;
 mod differential;
 mod exact;
 mod known;
+mod packed;
 mod wire;
 
 use ptx_dsl::Target;

@@ -153,9 +153,27 @@ impl Case {
         data: &[T],
         judge: impl Fn(&[T], &[T]) -> Vec<String> + Send + Sync + 'static,
     ) -> Self {
+        self.computed_output(fixed(data), judge)
+    }
+
+    /// The same for `count` zeros, which take no memory until the case runs.
+    pub fn zeros_judged<T: Pod>(
+        self,
+        count: usize,
+        judge: impl Fn(&[T], &[T]) -> Vec<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.computed_output(move |_, _| vec![0; count * size_of::<T>()], judge)
+    }
+
+    /// The same for contents that are made when the case runs.
+    pub fn computed_output<T: Pod>(
+        self,
+        make: impl Fn(Side, &[u64]) -> Vec<u8> + Send + Sync + 'static,
+        judge: impl Fn(&[T], &[T]) -> Vec<String> + Send + Sync + 'static,
+    ) -> Self {
         let typed = bytemuck::pod_collect_to_vec::<u8, T>;
         let judge = move |ours: &[u8], theirs: &[u8]| judge(&typed(ours), &typed(theirs));
-        self.with(Argument::Buffer(fixed(data), Some(Box::new(judge))))
+        self.with(Argument::Buffer(Box::new(make), Some(Box::new(judge))))
     }
 
     pub fn name(&self) -> &str {

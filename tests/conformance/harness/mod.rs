@@ -33,6 +33,11 @@ pub fn chosen(suites: &[Suite], forms: &[Op]) -> Vec<Case> {
     cases
 }
 
+/// Whether to take the time for many more inputs, as a GPU's run always does.
+pub fn is_full() -> bool {
+    crate::assembler::is_full() || workers::is_worker()
+}
+
 /// Random numbers that are the same in every run.
 pub fn random(seed: u64) -> SmallRng {
     SmallRng::seed_from_u64(seed)

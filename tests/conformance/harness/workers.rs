@@ -23,6 +23,10 @@ struct Answer {
     usable: bool,
 }
 
+pub(super) fn is_worker() -> bool {
+    std::env::var_os(IS_WORKER).is_some()
+}
+
 fn serve(cases: &[Case]) {
     let gpu = Gpu::open();
     for line in std::io::stdin().lines() {
@@ -67,7 +71,7 @@ impl Drop for Worker {
 
 /// Compares every case, prints each difference, and fails at the end if there was any.
 pub fn compare_in_workers(cases: &[Case]) {
-    if std::env::var_os(IS_WORKER).is_some() {
+    if is_worker() {
         return serve(cases);
     }
     let (start, thread) = (Instant::now(), std::thread::current());
