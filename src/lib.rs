@@ -16,6 +16,7 @@ pages! {
     readme "../README.md"
     banks "../docs/banks.md"
     checker "../docs/checker.md"
+    clusters "../docs/clusters.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"
     runtime "../docs/runtime.md"
@@ -29,7 +30,7 @@ pub fn check_example(class: &str, example: fn(bool) -> Kernel<(&'static mut [u32
         let device = Device::simulator(Target::Sm90a);
         let mut data = device.zeros::<u32>(64).unwrap();
         let kernel = device.load(example(fixed)).unwrap();
-        kernel.launch(Grid::blocks(1), (&mut data,)).unwrap();
+        kernel.launch(Grid::covering(1), (&mut data,)).unwrap();
         let outcome = device.synchronize();
         let findings = kernel.report().expect("the simulator reports on each launch").findings;
         let mut classes = Vec::from_iter(findings.iter().map(|finding| finding.class.name()));

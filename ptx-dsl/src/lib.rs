@@ -52,6 +52,7 @@ pub use instruction::cluster::RemoteMbarrier;
 pub use instruction::inline::{global_address, shared_address};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
 pub use instruction::packed;
+pub use instruction::reduction::Reduction;
 pub use instruction::registers;
 pub use instruction::thread::*;
 pub use instruction::tma::{LoadMap, StoreMap};
@@ -116,7 +117,7 @@ pub mod prelude {
         TransposedTile, WarpTile, WarpgroupTile, mma, wgmma,
     };
     pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
-    pub use crate::{RemoteMbarrier, block, cluster, launch};
+    pub use crate::{Reduction, RemoteMbarrier, block, cluster, launch};
     pub use crate::{Scope, atomic, global_address, shared_address, warp};
     pub use crate::{atomic_vector, packed};
     pub use half::{bf16, f16};

@@ -2,10 +2,12 @@
 //! so that they link once and travel to a GPU machine as one file.
 
 mod asynchronous;
+mod cluster;
 mod collective;
 mod combining;
 mod language;
 mod numbers;
 mod pipelines;
 mod runtime;
+mod scans;
 mod support;

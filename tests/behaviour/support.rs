@@ -1,6 +1,6 @@
 //! What all behaviour tests share.
 
-use ptx_runtime::Device;
+use ptx_runtime::{Device, Target};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -11,6 +11,12 @@ pub fn device() -> Device {
     let open = || Device::cuda_or_simulator().expect("the device should open");
     FIRST.get_or_init(open);
     open()
+}
+
+/// The test's device, or where that is a GPU without TMA and clusters, the simulator.
+pub fn hopper() -> Device {
+    let device = device();
+    if device.target().has_tma() { device } else { Device::simulator(Target::Sm90a) }
 }
 
 /// Runs the calling test again, alone in a new process, and runs `test` only there.

@@ -71,13 +71,19 @@ pub trait Check {
     /// Asserts that there is exactly one finding.
     #[track_caller]
     fn reports(&self, class: Class) -> Found {
-        Found::new(self.to_program(), class, true)
+        Found::new(self.to_program(), class, |classes| classes.len() == 1)
     }
 
     /// Asserts the class of the first finding, where the fault has further consequences.
     #[track_caller]
     fn leads_with(&self, class: Class) -> Found {
-        Found::new(self.to_program(), class, false)
+        Found::new(self.to_program(), class, |classes| classes[0] == class)
+    }
+
+    /// Asserts that some finding has this class, where the fault breaks several rules.
+    #[track_caller]
+    fn includes(&self, class: Class) -> Found {
+        Found::new(self.to_program(), class, |_| true)
     }
 }
 
@@ -93,7 +99,7 @@ impl Check for Case {
     }
 }
 
-/// The first finding under each seed.
+/// The first finding of a class under each seed.
 pub struct Found {
     ptx: String,
     findings: Vec<Finding>,
@@ -101,18 +107,14 @@ pub struct Found {
 
 impl Found {
     #[track_caller]
-    fn new(program: Program, class: Class, alone: bool) -> Self {
+    fn new(program: Program, class: Class, is_expected: impl Fn(&[Class]) -> bool) -> Self {
         let mut firsts = Vec::new();
         for seed in SEEDS {
             let (findings, _) = run(&program, seed);
             let classes = Vec::from_iter(findings.iter().map(|finding| finding.class));
-            assert!(
-                classes.first() == Some(&class) && (!alone || classes.len() == 1),
-                "seed {seed}: expected {class:?} {}, got {classes:?}{}",
-                if alone { "alone" } else { "first" },
-                listed(&findings)
-            );
-            firsts.push(findings[0].clone());
+            let found = findings.iter().find(|it| it.class == class && is_expected(&classes));
+            let complaint = || format!("expected {class:?}, got {classes:?}{}", listed(&findings));
+            firsts.push(found.unwrap_or_else(|| panic!("seed {seed}: {}", complaint())).clone());
         }
         Self { ptx: program.ptx, findings: firsts }
     }

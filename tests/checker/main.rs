@@ -7,9 +7,11 @@ mod bulk;
 #[allow(dead_code, reason = "the simulator's tests use the rest")]
 mod case;
 mod check;
+mod clusters;
 mod cp_async;
 mod dsl;
 mod history;
+mod launches;
 mod manual;
 mod mbarriers;
 mod memory;

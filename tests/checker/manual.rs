@@ -2,18 +2,19 @@
 
 use ptx_sim::{Class, TensorMap};
 
-use crate::case::{Case, case};
+use crate::case::case;
 use crate::check::Check;
-use crate::program::map;
+use crate::program::{Program, map};
 
 const PAGE: &str = include_str!("../../docs/checker.md");
 
 /// A `diff` block without the lines that start with `other`.
-fn form(block: &str, other: char) -> Case {
+fn form(block: &str, other: char) -> Program {
     let lines = block.lines().filter(|line| !line.starts_with(other));
     let body = Vec::from_iter(lines.map(|line| line.trim_start_matches(['+', '-']))).join("\n");
     let swizzled = |_, at| TensorMap { swizzle_bytes: 32, ..map(at, &[14, 8], &[16], &[8, 8]) };
-    case(&body).shape(1, 64).map(swizzled)
+    let threads = if body.contains("setmaxnreg") { 128 } else { 64 };
+    case(&body).shape(1, threads).map(swizzled).replacing("map[128])", "map[128]) .maxnreg 64")
 }
 
 #[test]

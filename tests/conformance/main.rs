@@ -11,6 +11,7 @@ mod harness;
 
 mod access;
 mod arithmetic;
+mod cluster;
 mod control;
 mod latitude;
 mod matrix;
@@ -29,6 +30,7 @@ use std::collections::{BTreeMap, HashSet};
 const SUITES: &[Suite] = &[
     Suite { name: "arithmetic", cases: arithmetic::cases },
     Suite { name: "access", cases: access::cases },
+    Suite { name: "cluster", cases: cluster::cases },
     Suite { name: "control", cases: control::cases },
     Suite { name: "matrix", cases: matrix::cases },
     Suite { name: "mbarrier", cases: mbarrier::cases },

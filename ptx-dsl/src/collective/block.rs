@@ -13,12 +13,16 @@ fn among_warps<T: Element>(total: T, combine: &impl Fn(T, T) -> T) -> Context<T>
     let role = Role::current();
     #[comptime]
     let warps = role.threads().constant() / 32;
-    let warp_totals = shared_slice::<T>(warps);
+    #[comptime]
+    let all_warps = Role::block().threads().constant() / 32;
+    // Each warpgroup of a divided role has a part of its own.
+    let warp_totals = shared_slice::<T>(all_warps);
+    let first = if warps == all_warps { 0 } else { warp_index() - role.warp_index() };
     if lane_index() == 31 {
-        warp_totals[role.warp_index()] = total;
+        warp_totals[warp_index()] = total;
     }
     role.sync();
-    let totals = warp_totals[lane_index().min(warps - 1)];
+    let totals = warp_totals[(first + lane_index().min(warps - 1)).min(all_warps - 1)];
     // The next round of a loop writes them again.
     role.sync();
     Context::new(warps, totals, role.warp_index(), combine)

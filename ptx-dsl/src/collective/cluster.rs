@@ -12,6 +12,10 @@ fn among_blocks<T: Element>(total: T, combine: &impl Fn(T, T) -> T) -> Context<T
     if host!(blocks == 1) {
         Context { before: total, is_first: true, total }
     } else {
+        assert!(
+            Role::current().threads() == Role::block().threads(),
+            "a role cannot speak for its block in a cluster"
+        );
         let block_total = shared_slice::<T>(1);
         if thread_rank() == 0 {
             block_total[0] = total;

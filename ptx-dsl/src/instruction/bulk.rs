@@ -7,7 +7,8 @@ use super::{cluster, pending_groups, region_in};
 use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
-use crate::{Comptime, Element, Mbarrier, Number, Slice, Val, lit};
+use crate::value::scalar::Integer;
+use crate::{Comptime, Element, Mbarrier, Number, Reduction, Slice, Val, lit};
 use ptx_ir::{Op, Space};
 
 /// The two addresses and the size, all checked.
@@ -71,6 +72,22 @@ pub fn send<T: Element>(
     barrier: Mbarrier,
 ) {
     send_by(Op::BulkSend, destination, source, rank, barrier);
+}
+
+/// Like [`send`], but combines each element with what is there. It takes 32-bit integers, and sums
+/// of 64-bit ones. PTX: `cp.reduce.async.bulk.shared::cluster.shared::cta`.
+#[track_caller]
+pub fn send_reduce<T: Integer>(
+    destination: &mut Slice<Val<T>>,
+    source: &Slice<Val<T>>,
+    reduction: Reduction,
+    rank: Val<usize>,
+    barrier: Mbarrier,
+) where
+    Val<T>: Element,
+{
+    let (operation, ty) = reduction.modifiers(T::TYPE);
+    send_by(Op::BulkSendReduce { operation, ty }, destination, source, rank, barrier);
 }
 
 #[track_caller]

@@ -15,7 +15,8 @@ use crate::stage::builder::{refuse, with};
 use crate::stage::carry::{Leaf, Saved};
 use crate::stage::raw::Raw;
 use crate::value::compare::{PartialEq, PartialOrd};
-use crate::{Array, Element, Int, Mbarrier, Number, Slice, Val, lit};
+use crate::value::scalar::Integer;
+use crate::{Array, Element, Int, Mbarrier, Number, Reduction, Slice, Val, lit};
 use ptx_ir::{Axis, Op, Scope, Semantics, Space, Special, Type};
 
 pub use crate::collective::cluster::{exclusive_scan, reduce, scan};
@@ -147,7 +148,7 @@ pub(super) fn check_is_other(other: Val<usize>) {
 
 /// The place that a reference has in another block, and that block's `barrier`.
 #[track_caller]
-pub(super) fn addressee<T>(destination: &T, rank: Val<usize>, barrier: Mbarrier) -> (Place, Raw) {
+fn addressee<T>(destination: &T, rank: Val<usize>, barrier: Mbarrier) -> (Place, Raw) {
     if size().constant() == 1 {
         refuse("sending needs a cluster of two blocks or more: add `cluster = ..` to `#[kernel]`");
     }
@@ -175,6 +176,26 @@ pub fn send<T: Element>(destination: &mut T, value: T, rank: Val<usize>, barrier
             let op = Op::StAsync { weak: false, space: Space::SharedCluster, vector, ty };
             builder.effect(op, &[args, &[barrier]].concat());
         });
+    });
+}
+
+/// Like [`send`], but combines `value` with what the block with another rank has there.
+///
+/// It takes 32-bit integers, and sums of 64-bit ones. PTX: `red.async`.
+#[track_caller]
+pub fn send_reduce<T: Integer>(
+    destination: &mut Val<T>,
+    value: Val<T>,
+    reduction: Reduction,
+    rank: Val<usize>,
+    barrier: Mbarrier,
+) {
+    let (place, barrier) = addressee(destination, rank, barrier);
+    check_is_other(rank);
+    let (operation, ty) = reduction.modifiers(T::TYPE);
+    with(|builder| {
+        let args = [builder.address(&place, 0), value.raw(), barrier];
+        builder.effect(Op::RedAsync { space: Space::SharedCluster, operation, ty }, &args);
     });
 }
 

@@ -13,6 +13,7 @@ pub(crate) mod mbarrier;
 pub mod mma;
 pub mod packed;
 pub(crate) mod print;
+pub(crate) mod reduction;
 pub mod registers;
 pub(crate) mod thread;
 pub mod tma;

@@ -169,6 +169,10 @@ impl Verifier<'_> {
         let Object { name, space, .. } = self.symbol(symbol)?;
         match op {
             Op::Cvta { to: false, space: wanted } => in_space(name, space, wanted),
+            Op::Mapa { space: Space::SharedCluster, .. }
+            | Op::Getctarank { space: Space::SharedCluster, .. } => {
+                in_space(name, space, Space::Shared)
+            }
             Op::Mov { .. } => {
                 ensure!(
                     holds_address(ty, space.unwrap_or(Space::Generic)),

@@ -6,14 +6,9 @@ mod mbarrier;
 mod tma;
 mod tma_rules;
 
+use crate::support::hopper;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error};
-
-/// The test's device, or where that is a GPU without TMA, the simulator.
-fn hopper() -> Device {
-    let device = crate::support::device();
-    if device.target().has_tma() { device } else { Device::simulator(Target::Sm90a) }
-}
 
 /// The test's device with its own target, and with sm_80.
 fn both_generations() -> [(Device, Target); 2] {
