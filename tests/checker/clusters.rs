@@ -35,7 +35,6 @@ fn multicast(#[comptime] waits_for_peer: bool, input: &[u32], output: &mut [u32]
             }
         }
     }
-    sync_warp();
     cluster::arrive_relaxed();
     cluster::wait();
 }

@@ -40,13 +40,21 @@ impl Findings {
         // A read that is too early would have been a race had the write come first.
         let races = self.list.iter().filter(|((class, _), _)| *class == Class::Race);
         let racing: FxHashSet<usize> = races.flat_map(|((_, pcs), _)| *pcs).collect();
+        let pairs = self.list.iter().filter(|((class, [a, b]), _)| *class == Class::Race && a != b);
+        let paired: FxHashSet<usize> = pairs.flat_map(|((_, pcs), _)| *pcs).collect();
+        let is_copy = |pc: usize| matches!(grid.kernel.code[pc].action, Action::Op(op) if op.form().effects.asynchronous);
         self.list.retain(|&((class, pcs), _)| {
+            // A refill that is too early for the readers is too early for the last fill as well.
+            let is_refill = class == Class::Race
+                && pcs[0] == pcs[1]
+                && paired.contains(&pcs[0])
+                && is_copy(pcs[0]);
             let is_race = match class {
                 Class::UninitialisedRead => racing.contains(&pcs[0]),
                 Class::WarpgroupRelease => pcs.iter().all(|pc| racing.contains(pc)),
                 _ => false,
             };
-            !is_race && !grid.options.allows(class)
+            !is_race && !is_refill && !grid.options.allows(class)
         });
         self.list.sort_by_key(|((class, _), _)| (class.severity(), !is_protocol(*class)));
 

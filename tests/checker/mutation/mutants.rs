@@ -91,7 +91,7 @@ fn edits(instruction: &Instruction) -> Vec<(Kind, Edit)> {
     let counts = |operand, step: i32| [step, -step].map(|by| (Kind::Count, Add(operand, by)));
     let fence = |space| (Kind::Fence, Become(Op::FenceProxyAsync { space }));
     let mut edits = match instruction.op {
-        Op::Fence { .. } | Op::MembarCta | Op::MembarGl | Op::MembarSys => {
+        Op::Fence { .. } | Op::MembarCta | Op::MembarGl | Op::MembarSys | Op::FenceMbarrierInit => {
             vec![(Kind::Fence, Delete)]
         }
         Op::FenceProxyAsync { space } => {
@@ -116,7 +116,10 @@ fn edits(instruction: &Instruction) -> Vec<(Kind, Edit)> {
         Op::BarArrive { .. } => {
             [(Kind::Barrier, Delete)].into_iter().chain(counts(1, 32)).collect()
         }
-        Op::BarSync { .. } | Op::BarWarpSync => vec![(Kind::Barrier, Delete)],
+        Op::BarSync { .. }
+        | Op::BarWarpSync
+        | Op::ClusterArrive { .. }
+        | Op::ClusterWait { .. } => vec![(Kind::Barrier, Delete)],
         Op::MbarrierInit { .. } => counts(1, 1).into(),
         Op::MbarrierExpectTx { .. } => counts(1, 16).into(),
         Op::MbarrierArrive { expect_tx: true, .. } => {
@@ -154,6 +157,9 @@ fn relaxed(mut op: Op) -> Option<Op> {
             if *semantics != Some(Relaxed) =>
         {
             (*semantics, *scope) = (Some(Relaxed), scope.or(Some(Scope::Cta)));
+        }
+        Op::ClusterArrive { semantics: semantics @ (None | Some(Release)), .. } => {
+            *semantics = Some(Relaxed)
         }
         _ => return None,
     }

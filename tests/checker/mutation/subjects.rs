@@ -6,7 +6,7 @@ use super::{Subject, copy, subject};
 use crate::dsl::{compiled, from_text};
 use crate::pipelines::{Form, pipeline};
 use crate::program::Program;
-use crate::{barriers, bulk, cp_async, mbarriers, ordering, proxies, tensors};
+use crate::{barriers, bulk, clusters, cp_async, mbarriers, ordering, proxies, tensors};
 
 const EXPECTS_RELAXED: &str = "mbarrier.arrive.expect_tx.shared.b64 #1 becomes";
 const COPY_PUBLISHES: &str = "the arrival has nothing to release: the copy publishes its own bytes";
@@ -80,6 +80,10 @@ fn fixed_faults() -> Vec<Subject> {
         subject("rotated", barriers::rotated(2, 3)),
         subject("warp sum", barriers::warp_sum(true)),
         subject("handed over", barriers::handed_over()),
+        subject("multicast", clusters::multicasting(true))
+            .survives(EXPECTS_RELAXED, COPY_PUBLISHES),
+        subject("visit", clusters::visiting(clusters::Visit::Load, true, true))
+            .survives("mbarrier.init.shared.b64 #1 counts +1", "this form has no arrival"),
         subject("ping-pong", barriers::ping_pong()),
         subject("message", ordering::fenced_message()),
         subject("spin lock", ordering::spin_lock()),

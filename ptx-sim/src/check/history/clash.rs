@@ -47,12 +47,19 @@ impl Clash {
             let (known, own) = touch.follows(earlier, ties, context.view);
             lanes::contains(known, a) || (a == b && lanes::contains(own, a))
         };
-        let needed = kind.needs(touch.kind.path, context.line);
+        let needed = kind.needs(touch.kind, context.line);
         let mut pairs = lanes::each(theirs).flat_map(|a| lanes::each(ours).map(move |b| [a, b]));
         let pair = pairs.find(|&pair| !has(needed, pair));
         let pair = pair.unwrap_or([theirs, ours].map(lanes::first));
-        let of_issuer = Ties::fenced(Place::shared(0).in_block(later.origin(0).rank()));
-        let strongest = [of_issuer, Ties::FENCED_GLOBAL, Ties::VISIBLE, Ties::ENDED];
+        let own_memory =
+            |record: &Record| Ties::fenced(Place::shared(0).in_block(record.origin(0).rank()));
+        let strongest = [
+            own_memory(earlier),
+            own_memory(later),
+            Ties::FENCED_GLOBAL,
+            Ties::VISIBLE,
+            Ties::ENDED,
+        ];
         Self {
             place: context.line.offset(offset.into()),
             earlier: Side::new(kind, earlier, pair[0]),
@@ -181,10 +188,12 @@ impl Clash {
                  threads read, run a barrier before it",
             ),
             Strand::Mbarrier(_)
-                if is_same_cluster && !is_same_block && earlier.kind.deed == Deed::Read =>
+                if is_same_cluster
+                    && !is_same_block
+                    && [earlier, later].iter().any(|side| side.kind.deed == Deed::Read) =>
             {
                 (
-                    "what the issuing thread has waited for covers no arrival from the block that reads",
+                    "what the issuing thread has waited for covers no arrival from the block that reads, or that block has not waited for the copy",
                     "have the readers of every block that the copy goes to arrive on the mbarrier that its issuer waits on",
                 )
             }

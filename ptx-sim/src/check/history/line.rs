@@ -87,7 +87,7 @@ impl Line {
     /// Forgets the accesses that every thread is past, also for one that takes the `strictest` path.
     pub fn forget(&mut self, settled: &Clock, strictest: Path, line: Place) {
         for pile in &mut self.piles {
-            let ties = pile.kind.needs(strictest, line);
+            let ties = pile.kind.needs(Kind::weak(Deed::Read, strictest), line);
             pile.retain(|record| record.lanes &= !settled.lanes(record.stamp, ties));
         }
     }
@@ -101,7 +101,7 @@ impl Line {
         context: &mut Context,
     ) -> Bytes {
         let (later, view) = (&touch.record, context.view);
-        let ties = pile.kind.needs(touch.kind.path, context.line);
+        let ties = pile.kind.needs(touch.kind, context.line);
         let is_read_only = pile.kind.deed == Deed::ReadOnly || touch.kind.deed == Deed::ReadOnly;
         let (mut equal, mut sightings) = (0, None);
         for earlier in pile.records.iter().filter(|earlier| earlier.bytes & later.bytes != 0) {

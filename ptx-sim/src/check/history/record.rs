@@ -2,7 +2,7 @@
 
 use crate::check::order::{Reach, Stamp, Strand, Ties, View};
 use crate::lanes::{self, ALL_LANES, Mask, WARP_SIZE};
-use crate::memory::Place;
+use crate::memory::{Place, Space};
 use crate::stop::Origin;
 
 pub(crate) const LINE_BYTES: usize = 128;
@@ -87,11 +87,16 @@ impl Kind {
 
     /// How it must be tied to a later access.
     #[inline]
-    pub fn needs(self, later: Path, line: Place) -> Ties {
-        match (self.path, later, self.deed) {
+    pub fn needs(self, later: Self, line: Place) -> Ties {
+        match (self.path, later.path, self.deed) {
             (Path::Ordinary | Path::Copy, Path::AsyncProxy, _) => Ties::fenced(line),
-            // Once a wait has seen the read end, no cache can take it back.
+            // Once a wait has seen a read end, or a copy land that only another overwrites, no cache matters.
             (Path::Copy | Path::AsyncProxy, _, Deed::Read) => Ties::ENDED,
+            (Path::AsyncProxy, Path::AsyncProxy, _)
+                if later.is_weak_write() && line.space == Space::Shared =>
+            {
+                Ties::ENDED
+            }
             _ => Ties::VISIBLE,
         }
     }
