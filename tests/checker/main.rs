@@ -13,6 +13,7 @@ mod dsl;
 mod history;
 mod launches;
 mod manual;
+mod matrix;
 mod mbarriers;
 mod memory;
 mod messages;

@@ -91,7 +91,7 @@ impl Format {
         if value.is_sign_negative() { magnitude | self.sign() } else { magnitude }
     }
 
-    const fn sign(self) -> u32 {
+    pub const fn sign(self) -> u32 {
         1 << (self.exponent_bits + self.fraction_bits)
     }
 

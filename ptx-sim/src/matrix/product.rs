@@ -79,7 +79,9 @@ impl Multiplier {
         for (sum, total) in sums.iter_mut().zip(totals) {
             let is_short = is_fp8 && format == Format::F32 && !total.is_nan();
             let dropped = if is_short { 23 - KEPT_BITS_FP8 } else { 0 };
-            *sum = (format.encode(total, rounding) >> dropped << dropped).into();
+            let bits = format.encode(total, rounding) >> dropped << dropped;
+            // A tensor core never gives -0.
+            *sum = if bits == format.sign() { 0 } else { bits.into() };
         }
     }
 }

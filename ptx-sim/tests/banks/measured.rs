@@ -43,6 +43,15 @@ impl Row<'_> {
             ("atom.cas", _) => "atom.shared.cas.b32 %r4, [%r0], %r5, %t".to_owned(),
             ("atom.exch", 4) => "atom.shared.exch.b32 %r4, [%r0], %t".to_owned(),
             ("atom.exch", _) => "atom.shared.exch.b64 %d2, [%r0], %d1".to_owned(),
+            (op, _) if op.contains("matrix") => {
+                let (name, count) = op.split_once(".x").unwrap();
+                let values = ["%r4", "%r5", "%r6", "%r7"][..count.parse().unwrap()].join(", ");
+                let opcode = format!("{name}.sync.aligned.m8n8.x{count}.shared.b16");
+                match name {
+                    "ldmatrix" => format!("{opcode} {{{values}}}, [%r0]"),
+                    _ => format!("{opcode} [%r0], {{{values}}}"),
+                }
+            }
             (copy, bytes) => format!("{copy}.shared.global [%r0], [%d1 + 1024], {bytes}"),
         }
     }
@@ -78,6 +87,15 @@ fn assert_exact(rows: &[Row], count: usize) {
 fn loads_and_stores_are_exact() {
     assert_exact(&rows(PATTERNS, &["ld", "st"]), 254);
     assert_exact(&rows(RANDOM, &["ld", "st"]), 552);
+}
+
+#[test]
+fn matrix_loads_and_stores_are_exact() {
+    let ops =
+        ["ldmatrix", "stmatrix"].map(|name| [1, 2, 4].map(|count| format!("{name}.x{count}")));
+    let ops = Vec::from_iter(ops.iter().flatten().map(String::as_str));
+    assert_exact(&rows(PATTERNS, &ops), 40);
+    assert_exact(&rows(RANDOM, &ops), 72);
 }
 
 #[test]

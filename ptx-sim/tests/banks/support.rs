@@ -16,7 +16,7 @@ pub fn run(
 ) -> (Report, Vec<i32>) {
     let ptx = format!(
         ".version 8.0
-        .target sm_80
+        .target sm_90
         .address_size 64
         .file 1 \"app/src/main.rs\"
         .visible .entry test(.param .u64 data) {{
@@ -31,7 +31,7 @@ pub fn run(
         {body}
         }}"
     );
-    let simulator = Simulator::new(Target::Sm80, options);
+    let simulator = Simulator::new(Target::Sm90, options);
     let module = simulator.load(&ptx).unwrap();
     let data = simulator.allocate(4 << 20).unwrap();
     simulator.write(data, bytemuck::cast_slice(words)).unwrap();

@@ -15,6 +15,9 @@ pub enum Kind {
     Barrier,
     Arrival,
     Count,
+    WgmmaFence,
+    WgmmaCommit,
+    WgmmaWait,
     Ordering,
     Scope,
 }
@@ -107,6 +110,9 @@ fn edits(instruction: &Instruction) -> Vec<(Kind, Edit)> {
         Op::CpAsyncWaitGroup | Op::BulkWaitGroup { .. } => {
             vec![(Kind::GroupWait, Delete), (Kind::Count, Add(0, 1))]
         }
+        Op::WgmmaFence => vec![(Kind::WgmmaFence, Delete)],
+        Op::WgmmaCommitGroup => vec![(Kind::WgmmaCommit, Delete)],
+        Op::WgmmaWaitGroup => vec![(Kind::WgmmaWait, Delete), (Kind::WgmmaWait, Add(0, 1))],
         op if is_wait(op) => vec![(Kind::MbarrierWait, Pass)],
         Op::CpAsyncCommitGroup | Op::BulkCommitGroup => vec![(Kind::Commit, Delete)],
         Op::BarSync { aligned } if instruction.operands.len() == 2 => {

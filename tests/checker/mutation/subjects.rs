@@ -4,6 +4,7 @@ use ptx_dsl::prelude::*;
 
 use super::{Subject, copy, subject};
 use crate::dsl::{compiled, from_text};
+use crate::matrix::{operands, registers, warps};
 use crate::pipelines::{Form, pipeline};
 use crate::program::Program;
 use crate::{barriers, bulk, clusters, cp_async, mbarriers, ordering, proxies, tensors};
@@ -12,7 +13,7 @@ const EXPECTS_RELAXED: &str = "mbarrier.arrive.expect_tx.shared.b64 #1 becomes";
 const COPY_PUBLISHES: &str = "the arrival has nothing to release: the copy publishes its own bytes";
 
 pub fn all() -> Vec<Subject> {
-    [examples(), benchmarks(), fixed_faults()].into_iter().flatten().collect()
+    [examples(), benchmarks(), fixed_faults(), products()].into_iter().flatten().collect()
 }
 
 /// An example's PTX, which its own test keeps current.
@@ -89,5 +90,17 @@ fn fixed_faults() -> Vec<Subject> {
         subject("spin lock", ordering::spin_lock()),
         subject("last block", ordering::last_block()),
         subject("grid barrier", ordering::grid_barrier()),
+    ]
+}
+
+fn products() -> Vec<Subject> {
+    let fenced = "the fence was for all spaces, and the operand is in shared memory";
+    vec![
+        subject("stored operand", operands::stored("fence.proxy.async;\nbar.sync 0;"))
+            .survives("fence.proxy.async #1 becomes fence.proxy.async.shared", fenced),
+        subject("refilled operand", operands::refilled("", "bar.sync 0;")),
+        subject("reloaded A", registers::reloaded(0))
+            .survives("wgmma.wait_group.sync.aligned #2", "the loop has waited for every group"),
+        subject("fragments", warps::exchanged("bar.sync 0;")),
     ]
 }

@@ -20,6 +20,8 @@ enum Flavour {
     /// Sums around the least normal number, and around the greatest.
     Tiny,
     Huge,
+    /// Sums around the least subnormal number.
+    Vanishing,
     /// Positive, with all fraction bits set.
     Carrying,
     SubnormalTimesLarge,
@@ -31,8 +33,19 @@ enum Flavour {
 }
 use Flavour::*;
 
-const FLAVOURS: [Flavour; 10] =
-    [Spread, Close, Tiny, Huge, Carrying, SubnormalTimesLarge, MostlyZero, Zeros, Special, AnyBits];
+const FLAVOURS: [Flavour; 11] = [
+    Spread,
+    Close,
+    Tiny,
+    Huge,
+    Vanishing,
+    Carrying,
+    SubnormalTimesLarge,
+    MostlyZero,
+    Zeros,
+    Special,
+    AnyBits,
+];
 
 /// How many blocks it takes to have every flavour.
 pub const EVERY_FLAVOUR: u32 = FLAVOURS.len() as u32;
@@ -84,13 +97,16 @@ fn float(rng: &mut SmallRng, product: Product, part: Part, flavour: Flavour) -> 
     let (bytes, exponent_bits) = format(product, part);
     let fraction_bits = 8 * bytes - 1 - exponent_bits;
     let bias = |exponent_bits| (1i64 << (exponent_bits - 1)) - 1;
-    let (own_bias, sum_bias) = (bias(exponent_bits), bias(format(product, Part::C).1));
+    let (sum_bytes, sum_exponent_bits) = format(product, Part::C);
+    let (own_bias, sum_bias) = (bias(exponent_bits), bias(sum_exponent_bits));
+    let sum_fraction_bits = i64::from(8 * sum_bytes - 1 - sum_exponent_bits);
     // Factors share the exponent of their product.
     let share = if part == Part::C { 1 } else { 2 };
     let (centre, reach) = match (flavour, part) {
         (Spread | MostlyZero, _) => (0, sum_bias.min(24) / share / 2 + 2),
         (Tiny, _) => (-(sum_bias + 10) / share, 16 / share),
         (Huge, _) => ((sum_bias - 3) / share, 2),
+        (Vanishing, _) => (-(sum_bias + sum_fraction_bits + 3) / share, 3),
         (Carrying, _) => (0, 0),
         (SubnormalTimesLarge, Part::A) => (-own_bias, 1),
         (SubnormalTimesLarge, Part::B) => (own_bias - 3, 3),
@@ -107,7 +123,8 @@ fn float(rng: &mut SmallRng, product: Product, part: Part, flavour: Flavour) -> 
         Carrying => field << fraction_bits | ones,
         Zeros if part == Part::B => 0,
         Zeros if !rng.random_ratio(1, 32) => 1 << (8 * bytes - 1),
-        MostlyZero if rng.random_ratio(2, 3) => sign,
+        Vanishing if part == Part::C => sign | rng.random_range(0..6) / 4,
+        Vanishing | MostlyZero if rng.random_ratio(2, 3) => sign,
         Special if rng.random_ratio(1, 24) => {
             sign | [0, 0, infinity, infinity, infinity | fraction, infinity | ones]
                 [rng.random_range(0..6)]

@@ -209,8 +209,8 @@ impl Clash {
             Strand::Warp(Work::Product, _) => (
                 "a `wgmma` reads its operands from its issue until each of its warps has waited for \
                  its group; `wgmma.fence` is neither a barrier nor a proxy fence",
-                "after writing an operand, run a proxy fence and then a barrier; to free it, arrive \
-                 or run a barrier only after the `wgmma.wait_group` that covers the product",
+                "to free an operand, arrive or run a barrier only after the `wgmma.wait_group` that \
+                 covers the product; after writing one, run a proxy fence and then a barrier",
             ),
             Strand::Warp(Work::BulkRead, _) => (
                 "a bulk store reads its source from its issue until a wait covers its committed group",
