@@ -13,7 +13,7 @@ fn form(block: &str, other: char) -> Program {
     let lines = block.lines().filter(|line| !line.starts_with(other));
     let body = Vec::from_iter(lines.map(|line| line.trim_start_matches(['+', '-']))).join("\n");
     if body.contains("wgmma") {
-        return crate::matrix::warpgroup(&format!("FILL;\nmov.b64 %d0, %tile;\n{body}"));
+        return crate::matrix::warpgroup(&format!("FILL;\nmov.b64 %d0, %tile;\n{body}")).program();
     }
     let swizzled = |_, at| TensorMap { swizzle_bytes: 32, ..map(at, &[14, 8], &[16], &[8, 8]) };
     let threads = if body.contains("setmaxnreg") { 128 } else { 64 };
