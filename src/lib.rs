@@ -19,6 +19,7 @@ pages! {
     clusters "../docs/clusters.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"
+    pipelines "../docs/pipelines.md"
     runtime "../docs/runtime.md"
     testing "../docs/testing.md"
 }

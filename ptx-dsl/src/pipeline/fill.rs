@@ -1,15 +1,15 @@
 //! Filling one stage.
 
 use crate::stage::builder::refuse;
-use crate::{Carry, Element, Int, LoadMap, Mbarrier, Tile, bulk, cp_async, device, tma};
+use crate::{Carry, Element, Int, LoadMap, Mbarrier, Tile, bulk, cluster, cp_async, device, tma};
 
 /// Who fills the stages of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Feed {
     /// One elected thread, with TMA and bulk copies (sm_90).
     Tma,
-    /// Like `Tma`, and some tiles go to all blocks of the cluster. Those blocks fill and release the
-    /// same number of stages, and keep in step.
+    /// Like `Tma`, but a part of every stage goes to all blocks of the cluster. Those blocks fill and
+    /// release the same number of stages, and keep in step.
     Multicast,
     /// All the producing threads, with `cp.async` or ordinary stores. In a [`Ring`](crate::Ring)
     /// each may also issue bulk copies of its own, as a gather does.
@@ -42,6 +42,12 @@ pub(super) fn require(holds: bool, message: &str) {
     if !holds {
         refuse(message);
     }
+}
+
+/// The mask of a whole cluster.
+#[device]
+fn all_of(blocks: usize) -> u16 {
+    u16::MAX >> (16 - blocks)
 }
 
 #[device]
@@ -89,6 +95,30 @@ impl Filling<Mbarrier> {
     pub fn load_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
         let barrier = self.expecting(destination.size_in_bytes());
         bulk::load(destination, source, barrier);
+    }
+
+    /// Like [`load_slice`](Self::load_slice), for a slice that all blocks of the cluster load into
+    /// this stage. Each copies an equal share, a multiple of 16 bytes, for all of them.
+    pub fn multicast_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
+        let (blocks, length) = (self.sharing_blocks(), destination.len());
+        if blocks == 1 {
+            self.load_slice(destination, source);
+        } else {
+            assert!(
+                source.len() == length && length % blocks == 0,
+                "a multicast needs slices of one length that {blocks} blocks can share, not {length} and {}",
+                source.len()
+            );
+            let barrier = self.expecting(destination.size_in_bytes());
+            let (start, share) = (cluster::rank() * (length / blocks), length / blocks);
+            let (to, from) = (&mut destination[start..][..share], &source[start..][..share]);
+            bulk::load_multicast(to, from, barrier, all_of(blocks));
+        }
+    }
+
+    fn sharing_blocks(&self) -> usize {
+        host!(require(self.feed == Feed::Multicast, "this needs a `Ring` with `Feed::Multicast`"));
+        cluster::size()
     }
 
     /// Starts this thread's share of a copy by `cp.async`, which all the filling threads call. Where

@@ -67,6 +67,7 @@ impl<S> PrefetchRing<S> {
                     full[stage].init(1);
                 }
             }
+            role.sync();
         }
         let next = Cursor::new(stages.count());
         PrefetchRing { stages, full, next, role, depth, feed }
@@ -81,14 +82,12 @@ impl<S> PrefetchRing<S> {
         steps: usize,
         initial: A,
         copies: impl Fn(&mut Fill, &mut S, usize),
-        combine: impl Fn(A, &mut S, usize) -> A,
+        mut combine: impl FnMut(A, &mut S, usize) -> A,
     ) -> A {
         self.role.require_running("this ring");
         let (mut next, mut ahead, mut accumulator) = (self.next, self.next, initial);
         let ring = &*self;
-        // This orders the mbarriers' initialisation, or the last uses of an earlier fold.
-        ring.stages.require_idle();
-        ring.role.sync();
+        // These stages were free by the last barrier of an earlier fold.
         #[unroll]
         for step in 0..ring.depth {
             ring.fetch(ahead, step, steps, &copies);

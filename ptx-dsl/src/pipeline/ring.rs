@@ -1,10 +1,12 @@
 //! A ring of stages between a producer and its consumers.
 
 use super::cursor::{Cursor, known_below};
-use super::fill::{Feed, Fill};
+use super::fill::{Feed, Fill, require};
 use crate::stage::builder::with;
 use crate::stage::duties::DutyId;
-use crate::{Loan, Mbarriers, Role, Stages, cp_async, device, lane_index, sync_warp, target};
+use crate::{
+    Loan, Mbarriers, Role, Stages, cluster, cp_async, device, fence, lane_index, sync_warp, target,
+};
 
 pub(super) const RING_IN_LOOP: &str =
     "a ring is made once, outside any loop: its phases run on by themselves";
@@ -58,6 +60,9 @@ pub struct Ring<S> {
     consumers: Role,
     #[comptime]
     feed: Feed,
+    /// How many blocks share each stage's fate.
+    #[comptime]
+    blocks: usize,
 }
 
 /// The end of a [`Ring`] that fills it. All threads of the producing role make the same calls.
@@ -107,7 +112,7 @@ pub(super) fn mbarriers(field: &'static str, count: crate::Val<usize>) -> Mbarri
 #[device]
 impl<S> Ring<S> {
     /// Allocates the ring, as [`Stages::new`] does with `stage`. All threads of the block call this,
-    /// and it ends in a barrier: the cluster's for [`Feed::Multicast`].
+    /// and wait for each other; with [`Feed::Multicast`], all threads of the cluster do.
     ///
     /// The two roles may be the same. If `consumers` is [`per_warpgroup`](Role::per_warpgroup), each
     /// stage goes to one warpgroup, and the others [`skip`](Consumer::skip) it.
@@ -123,15 +128,23 @@ impl<S> Ring<S> {
         let (full, empty) = (mbarriers("full", stages.count()), mbarriers("empty", stages.count()));
         let everyone = Role::current();
         let fillers = if host!(feed == Feed::Threads) { producers.threads() / 32 } else { 1 };
+        let blocks = if host!(feed == Feed::Multicast) { cluster::size() } else { 1 };
         if everyone.thread_index() == 0 {
             #[unroll]
             for stage in 0..stages.count() {
                 full[stage].init(fillers);
-                empty[stage].init(consumers.threads() / 32);
+                empty[stage].init(blocks * consumers.threads() / 32);
             }
         }
-        everyone.sync();
-        Ring { stages, full, empty, producers, consumers, feed }
+        if blocks > 1 {
+            host!(require(everyone == Role::block(), "make a multicast ring outside any role"));
+            fence::mbarrier_init();
+            cluster::arrive_relaxed();
+            cluster::wait();
+        } else {
+            everyone.sync();
+        }
+        Ring { stages, full, empty, producers, consumers, feed, blocks }
     }
 
     /// The end that fills the ring. Call it once, in the producing role.
@@ -159,15 +172,27 @@ impl<S> Ring<S> {
 
     /// The first lap finds every stage free, since the phase before the first counts as complete.
     fn wait_until_free(&self, cursor: Cursor) {
-        self.empty[cursor.stage()].wait_parity(cursor.parity ^ 1);
+        let (empty, parity) = (self.empty[cursor.stage()], cursor.parity ^ 1);
+        if self.blocks > 1 && self.stages.mixes_proxies() {
+            empty.wait_parity_acquiring(parity);
+        } else {
+            empty.wait_parity(parity);
+        }
     }
 
-    /// Makes this warp's one arrival for a stage, if `is_due`.
+    /// Makes this warp's one arrival for a stage in each block, if `is_due`.
     fn free(&self, stage: usize, is_due: bool) {
         self.stages.require_idle();
         sync_warp();
-        if is_due & (lane_index() == 0) {
-            self.empty[stage].arrive();
+        if is_due & (lane_index() < self.blocks) {
+            let (empty, rank) = (self.empty[stage], lane_index() % self.blocks);
+            if self.blocks == 1 {
+                empty.arrive();
+            } else if self.stages.mixes_proxies() {
+                empty.in_block(rank).arrive_releasing();
+            } else {
+                empty.in_block(rank).arrive();
+            }
         }
     }
 }

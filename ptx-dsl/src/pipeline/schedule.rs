@@ -1,8 +1,8 @@
 //! The order in which the blocks of a persistent kernel take the tiles of a matrix.
 
-use crate::{block_count, block_index, device};
+use crate::{cluster, device};
 
-/// Shares out a grid of tiles among however many blocks were launched, along x.
+/// Shares out a grid of tiles among however many blocks were launched.
 ///
 /// Tiles that are worked on at the same time lie close together, so that their operands stay in L2:
 /// the order goes down a group of rows, then on to the next column, and back again through the next
@@ -29,8 +29,9 @@ impl TileSchedule {
             (rows | columns) < 1 << 31 && rows * columns < 1 << 31,
             "a schedule has fewer than 2^31 tiles, not {rows} x {columns}"
         );
-        let group = group.clamp(1, 1 << 16) as u32;
-        TileSchedule { rows: rows as u32, columns: columns as u32, group }
+        let group = (group / cluster::size()).clamp(1, 1 << 16) as u32;
+        let rows = (rows as u32).div_ceil(cluster::size() as u32);
+        TileSchedule { rows, columns: columns as u32, group }
     }
 
     /// The number of places in the order: one for each cluster's worth of tiles.
@@ -49,11 +50,14 @@ impl TileSchedule {
         let within = place.wrapping_sub(top.wrapping_mul(self.columns));
         let (row, across) = (top.wrapping_add(within % height), within / height);
         let back = self.columns.wrapping_sub(1).wrapping_sub(across);
+        let row = row.wrapping_mul(cluster::size() as u32).wrapping_add(cluster::rank() as u32);
         [row as usize, (if group % 2 == 0 { across } else { back }) as usize]
     }
 
     /// The `[row, column]` of each of this block's tiles. Every role gets the same.
     pub fn tiles(self) -> impl Iterator<Item = [usize; 2]> {
-        (block_index()..self.count()).step_by(block_count()).map(move |place| self.at(place))
+        (cluster::index()..self.count())
+            .step_by(cluster::count().max(1))
+            .map(move |place| self.at(place))
     }
 }

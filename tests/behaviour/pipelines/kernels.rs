@@ -94,3 +94,40 @@ pub fn prefetching(
         );
     }
 }
+
+/// Every block of a cluster does the cluster's jobs, and writes its own share of their hashes.
+#[kernel(block = 96, cluster = blocks)]
+pub fn multicasting(
+    #[comptime] blocks: usize,
+    #[comptime] stages: usize,
+    counts: &[u32],
+    rows: &[u32],
+    hashes: &mut [u32],
+) {
+    let (mixers, loader) = (Role::warps(2), Role::warps(1));
+    let ring = Ring::new(stages, Feed::Multicast, loader, mixers, || shared_slice::<u32>(WIDTH));
+    let jobs = || (cluster::index()..counts.len()).step_by(cluster::count());
+    loader.run(|| {
+        let mut producer = ring.producer();
+        for job in jobs() {
+            for row in rows[job * ROWS * WIDTH..].chunks_exact(WIDTH).take(counts[job] as usize) {
+                producer.fill(|fill, stage| fill.multicast_slice(stage, row));
+            }
+        }
+        producer.finish();
+    });
+    mixers.run(|| {
+        let (mut consumer, thread) = (ring.consumer(), mixers.thread_index());
+        for job in jobs() {
+            let mut hash = 0;
+            for _ in 0..counts[job] {
+                let stage = consumer.wait();
+                hash = mix(hash, &stage, thread);
+                consumer.release(stage);
+            }
+            if thread % blocks == cluster::rank() {
+                hashes[job * WIDTH + thread] = hash;
+            }
+        }
+    });
+}

@@ -1,18 +1,18 @@
 use super::devices;
-use super::kernels::{ROWS, WIDTH, Way, mix, prefetching, with_producer};
+use super::kernels::{ROWS, WIDTH, Way, mix, multicasting, prefetching, with_producer};
 use ptx_dsl::prelude::*;
 use ptx_runtime::Grid;
 
-pub type Hashing = Kernel<(&'static [u32], &'static [u32], &'static mut [u32])>;
+type Hashing = Kernel<(&'static [u32], &'static [u32], &'static mut [u32])>;
 
 /// None, one, fewer than the stages, and many that are no multiple of them, alone and in turn.
-pub const COUNTS: [&[u32]; 6] = [&[], &[0], &[1], &[2], &[11], &[3, 0, 7, 1, 0, 12, 2, 5, 0, 4]];
+const COUNTS: [&[u32]; 6] = [&[], &[0], &[1], &[2], &[11], &[3, 0, 7, 1, 0, 12, 2, 5, 0, 4]];
 
-pub fn rows_of(jobs: usize) -> Vec<u32> {
+fn rows_of(jobs: usize) -> Vec<u32> {
     (0..(jobs * ROWS * WIDTH) as u32).map(|index| index.wrapping_mul(0x9e37_79b9)).collect()
 }
 
-pub fn hashes_of(counts: &[u32], rows: &[u32]) -> Vec<u32> {
+fn hashes_of(counts: &[u32], rows: &[u32]) -> Vec<u32> {
     let hash = |index: usize| {
         let (job, column) = (index / WIDTH, WIDTH - 1 - index % WIDTH);
         let own = rows[job * ROWS * WIDTH..].chunks(WIDTH).take(counts[job] as usize);
@@ -23,13 +23,18 @@ pub fn hashes_of(counts: &[u32], rows: &[u32]) -> Vec<u32> {
 
 #[track_caller]
 fn assert_hashes(target: Target, kernel: &Hashing) {
+    assert_hashes_in(2, target, kernel);
+}
+
+#[track_caller]
+fn assert_hashes_in(blocks: usize, target: Target, kernel: &Hashing) {
     for device in devices(target) {
         let kernel = device.load_for(target, kernel.clone()).unwrap();
         for counts in COUNTS {
             let rows = rows_of(counts.len());
             let mut hashes = device.upload(&vec![7; counts.len() * WIDTH]).unwrap();
             let inputs = (device.upload(counts).unwrap(), device.upload(&rows).unwrap());
-            kernel.launch(Grid::blocks(2), (&inputs.0, &inputs.1, &mut hashes)).unwrap();
+            kernel.launch(Grid::blocks(blocks), (&inputs.0, &inputs.1, &mut hashes)).unwrap();
             assert_eq!(hashes.to_vec().unwrap(), hashes_of(counts, &rows), "{counts:?}");
         }
     }
@@ -53,6 +58,13 @@ fn producing_threads_feed_with_cp_async_or_stores_on_both_generations() {
 #[test]
 fn producing_threads_gather_with_bulk_copies_of_their_own() {
     assert_hashes(Target::Sm90, &with_producer(Way::Gather, 3));
+}
+
+#[test]
+fn a_cluster_shares_its_loads_and_drains_before_it_exits() {
+    for (blocks, stages) in [(1, 2), (2, 1), (2, 3), (4, 4)] {
+        assert_hashes_in(2 * blocks, Target::Sm90, &multicasting(blocks, stages));
+    }
 }
 
 #[test]

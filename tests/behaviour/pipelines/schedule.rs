@@ -35,3 +35,20 @@ fn the_order_goes_across_one_group_of_rows_and_back_through_the_next() {
     let expected = [[1, 3, 5], [2, 4, 6], [11, 9, 7], [12, 10, 8], [13, 14, 15]];
     assert_eq!(places(&devices(Target::Sm80)[0], 2, [5, 3], 4), expected.concat());
 }
+
+#[test]
+fn a_cluster_takes_consecutive_rows_of_one_column_even_past_the_last() {
+    #[kernel(block = 1, cluster = 2)]
+    fn visit(rows: usize, columns: usize, places: &mut [u32]) {
+        let tiles = TileSchedule::new([rows, columns], 4).tiles();
+        for (round, [row, column]) in tiles.enumerate() {
+            let place = round * cluster::count() + cluster::index();
+            places[row * columns + column] += (10 * (place + 1) + cluster::rank()) as u32;
+        }
+    }
+    let device = &devices(Target::Sm90)[0];
+    let mut places = device.zeros::<u32>(12).unwrap();
+    device.load(visit()).unwrap().launch(Grid::blocks(8), (5, 2, &mut places)).unwrap();
+    let expected = [[10, 30], [11, 31], [20, 40], [21, 41], [60, 50], [61, 51]];
+    assert_eq!(places.to_vec().unwrap(), expected.concat());
+}

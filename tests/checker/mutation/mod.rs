@@ -5,6 +5,8 @@
 #[allow(dead_code, reason = "only the kernels are needed, not their launches")]
 mod copy;
 mod mutants;
+#[path = "../../behaviour/pipelines/kernels.rs"]
+mod rings;
 mod subjects;
 
 use std::collections::BTreeMap;

@@ -2,7 +2,7 @@
 
 use ptx_dsl::prelude::*;
 
-use super::{Subject, copy, subject};
+use super::{Subject, copy, rings, subject};
 use crate::dsl::{compiled, from_text};
 use crate::matrix::{operands, registers, warps};
 use crate::pipelines::{Form, pipeline};
@@ -13,7 +13,10 @@ const EXPECTS_RELAXED: &str = "mbarrier.arrive.expect_tx.shared.b64 #1 becomes";
 const COPY_PUBLISHES: &str = "the arrival has nothing to release: the copy publishes its own bytes";
 
 pub fn all() -> Vec<Subject> {
-    [examples(), benchmarks(), fixed_faults(), products()].into_iter().flatten().collect()
+    [examples(), benchmarks(), pipelines(), fixed_faults(), products()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// An example's PTX, which its own test keeps current.
@@ -54,6 +57,44 @@ fn benchmarks() -> Vec<Subject> {
         subject("copy/bulk", slices(copy::copy_bulk())).survives(EXPECTS_RELAXED, COPY_PUBLISHES),
         subject("copy/tma", tma.matrix([8, 256], tile).matrix([8, 256], tile))
             .survives(EXPECTS_RELAXED, COPY_PUBLISHES),
+    ]
+}
+
+fn pipelines() -> Vec<Subject> {
+    use rings::{ROWS, WIDTH, Way, multicasting, prefetching, with_producer};
+    let two_jobs = |kernel, target| {
+        let rows = 0..(2 * ROWS * WIDTH) as u32;
+        compiled(kernel, target).slice([3, 4]).slice(rows).slice([0; 2 * WIDTH])
+    };
+    let (ampere, hopper) = (Target::Sm80, Target::Sm90a);
+    let alone = |name, way, target| {
+        let drain = if target == ampere {
+            "mbarrier.test_wait.parity.shared.b64 #2"
+        } else {
+            "mbarrier.try_wait.parity.shared.b64 #2"
+        };
+        subject(name, two_jobs(with_producer(way, 2), target))
+            .survives(drain, "with no cluster, the consumers keep the block alive until the end")
+    };
+    let arrives_relaxed = "mbarrier.arrive.shared.b64 #1 becomes";
+    vec![
+        alone("ring/bulk", Way::Bulk, hopper).survives(EXPECTS_RELAXED, COPY_PUBLISHES),
+        alone("ring/stores", Way::Stores, ampere),
+        alone("ring/gather", Way::Gather, hopper).survives(arrives_relaxed, COPY_PUBLISHES),
+        alone("ring/cp_async", Way::CpAsync, ampere)
+            .survives(arrives_relaxed, COPY_PUBLISHES)
+            .survives("bar.warp.sync #1", "all lanes hold the phase open in one instruction"),
+        subject("ring/multicast", two_jobs(multicasting(2, 2), hopper).blocks(2))
+            .survives(EXPECTS_RELAXED, COPY_PUBLISHES)
+            .survives(
+                "mbarrier.try_wait.parity.acquire.cluster.shared.b64 #2 becomes",
+                "the drain only has to outlast the arrivals",
+            ),
+        subject("prefetch/bulk", two_jobs(prefetching(Way::Bulk, 3, 2), hopper))
+            .survives(EXPECTS_RELAXED, COPY_PUBLISHES)
+            .survives("mbarrier.arrive.expect_tx.shared.b64 #2 becomes", COPY_PUBLISHES)
+            .survives("mbarrier.arrive.expect_tx.shared.b64 #3 becomes", COPY_PUBLISHES),
+        subject("prefetch/cp_async", two_jobs(prefetching(Way::CpAsync, 3, 2), ampere)),
     ]
 }
 
