@@ -167,6 +167,7 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
                     self.leave_unless_more();
                     steps.push(jump_back(header));
                 }
+                steps.extend(self.round_since.map(Step::LeaveLoop));
             }
             Mode::Unrolled { rounds_left, .. } => {
                 *rounds_left -= 1;
@@ -243,6 +244,7 @@ fn open_round(mode: &mut Mode, variables: &mut Variables) -> Option<u32> {
         });
         (entry, since)
     });
+    let entry = entry.into_iter().flat_map(|join| [join, Step::EnterLoop]);
     variables.boundary(since.map(|_| Step::Remember).into_iter().chain(entry));
     since
 }

@@ -4,6 +4,7 @@ use super::builder::{Builder, refuse, with};
 use super::carry::{Carry, Leaf, Restore, Saved};
 use super::control::Join;
 use super::raw::{Raw, Source};
+use crate::memory::Place;
 
 /// Something that happens to every variable at a boundary.
 pub(crate) enum Step {
@@ -13,6 +14,11 @@ pub(crate) enum Step {
     Swap,
     /// Gives the kept value to the exits that are older than this one.
     Since(u32),
+    /// Notes what it is at the top of a loop's body.
+    EnterLoop,
+    /// Gives it back its value from before the loop, if the body, whose edges start at this one,
+    /// left it alone. So a loop that only writes through a variable does not seem to change it.
+    LeaveLoop(u32),
     /// Passes it along the edges of a join.
     Join(Join),
 }
@@ -21,6 +27,7 @@ pub(crate) enum Step {
 #[derive(Default)]
 pub struct Variables {
     kept: Vec<Vec<Leaf>>,
+    in_loop: Vec<Vec<Leaf>>,
     position: usize,
     steps: Vec<Step>,
 }
@@ -45,6 +52,7 @@ impl Variables {
         self.position += 1;
         if self.kept.len() < self.position {
             self.kept.resize_with(self.position, Vec::new);
+            self.in_loop.resize_with(self.position, Vec::new);
         }
         self.position - 1
     }
@@ -67,7 +75,7 @@ impl Variables {
     #[track_caller]
     fn take_steps(&mut self, name: &str, mut leaves: Vec<Leaf>) -> Vec<Leaf> {
         let slot = self.next_slot();
-        let kept = &mut self.kept[slot];
+        let (kept, in_loop) = (&mut self.kept[slot], &mut self.in_loop[slot]);
         with(|builder| {
             for step in &mut self.steps {
                 match step {
@@ -78,6 +86,16 @@ impl Variables {
                         std::mem::swap(kept, &mut leaves);
                     }
                     Step::Since(edge) => leaves = since(builder, name, *edge, kept, &leaves),
+                    Step::EnterLoop => in_loop.clone_from(&leaves),
+                    Step::LeaveLoop(edge) => {
+                        for ((leaf, entered), before) in
+                            leaves.iter_mut().zip(&*in_loop).zip(&*kept)
+                        {
+                            if is_unchanged(builder, *edge, entered, leaf) {
+                                leaf.clone_from(before);
+                            }
+                        }
+                    }
                     Step::Join(join) => join.pass(builder, name, &mut leaves),
                 }
             }
@@ -98,7 +116,7 @@ impl Variables {
         let slot = self.next_slot();
         if remembers {
             self.kept[slot] = leaves();
-        } else if self.kept[slot] != leaves() {
+        } else if !are_unchanged(&self.kept[slot], &leaves()) {
             refuse(format!(
                 "`{name}` changes under run-time control flow that cannot follow it. If it is a \
                  host value, it exists only once. If a closure changes it, return the new value \
@@ -111,6 +129,32 @@ impl Variables {
     pub(crate) fn is_active(&self) -> bool {
         !self.steps.is_empty()
     }
+}
+
+/// Whether a leaf is what it was, here and on every exit from `edge` on.
+fn is_unchanged(builder: &Builder, edge: u32, then: &Leaf, now: &Leaf) -> bool {
+    let flow = &builder.flow;
+    let stays = |then: Raw, now: Raw| {
+        let agree = |edge| flow.on_edge(then, edge) == flow.on_edge(now, edge);
+        then == now || (edge..=flow.now()).rev().all(agree)
+    };
+    match (then, now) {
+        (Leaf::Value(then), Leaf::Value(now)) => stays(*then, *now),
+        (Leaf::Memory(then), Leaf::Memory(now)) => {
+            let place = Place { base: then.place.base, ..now.place.clone() };
+            place == then.place
+                && stays(then.place.base, now.place.base)
+                && stays(then.len, now.len)
+        }
+        _ => then == now,
+    }
+}
+
+fn are_unchanged(then: &[Leaf], now: &[Leaf]) -> bool {
+    let each = |builder: &mut Builder| {
+        then.iter().zip(now).all(|(then, now)| is_unchanged(builder, 0, then, now))
+    };
+    then.len() == now.len() && with(each)
 }
 
 /// A value that is `before` on the exits older than `edge`, and `after` from there on.
