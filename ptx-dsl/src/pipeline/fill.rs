@@ -1,7 +1,10 @@
 //! Filling one stage.
 
 use crate::stage::builder::refuse;
-use crate::{Carry, Element, Int, LoadMap, Mbarrier, Tile, bulk, cluster, cp_async, device, tma};
+use crate::{
+    Carry, Element, Int, LoadMap, Loan, Mbarrier, Role, Stages, Tile, bulk, cluster, cp_async,
+    device, tma,
+};
 
 /// Who fills the stages of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +31,7 @@ pub struct Filling<B> {
     barrier: B,
     #[comptime]
     has_barrier: bool,
-    pub(super) bytes: usize,
+    bytes: usize,
     thread: usize,
     #[comptime]
     threads: usize,
@@ -52,14 +55,30 @@ fn all_of(blocks: usize) -> u16 {
 
 #[device]
 impl Filling<Mbarrier> {
-    pub(super) fn new(
-        #[comptime] feed: Feed,
-        barrier: Option<Mbarrier>,
-        thread: usize,
-        threads: usize,
-    ) -> Self {
+    pub(super) fn new(#[comptime] feed: Feed, barrier: Option<Mbarrier>, role: Role) -> Self {
         let (has_barrier, barrier) = (barrier.is_some(), barrier.unwrap_or(Carry::undefined()));
+        let (thread, threads) = if host!(feed == Feed::Threads) {
+            (role.thread_index(), role.threads())
+        } else {
+            (0, 1)
+        };
         Filling { barrier, has_barrier, bytes: 0, thread, threads, feed }
+    }
+
+    /// Runs `copies` on a free stage, and gives the bytes that the barrier must still be told of.
+    pub(super) fn run<S>(
+        mut self,
+        stages: &Stages<S>,
+        index: usize,
+        copies: impl FnOnce(&mut Self, &mut S),
+    ) -> usize {
+        let mut stage = stages.lend(index);
+        copies(&mut self, &mut stage);
+        if self.has_barrier && Loan::uses_cp_async(&stage) {
+            cp_async::arrive(self.barrier);
+        }
+        stages.give_back(stage);
+        self.bytes
     }
 
     /// This thread's index among those that fill the stage.
@@ -89,6 +108,26 @@ impl Filling<Mbarrier> {
     ) {
         let barrier = self.expecting(tile.size_in_bytes());
         tma::load(tile, map, coordinates, barrier);
+    }
+
+    /// Like [`load`](Self::load), for a tile that all blocks of the cluster load into this stage. Each
+    /// copies an equal share of its rows for all of them, and `map` is for the
+    /// [`part`](crate::TileLayout::part) that such a share is.
+    pub fn multicast<T: Element>(
+        &mut self,
+        tile: &mut Tile<T, 2>,
+        map: &LoadMap<T, 2>,
+        coordinates: [impl Int; 2],
+    ) {
+        let (blocks, [rows, columns]) = (self.sharing_blocks(), tile.shape());
+        if blocks == 1 {
+            self.load(tile, map, coordinates);
+        } else {
+            let (rank, barrier) = (cluster::rank(), self.expecting(tile.size_in_bytes()));
+            let share = tile.part_mut([rows.div_ceil(blocks), columns], [rank, 0]);
+            let row = coordinates[0].wrapping_add((rank * (rows / blocks)).cast());
+            tma::load_multicast(share, map, [row, coordinates[1]], barrier, all_of(blocks));
+        }
     }
 
     /// Starts a [`bulk::load`].

@@ -1,5 +1,6 @@
 //! Rings of stages, the roles of the warps around them, and the order of a persistent kernel's tiles.
 
+mod chain;
 mod cursor;
 mod fill;
 mod prefetch;

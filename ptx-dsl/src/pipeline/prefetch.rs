@@ -3,7 +3,7 @@
 use super::cursor::Cursor;
 use super::fill::{Feed, Fill, require};
 use super::ring::{RING_IN_LOOP, mbarriers, only_once};
-use crate::{Loan, Mbarriers, Role, Stages, cp_async, device};
+use crate::{Mbarriers, Role, Stages, cp_async, device};
 
 /// A ring of stages with no producer: the threads that use a stage also start the copies for one
 /// that is `depth` steps ahead. They meet at one barrier in each step.
@@ -61,13 +61,13 @@ impl<S> PrefetchRing<S> {
         let full = mbarriers("full", if host!(feed == Feed::Tma) { stages.count() } else { 0 });
         if host!(feed == Feed::Tma) {
             host!(only_once(RING_IN_LOOP));
-            if role.thread_index() == 0 {
+            // That thread also starts the copies, and the others wait only after a step's barrier.
+            if role.elect_one() {
                 #[unroll]
                 for stage in 0..stages.count() {
                     full[stage].init(1);
                 }
             }
-            role.sync();
         }
         let next = Cursor::new(stages.count());
         PrefetchRing { stages, full, next, role, depth, feed }
@@ -126,20 +126,12 @@ impl<S> PrefetchRing<S> {
     ) {
         let together = host!(self.feed == Feed::Threads);
         if step < steps && (together || self.role.elect_one()) {
-            let mut fill = if together {
-                Fill::new(host!(self.feed), None, self.role.thread_index(), self.role.threads())
-            } else {
-                Fill::new(host!(self.feed), Some(self.full[at.stage()]), 0, 1)
-            };
-            let mut stage = self.stages.lend(at.stage());
-            copies(&mut fill, &mut stage, step);
-            if !together {
-                if Loan::uses_cp_async(&stage) {
-                    cp_async::arrive(self.full[at.stage()]);
-                }
-                self.full[at.stage()].arrive_expect_tx(fill.bytes);
+            let full = if together { None } else { Some(self.full[at.stage()]) };
+            let fill = Fill::new(host!(self.feed), full, self.role);
+            let bytes = fill.run(&self.stages, at.stage(), |fill, stage| copies(fill, stage, step));
+            if let Some(full) = full {
+                full.arrive_expect_tx(bytes);
             }
-            self.stages.give_back(stage);
         }
         // Even an empty group counts, so that a wait's constant stays right at the end.
         if together {

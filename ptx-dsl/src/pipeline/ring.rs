@@ -5,7 +5,7 @@ use super::fill::{Feed, Fill, require};
 use crate::stage::builder::with;
 use crate::stage::duties::DutyId;
 use crate::{
-    Loan, Mbarriers, Role, Stages, cluster, cp_async, device, fence, lane_index, sync_warp, target,
+    Loan, Mbarriers, Role, Stages, cluster, device, elect_one, fence, lane_index, sync_warp, target,
 };
 
 pub(super) const RING_IN_LOOP: &str =
@@ -165,9 +165,10 @@ impl<S> Ring<S> {
         Consumer { ring: self, next, keeps: false, kept: 0, releasing: host!(new_duty(STILL_KEPT)) }
     }
 
-    /// Whether this thread is one that fills stages.
+    /// Whether this warp is one that fills stages. All its lanes wait, not only the elected one, so
+    /// that ptxas can keep the cursor in uniform registers.
     fn fills(&self) -> bool {
-        host!(self.feed == Feed::Threads) || self.producers.elect_one()
+        host!(self.feed == Feed::Threads) || self.producers.warp_index() == 0
     }
 
     /// The first lap finds every stage free, since the phase before the first counts as complete.
@@ -205,28 +206,22 @@ impl<S> Producer<'_, S> {
         let (ring, next) = (self.ring, self.next);
         if ring.fills() {
             ring.wait_until_free(next);
-            let (full, role) = (ring.full[next.stage()], ring.producers);
-            let together = host!(ring.feed == Feed::Threads);
-            let (thread, threads) =
-                if together { (role.thread_index(), role.threads()) } else { (0, 1) };
-            let mut fill = Fill::new(host!(ring.feed), Some(full), thread, threads);
-            let mut stage = ring.stages.lend(next.stage());
-            copies(&mut fill, &mut stage);
-            if Loan::uses_cp_async(&stage) {
-                cp_async::arrive(full);
-            }
-            ring.stages.give_back(stage);
-            // The bytes may land before they are expected: the arrival holds the phase open.
-            if together {
-                if host!(target().has_tma()) && fill.bytes != 0 {
-                    full.expect_tx(fill.bytes);
+            let (full, together) = (ring.full[next.stage()], host!(ring.feed == Feed::Threads));
+            if together || elect_one() {
+                let fill = Fill::new(host!(ring.feed), Some(full), ring.producers);
+                let bytes = fill.run(&ring.stages, next.stage(), copies);
+                // The bytes may land before they are expected: the arrival holds the phase open.
+                if together {
+                    if host!(target().has_tma()) && bytes != 0 {
+                        full.expect_tx(bytes);
+                    }
+                    sync_warp();
+                    if lane_index() == 0 {
+                        full.arrive();
+                    }
+                } else {
+                    full.arrive_expect_tx(bytes);
                 }
-                sync_warp();
-                if lane_index() == 0 {
-                    full.arrive();
-                }
-            } else {
-                full.arrive_expect_tx(fill.bytes);
             }
         }
         self.next.advance();

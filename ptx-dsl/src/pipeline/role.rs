@@ -1,5 +1,6 @@
 //! Warps that do one job.
 
+use super::chain::Chain;
 use crate::instruction::registers;
 use crate::instruction::thread::block_threads;
 use crate::ssa::LocationId;
@@ -53,6 +54,7 @@ pub(crate) struct Warps {
     pub named_barriers: usize,
     declared: Vec<Declared>,
     barriers: Vec<(Role, NamedBarriers)>,
+    pub(super) chain: Option<Chain>,
     /// The role whose `run` is being staged, unless that is the whole block.
     pub running: Option<Role>,
 }
@@ -179,6 +181,10 @@ impl Role {
         self.first_warp <= other.first_warp && other.end() <= self.end()
     }
 
+    pub(super) fn overlaps(self, other: Self) -> bool {
+        self.first_warp < other.end() && other.first_warp < self.end()
+    }
+
     /// Refuses code that threads of other roles would run too.
     #[track_caller]
     pub(super) fn require_running(self, what: &str) {
@@ -256,6 +262,9 @@ impl Role {
 
     /// Runs `body` in the role's threads, with its registers. The other threads go straight on, and
     /// these do too when they are done. `sync_threads` is refused inside; use [`sync`](Self::sync).
+    ///
+    /// Runs with nothing but arithmetic between them become the sides of one branch, which ptxas makes
+    /// better code of.
     #[track_caller]
     pub fn run(self, body: impl FnOnce()) {
         let around = Self::current();
@@ -269,10 +278,20 @@ impl Role {
         if self.end() < around.end() {
             is_member &= uniform_warp_index().lt(&lit(self.end()));
         }
+        let is_conditional = is_member.as_constant().is_none();
         let running = (self != Self::block()).then_some(self);
         let outer = with(|builder| std::mem::replace(&mut builder.warps.running, running));
-        run_if(is_member, self, body);
-        with(|builder| builder.warps.running = outer);
+        let mut chain = with(|builder| builder.chain_to(self));
+        run_if(is_member, self, || {
+            body();
+            chain.ends.push((self, with(|builder| builder.block)));
+        });
+        with(|builder| {
+            builder.warps.running = outer;
+            if is_conditional {
+                builder.end_chain(chain);
+            }
+        });
     }
 
     fn take_registers(self) {

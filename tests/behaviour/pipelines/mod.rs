@@ -2,6 +2,7 @@
 
 mod barriers;
 mod kernels;
+mod products;
 mod refusals;
 mod rings;
 mod roles;

@@ -53,6 +53,64 @@ fn a_stage_is_neither_forgotten_nor_touched_after_its_release() {
 }
 
 #[test]
+fn a_stage_is_not_released_while_a_product_reads_it() {
+    const FACTOR: TileLayout<2> = TileLayout::new([64, 64]).swizzled(Swizzle::B128);
+
+    #[kernel(block = 128)]
+    fn multiply(#[comptime] mistake: u32, steps: usize) {
+        let all = Role::block();
+        let ring = Ring::new(2, Feed::Tma, all, all, || Tile::<f16, 2>::new(FACTOR));
+        let (mut consumer, mut sum) =
+            (ring.consumer(), WarpgroupTile::<f32>::zeros([64, 64]).in_flight());
+        for _ in 0..steps {
+            let stage = consumer.wait();
+            sum.add_product(&*stage, &stage);
+            if mistake != 1 {
+                sum.wait_for_earlier();
+            }
+            consumer.release_later(stage);
+        }
+        if mistake != 2 {
+            sum.wait_for_all();
+        }
+        consumer.release_kept();
+        _ = sum.finish();
+    }
+
+    #[kernel(block = 128)]
+    fn at_once(#[comptime] spare_stages: usize, #[comptime] prefetches: bool, steps: usize) {
+        let (all, tile) = (Role::block(), || Tile::<f16, 2>::new(FACTOR));
+        let mut sum = WarpgroupTile::<f32>::zeros([64, 64]).in_flight();
+        if prefetches {
+            let mut ring = PrefetchRing::new(2 + spare_stages, 1, Feed::Threads, tile);
+            sum = ring.fold(steps, sum, |_, _, _| (), |sum, stage, _| overlapped(sum, stage));
+        } else {
+            let ring = Ring::new(2, Feed::Tma, all, all, tile);
+            let mut consumer = ring.consumer();
+            let stage = consumer.wait();
+            sum = overlapped(sum, &stage);
+            consumer.release(stage);
+        }
+        _ = sum.finish();
+    }
+
+    #[device]
+    fn overlapped(mut sum: InFlight<f32>, tile: &Tile<f16, 2>) -> InFlight<f32> {
+        sum.add_product(tile, tile);
+        sum.wait_for_earlier();
+        sum
+    }
+
+    let message = "a `wgmma` may still be reading the stage";
+    multiply(0).ptx(Target::Sm90a).unwrap();
+    assert_refused(&multiply(1), message, "consumer.release_later(stage)");
+    assert_refused(&multiply(2), message, "consumer.release_kept()");
+    assert_refused(&at_once(0, false), message, "consumer.release(stage)");
+    assert_refused(&at_once(0, true), message, "ring.fold");
+    at_once(1, true).ptx(Target::Sm90a).unwrap();
+}
+
+#[test]
 fn the_ends_of_a_ring_are_made_once_in_their_roles_and_finished() {
     #[kernel(block = 64)]
     fn produce(#[comptime] mistake: u32, rounds: u32) {

@@ -52,6 +52,57 @@ fn roles_have_their_own_indices_barriers_and_registers() {
 }
 
 #[test]
+fn runs_follow_each_other_whatever_lies_between() {
+    #[kernel(block = 96)]
+    fn digits(#[comptime] logs: bool, seed: u32, output: &mut [u32]) {
+        let (first, second, third) = (Role::warps(1), Role::warps(1), Role::warps(1));
+        let mut append = |digit: u32| output[thread_index()] = output[thread_index()] * 10 + digit;
+        first.run(|| append(1));
+        let two = seed + 1;
+        second.run(|| append(two));
+        if logs {
+            append(9);
+        }
+        third.run(|| append(two + 1));
+        second.and(third).run(|| third.run(|| append(4)));
+        first.run(|| append(5));
+        append(two * 3);
+    }
+    for (logs, expected) in [(false, [156, 26, 346]), (true, [1956, 296, 9346])] {
+        let device = &devices(Target::Sm80)[0];
+        let mut output = device.zeros::<u32>(96).unwrap();
+        device.load(digits(logs)).unwrap().launch(Grid::blocks(1), (1, &mut output)).unwrap();
+        assert_eq!(output.to_vec().unwrap(), expected.map(|number| [number; 32]).concat());
+    }
+}
+
+#[test]
+fn a_role_writes_through_a_view_in_a_loop() {
+    #[device]
+    fn number(view: &mut ViewMut<u32, 2, 4>, column: usize) {
+        for row in 0..view.shape()[0] {
+            if row != 1 {
+                view.row_mut([row])[column] = (row * 32 + column) as u32;
+            }
+        }
+    }
+
+    #[kernel(block = 64)]
+    fn rounds(count: u32, mut view: ViewMut<u32, 2, 4>) {
+        let (_, writer) = (Role::warps(1), Role::warps(1));
+        for _ in 0..count {
+            writer.run(|| number(&mut view, writer.thread_index()));
+        }
+    }
+    let device = &devices(Target::Sm80)[0];
+    let mut output = device.zeros::<u32>(96).unwrap();
+    let arguments = (2, output.view_mut([3, 32]).unwrap());
+    device.load(rounds()).unwrap().launch(Grid::blocks(1), arguments).unwrap();
+    let expected = (0..96).map(|index| if index / 32 == 1 { 0 } else { index });
+    assert_eq!(output.to_vec().unwrap(), Vec::from_iter(expected));
+}
+
+#[test]
 fn a_kernel_that_moves_registers_says_how_many_it_starts_with() {
     #[kernel(block = 256, blocks_per_sm = 2)]
     fn by_hand() {
