@@ -12,6 +12,7 @@
 mod build;
 mod copy;
 mod data;
+mod epilogue;
 mod launch;
 mod parity;
 mod python;
@@ -37,7 +38,7 @@ struct Family {
 }
 
 const FAMILIES: &[Family] =
-    &[copy::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY, sim::FAMILY];
+    &[copy::FAMILY, epilogue::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY, sim::FAMILY];
 
 const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
                      | --ptx parity/NAME | --nvcc-ptx parity/NAME";
