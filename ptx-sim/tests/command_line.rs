@@ -64,6 +64,14 @@ fn a_clean_kernel_gives_0() {
 }
 
 #[test]
+fn a_cluster_must_divide_the_grid_and_suit_the_target() {
+    let run = |options| strided(4, &format!("--block 32 --cluster 2 {options}"));
+    assert_eq!(run("--grid 4 --target sm_90").code, 0);
+    assert!(run("--grid 3 --target sm_90").err.contains("not a multiple of its cluster"));
+    assert!(run("--grid 4").err.contains("on sm_80"));
+}
+
+#[test]
 fn a_warning_gives_0_and_can_be_allowed() {
     let run = strided(128, "--grid 3 --block 32 --format json");
     let (finding, banks) = (&run.json()["findings"][0], &run.json()["banks"][0]);

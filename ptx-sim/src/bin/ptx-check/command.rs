@@ -27,6 +27,9 @@ pub struct Command {
     /// Threads in a block
     #[arg(long, value_name = "X[,Y,Z]", value_parser = shape)]
     pub block: [u32; 3],
+    /// Blocks in a cluster, unless the kernel says
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = shape)]
+    pub cluster: Option<[u32; 3]>,
     /// Dynamic shared memory
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     pub shared: u32,

@@ -31,7 +31,8 @@ fn launch(command: &Command) -> Result<Outcome, String> {
         load(command).map_err(|error| format!("{}: {error}", command.file.display()))?;
     let entry = choose(&module, command.kernel.as_deref())?;
     let parameters = argument::pack(&command.arguments, entry, &simulator)?;
-    let launch = Launch::new(command.grid, command.block, command.shared, &parameters);
+    let mut launch = Launch::new(command.grid, command.block, command.shared, &parameters);
+    launch.cluster = command.cluster;
     let meter = Meter::start(command.grid);
     Ok(match simulator.launch_with_progress(entry, launch, &|progress| meter.show(progress)) {
         Ok(report) => Outcome { report, problem: None },
