@@ -22,6 +22,7 @@ pages! {
     pipelines "../docs/pipelines.md"
     runtime "../docs/runtime.md"
     testing "../docs/testing.md"
+    tma "../docs/tma.md"
 }
 
 /// Asserts that an example of the checker's page has findings of this class only, and none once fixed.

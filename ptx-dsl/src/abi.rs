@@ -5,7 +5,8 @@
 //! | a scalar, array or `#[repr(C)]` struct | one, with the host's size and alignment; `bool` is a byte |
 //! | `&[T]`, `&mut [T]` | `u64` address, `u64` length in elements |
 //! | `View<T, RANK, ALIGN>`, `ViewMut<..>` | `u64` address, `RANK` `u64` extents, `RANK` `u64` strides in elements |
-//! | `&LoadMap<T, RANK>`, `&StoreMap<T, RANK>` | the 128 bytes of the tensor map, aligned to 64 |
+//! | `&LoadMap<T, RANK>` and the other maps | the 128 bytes of the tensor map, aligned to 64 |
+//! | `&MapArray<M>`, `&mut MapArray<M>` | `u64` address of the maps, aligned to 128; `u64` number of maps |
 //! | `Option<P>` | a `u8` that is 1 for `Some`, then those of `P`, zeroed for `None` |
 //!
 //! The kernel relies on the host for these: addresses are aligned for `T`; lengths, extents and

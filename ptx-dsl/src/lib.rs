@@ -50,18 +50,20 @@ pub use instruction::atomic_vector::atomic_vector;
 pub use instruction::barrier::{NamedBarrier, NamedBarriers};
 pub use instruction::cluster::RemoteMbarrier;
 pub use instruction::inline::{global_address, shared_address};
+pub use instruction::map_array::{MapArray, MapEditor, TiledMap};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
 pub use instruction::packed;
 pub use instruction::reduction::Reduction;
 pub use instruction::registers;
+pub use instruction::tensor_map::{Im2colLoadMap, Im2colStoreMap, LoadMap, StoreMap};
 pub use instruction::thread::*;
-pub use instruction::tma::{LoadMap, StoreMap};
 pub use instruction::{bulk, cp_async, fence, tma, warp};
 pub use instruction::{cluster, launch};
 pub use instruction::{mma, wgmma};
 pub use kernel::Kernel;
 pub use layout::{Swizzle, TileLayout};
 pub use location::{Frame, Location};
+pub use memory::hint::{CacheHint, Evict, PrefetchSize, prefetch_l1, prefetch_l2};
 pub use memory::shape::Element;
 pub use memory::shared::{local, shared, shared_slice};
 pub use memory::slice::Slice;
@@ -107,6 +109,7 @@ pub mod prelude {
     pub use crate::value::fast;
     pub use crate::value::fp8::{E4m3, E5m2};
     pub use crate::value::packed::{Bf16x2, F16x2};
+    pub use crate::{CacheHint, Evict, PrefetchSize, prefetch_l1, prefetch_l2};
     pub use crate::{
         Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap,
         Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
@@ -116,6 +119,7 @@ pub mod prelude {
         Factor, InFlight, PerColumn, PerRow, RegisterTile, Registers, Tf32, TileElement,
         TransposedTile, WarpTile, WarpgroupTile, mma, wgmma,
     };
+    pub use crate::{Im2colLoadMap, Im2colStoreMap, MapArray};
     pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
     pub use crate::{Reduction, RemoteMbarrier, block, cluster, launch};
     pub use crate::{Scope, atomic, global_address, shared_address, warp};

@@ -1,7 +1,8 @@
 //! How each kind of kernel parameter is declared and read. See [`crate::abi`] for the layout.
 
 use crate::abi::{MAX_LENGTH, ParameterInfo};
-use crate::instruction::tma::Map;
+use crate::instruction::map_array::{MAP_BYTES, TiledMap};
+use crate::instruction::tensor_map::Map;
 use crate::memory::cells::{keep, read, stand_in};
 use crate::memory::shape::Shape;
 use crate::memory::view::Strided;
@@ -11,7 +12,10 @@ use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::value::{Plain, option};
-use crate::{Array, Element, LoadMap, Slice, StoreMap, Val, View, ViewMut, lit};
+use crate::{
+    Array, Element, Im2colLoadMap, Im2colStoreMap, LoadMap, MapArray, Slice, StoreMap, Val, View,
+    ViewMut, lit,
+};
 use ptx_ir::{Op, Space, Type};
 use std::marker::PhantomData;
 
@@ -180,10 +184,11 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for ViewMut<'_
     }
 }
 
-fn tensor_map<T: Element>(name: &str) -> Map<T> {
+fn tensor_map<T: Element>(name: &str, stores: bool) -> Map<T> {
     let element = T::shape();
     let (address, parameter) = with(|builder| {
-        let address = builder.add_parameter(name, None, 128, 64);
+        builder.memory.has_store_map |= stores;
+        let address = builder.add_parameter(name, None, MAP_BYTES.into(), 64);
         builder.name_buffer(name, &element);
         let generic =
             builder.op(Op::Cvta { to: false, space: Space::Param }, Type::U64, &[address]);
@@ -191,21 +196,39 @@ fn tensor_map<T: Element>(name: &str) -> Map<T> {
         builder.function.name(value, name);
         (generic, builder.parameters.len() - 1)
     });
-    Map { address: Val::from_raw(address), parameter: lit(parameter), element: PhantomData }
+    Map::new(Val::from_raw(address), parameter)
 }
 
+macro_rules! tensor_maps {
+    ($($map:ident $stores:literal)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, const RANK: usize> Parameter for &$map<T, RANK> {
+            fn declare(name: &str) -> Self {
+                &keep(vec![$map(tensor_map(name, $stores))])[0]
+            }
+        }
+    )*};
+}
+tensor_maps!(LoadMap false StoreMap true Im2colLoadMap false Im2colStoreMap true);
+
 #[diagnostic::do_not_recommend]
-impl<T: Element, const RANK: usize> Parameter for &LoadMap<T, RANK> {
+impl<M: TiledMap + 'static> Parameter for &mut MapArray<M> {
     fn declare(name: &str) -> Self {
-        &keep(vec![LoadMap(tensor_map(name))])[0]
+        let map = Shape::array(Shape::scalar(Type::U8), MAP_BYTES as usize);
+        let address = Val::from_raw(buffer(name, map, MAP_BYTES, false).base);
+        let len = length(&format!("{name}_len"));
+        let parameter = with(|builder| {
+            builder.memory.has_store_map |= M::STORES;
+            lit(builder.parameters.len() - 1)
+        });
+        &mut keep(vec![MapArray { address, len, parameter, map: PhantomData }])[0]
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element, const RANK: usize> Parameter for &StoreMap<T, RANK> {
+impl<M: TiledMap + 'static> Parameter for &MapArray<M> {
     fn declare(name: &str) -> Self {
-        with(|builder| builder.memory.has_store_map = true);
-        &keep(vec![StoreMap(tensor_map(name))])[0]
+        <&mut MapArray<M>>::declare(name)
     }
 }
 

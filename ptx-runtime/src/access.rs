@@ -22,6 +22,14 @@ pub enum Loads {}
 #[derive(Debug)]
 pub enum Stores {}
 
+/// Of a tensor map that kernels load columns of pixels through.
+#[derive(Debug)]
+pub enum Im2colLoads {}
+
+/// Of a tensor map that kernels store columns of pixels through.
+#[derive(Debug)]
+pub enum Im2colStores {}
+
 /// [`Owned`] or [`Exclusive`].
 #[diagnostic::on_unimplemented(
     message = "this part of a buffer is borrowed for reading only",

@@ -8,16 +8,23 @@
 //! | `View<T, RANK, ALIGN>` | a [`Strided`] from `view`, or a reference to one |
 //! | `ViewMut<T, RANK, ALIGN>` | a [`Strided`] from `view_mut`, or a mutable reference to one |
 //! | `&LoadMap<T, RANK>`, `&StoreMap<T, RANK>` | `&map` |
+//! | `&Im2colLoadMap<T, RANK>`, `&Im2colStoreMap<T, RANK>` | `&map` |
+//! | `&MapArray<M>`, `&mut MapArray<M>` | a reference to a [`TensorMapArray`] |
 //! | `Option<P>` | an `Option` of an argument for `P`, or [`Absent`] |
 
-use crate::access::{Exclusive, Writable};
+use crate::access::{Exclusive, Loads, Stores, Writable};
 use crate::error::{Result, require};
 use crate::memory::Touch;
 use crate::parameters::Parameters;
-use crate::{Buffer, Device, LoadTensorMap, StoreTensorMap, Strided, TensorMap};
+use crate::{
+    Buffer, Device, Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap,
+    Strided, TensorMap, TensorMapArray,
+};
 use bytemuck::{NoUninit, Pod};
 use ptx_dsl::abi::ParameterInfo;
-use ptx_dsl::{LoadMap, StoreMap, View, ViewMut};
+use ptx_dsl::{
+    Im2colLoadMap, Im2colStoreMap, LoadMap, MapArray, StoreMap, TileLayout, View, ViewMut,
+};
 use sealed::Parameter;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
@@ -146,8 +153,26 @@ impl<'a> Encoder<'a> {
         view.shape.iter().chain(&view.strides).try_for_each(|&number| self.value(number as u64))
     }
 
-    fn map<T, const RANK: usize, D>(&mut self, map: &TensorMap<T, RANK, D>) -> Result<()> {
-        let given = map.tile();
+    fn map<T, const RANK: usize, D, const TILE_RANK: usize>(
+        &mut self,
+        map: &TensorMap<T, RANK, D, TILE_RANK>,
+    ) -> Result<()> {
+        self.check_tile(map.tile())?;
+        self.map_bytes(&map.encoded)
+    }
+
+    /// `stores` is whether copies write the tensors.
+    fn map_array<T, const RANK: usize, D>(
+        &mut self,
+        array: &'a TensorMapArray<T, RANK, D>,
+        stores: bool,
+    ) -> Result<()> {
+        self.check_tile(array.tile())?;
+        self.touches.extend(array.touches(stores));
+        self.slice(&array.maps)
+    }
+
+    fn check_tile<const RANK: usize>(&self, given: TileLayout<RANK>) -> Result<()> {
         if let Some(needed) = self.remaining.first().and_then(|current| current.tile.as_ref()) {
             require!(
                 needed.shape == given.shape && needed.swizzle == given.swizzle,
@@ -159,7 +184,7 @@ impl<'a> Encoder<'a> {
                 needed.swizzle
             );
         }
-        self.map_bytes(&map.encoded)
+        Ok(())
     }
 
     #[inline]
@@ -184,7 +209,7 @@ unsafe impl<T: NoUninit> Argument<T, ByValue> for T {
 macro_rules! memory_arguments {
     ($(
         [$($generics:tt)*] $argument:ty => $parameter:ty,
-        |$this:ident| $layout:ident($($extra:expr)?), $touch:expr;
+        |$this:ident $(: $reborrowed:ty)?| $layout:ident($($extra:expr)?), $touch:expr;
     )*) => {$(
         // SAFETY: the row lays out this parameter, and the argument's type holds the borrow.
         #[diagnostic::do_not_recommend]
@@ -194,7 +219,7 @@ macro_rules! memory_arguments {
             where
                 Self: 'a,
             {
-                let $this = self;
+                let $this $(: $reborrowed)? = self;
                 encoder.$layout(&$this $(, $extra)?)?;
                 encoder.touch($touch)
             }
@@ -225,6 +250,25 @@ memory_arguments! {
         &LoadTensorMap<T, RANK> => &'static LoadMap<T, RANK>, |map| map(), map.touch(false);
     [const RANK: usize]
         &StoreTensorMap<T, RANK> => &'static StoreMap<T, RANK>, |map| map(), map.touch(true);
+    [const RANK: usize]
+        &Im2colLoadTensorMap<T, RANK> => &'static Im2colLoadMap<T, RANK>,
+        |map| map(), map.touch(false);
+    [const RANK: usize]
+        &Im2colStoreTensorMap<T, RANK> => &'static Im2colStoreMap<T, RANK>,
+        |map| map(), map.touch(true);
+
+    [const RANK: usize]
+        &TensorMapArray<T, RANK, Loads> => &'static MapArray<LoadMap<T, RANK>>,
+        |array| map_array(false), array.maps.touch(false);
+    [const RANK: usize]
+        &TensorMapArray<T, RANK, Stores> => &'static MapArray<StoreMap<T, RANK>>,
+        |array| map_array(true), array.maps.touch(false);
+    [const RANK: usize]
+        &mut TensorMapArray<T, RANK, Loads> => &'static mut MapArray<LoadMap<T, RANK>>,
+        |array: &_| map_array(false), array.maps.touch(true);
+    [const RANK: usize]
+        &mut TensorMapArray<T, RANK, Stores> => &'static mut MapArray<StoreMap<T, RANK>>,
+        |array: &_| map_array(true), array.maps.touch(true);
 }
 
 // SAFETY: a flag, then the parameters of `P` either way.
@@ -273,6 +317,12 @@ parameters! {
         ViewMut<'static, T, RANK, ALIGN>, (), |encoder| encoder.zero_words(1 + 2 * RANK);
     [T, const RANK: usize] &'static LoadMap<T, RANK>, (), |encoder| encoder.map_bytes(&[0; 128]);
     [T, const RANK: usize] &'static StoreMap<T, RANK>, (), |encoder| encoder.map_bytes(&[0; 128]);
+    [T, const RANK: usize]
+        &'static Im2colLoadMap<T, RANK>, (), |encoder| encoder.map_bytes(&[0; 128]);
+    [T, const RANK: usize]
+        &'static Im2colStoreMap<T, RANK>, (), |encoder| encoder.map_bytes(&[0; 128]);
+    [M] &'static MapArray<M>, (), |encoder| encoder.zero_words(2);
+    [M] &'static mut MapArray<M>, (), |encoder| encoder.zero_words(2);
     [P: Parameter<K>, K] Option<P>, Optional<K>, |encoder| {
         encoder.value(false)?;
         P::encode_zeros(encoder)

@@ -50,7 +50,10 @@ pub use ptx_sim::{
 pub use resources::Resources;
 pub use stream::Stream;
 pub use strided::Strided;
-pub use tensor_map::{LoadTensorMap, StoreTensorMap, TensorMap};
+pub use tensor_map::{
+    Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap, TensorMap,
+    TensorMapArray, Window,
+};
 pub use warning::{JitWarning, JitWarningKind};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

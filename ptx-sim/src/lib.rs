@@ -62,4 +62,4 @@ pub use report::{
     UnknownClass,
 };
 pub use simulator::{Launch, Options, Progress, Simulator};
-pub use tensor_map::TensorMap;
+pub use tensor_map::{TensorElement, TensorMap};

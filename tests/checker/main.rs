@@ -13,6 +13,7 @@ mod dsl;
 mod history;
 mod launches;
 mod manual;
+mod maps;
 mod matrix;
 mod mbarriers;
 mod memory;
@@ -23,6 +24,7 @@ mod pipelines;
 #[path = "../../ptx-sim/tests/kernels/program.rs"]
 mod program;
 mod proxies;
+mod reductions;
 mod tensors;
 
 /// For the benchmark's kernels, which the mutation test includes.

@@ -2,7 +2,7 @@
 
 use ptx_dsl::prelude::*;
 use ptx_sim::Class::*;
-use ptx_sim::TensorMap;
+use ptx_sim::{TensorElement, TensorMap};
 
 use crate::case::{Case, case};
 use crate::check::Check;
@@ -63,7 +63,8 @@ fn load(bytes: u32, before: &str) -> Case {
 
 #[test]
 fn an_inner_coordinate_off_16_bytes() {
-    let halves = |at, _| TensorMap { element_bytes: 2, ..map(at, &[256, 8], &[128], &[64, 8]) };
+    let halves =
+        |at, _| TensorMap { element: TensorElement::U16, ..map(at, &[256, 8], &[128], &[64, 8]) };
     let kernel = |before| load(1024, before).map(halves).shape(2, 32);
     kernel("mul.lo.u32 %r1, %b, 8;").cleanly_gives((0..32).chain(4..36));
     kernel("mul.lo.u32 %r3, %b, 3;").cleanly_gives((0..32).chain(384..416));
@@ -74,7 +75,7 @@ fn an_inner_coordinate_off_16_bytes() {
 }
 
 fn rows<const BYTES: u64>(address: u64) -> TensorMap {
-    TensorMap { element_bytes: 1, ..map(address, &[BYTES, 4], &[128], &[128, 4]) }
+    TensorMap { element: TensorElement::U8, ..map(address, &[BYTES, 4], &[128], &[128, 4]) }
 }
 
 /// Stores a box of 4 x 128 bytes of ones at this column.

@@ -19,6 +19,7 @@ mod mbarrier;
 mod script;
 mod spaces;
 mod threads;
+mod tma;
 mod values;
 
 use harness::{Case, Suite};
@@ -36,6 +37,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "mbarrier", cases: mbarrier::cases },
     Suite { name: "spaces", cases: spaces::cases },
     Suite { name: "threads", cases: threads::cases },
+    Suite { name: "tma", cases: tma::cases },
 ];
 
 /// Runs `check` on each chosen case, and fails with all of its complaints.

@@ -8,7 +8,7 @@ use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::value::scalar::Integer;
-use crate::{Comptime, Element, Mbarrier, Number, Reduction, Slice, Val, lit};
+use crate::{CacheHint, Comptime, Element, Mbarrier, Number, Reduction, Slice, Val, lit};
 use ptx_ir::{Op, Space};
 
 /// The two addresses and the size, all checked.
@@ -21,14 +21,26 @@ fn operands<T: Element>(destination: (Space, &Slice<T>), source: (Space, &Slice<
     // One side is in shared memory, so the size fits.
     let shared = if destination.0 == Space::Shared { destination.1 } else { source.1 };
     let bytes: Val<u32> = shared.size_in_bytes().cast();
-    (bytes & lit(15))
-        .eq(&lit(0))
-        .ensure("a bulk copy moves a multiple of 16 bytes, not {}", &[bytes.raw()]);
+    check_size(bytes);
     with(|builder| {
         builder.check_alignment(&mut to.place, 16, None, "the destination of a bulk copy");
         builder.check_alignment(&mut from.place, 16, None, "the source of a bulk copy");
         [builder.address(&to.place, 0), builder.address(&from.place, 0), bytes.raw()]
     })
+}
+
+#[track_caller]
+fn check_size(bytes: Val<u32>) {
+    (bytes & lit(15))
+        .eq(&lit(0))
+        .ensure("a bulk copy moves a multiple of 16 bytes, not {}", &[bytes.raw()]);
+}
+
+/// Appends an instruction with the hint of its side in global memory.
+#[track_caller]
+fn issue<T>(op: Op, args: &[Raw], global: &Slice<T>) {
+    let hint = global.region().map_or(CacheHint::NONE, |region| region.place.hint());
+    with(|builder| builder.hinted_effect(op, args, hint));
 }
 
 /// Starts copying from global to shared memory. Some thread must tell `barrier` to expect
@@ -40,7 +52,7 @@ fn operands<T: Element>(destination: (Space, &Slice<T>), source: (Space, &Slice<
 pub fn load<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, barrier: Mbarrier) {
     let [to, from, bytes] = operands((Space::Shared, destination), (Space::Global, source));
     let op = Op::BulkLoad { space: Space::SharedCluster, multicast: false, hint: false };
-    with(|builder| builder.effect(op, &[to, from, bytes, barrier.address()]));
+    issue(op, &[to, from, bytes, barrier.address()], source);
 }
 
 /// [`load`] to the same place in each block of the cluster whose bit is set in `blocks`. It signals
@@ -57,7 +69,7 @@ pub fn load_multicast<T: Element>(
         Op::BulkLoad { space: Space::SharedCluster, multicast: true, hint: false },
         cluster::checked_mask(blocks),
     );
-    with(|builder| builder.effect(op, &[to, from, bytes, barrier.address(), mask]));
+    issue(op, &[to, from, bytes, barrier.address(), mask], source);
 }
 
 /// Starts copying from this block's shared memory to `destination` as the block with another rank
@@ -110,7 +122,35 @@ fn send_by<T: Element>(
 #[track_caller]
 pub fn store<T: Element>(destination: &mut Slice<T>, source: &Slice<T>) {
     let operands = operands((Space::Global, destination), (Space::Shared, source));
-    with(|builder| builder.effect(Op::BulkStore { hint: false }, &operands));
+    issue(Op::BulkStore { hint: false }, &operands, destination);
+}
+
+/// Like [`store`], but combines each element with the one there, as a relaxed atomic. So any blocks
+/// may reduce into the same elements at once. PTX: `cp.reduce.async.bulk.global.shared::cta`.
+#[track_caller]
+pub fn reduce<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, reduction: Reduction) {
+    let op = reduction.op::<T>(false);
+    issue(op, &operands((Space::Global, destination), (Space::Shared, source)), destination);
+}
+
+/// Starts bringing a slice of global memory into L2. Nothing waits for it.
+///
+/// Fails the launch unless its address and size are multiples of 16 bytes, and the size is below
+/// 4 GiB. PTX: `cp.async.bulk.prefetch.L2`.
+#[track_caller]
+pub fn prefetch<T: Element>(source: &Slice<T>) {
+    let mut place = region_in(Space::Global, source, "the source of a bulk prefetch").place;
+    let bytes = source.size_in_bytes();
+    (bytes >> lit(32u32))
+        .eq(&lit(0))
+        .ensure("a bulk prefetch takes less than 4 GiB, not {} bytes", &[bytes.raw()]);
+    let bytes: Val<u32> = bytes.cast();
+    check_size(bytes);
+    let from = with(|builder| {
+        builder.check_alignment(&mut place, 16, None, "the source of a bulk prefetch");
+        builder.address(&place, 0)
+    });
+    issue(Op::BulkPrefetch { hint: false }, &[from, bytes.raw()], source);
 }
 
 /// Closes this thread's open stores into a group. PTX: `cp.async.bulk.commit_group`.

@@ -256,5 +256,5 @@ pub(super) fn checked_mask(blocks: Val<u16>) -> Raw {
     let size = size().constant();
     let template = format!("the cluster has {size} blocks, but the multicast mask is {{}}");
     blocks.cast::<Val<u32>>().lt(&lit(1 << size)).ensure(&template, &[blocks.raw()]);
-    blocks.raw()
+    super::half_word(blocks)
 }

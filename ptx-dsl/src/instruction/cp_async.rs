@@ -77,6 +77,7 @@ fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero
     let read = zero_fill
         .then(|| source.len().min(count).cast::<Val<u32>>().wrapping_mul(lit(element as u32)));
     let reads_nothing = read.map(|read| read.eq(&lit(0)).raw());
+    let hint = from.hint();
     let (to, from) = with(|builder| {
         builder.check_alignment(&mut to, bytes as u32, None, "the destination of `cp.async`");
         builder.check_alignment(&mut from, bytes as u32, reads_nothing, "the source of `cp.async`");
@@ -87,7 +88,9 @@ fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero
     let args: Vec<Raw> =
         [to, from.raw(), Raw::u32(bytes as u32)].into_iter().chain(read.map(Val::raw)).collect();
     let cache = if size == Size::Cg16 { Cache::Cg } else { Cache::Ca };
-    with(|builder| builder.effect(Op::CpAsync { cache, hint: false, prefetch: None }, &args));
+    with(|builder| {
+        builder.hinted_effect(Op::CpAsync { cache, hint: false, prefetch: None }, &args, hint)
+    });
 }
 
 /// Closes this thread's open copies into a group, which may be empty. PTX: `cp.async.commit_group`.

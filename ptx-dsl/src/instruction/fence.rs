@@ -57,3 +57,10 @@ pub fn proxy_async_shared_cluster() {
 pub fn proxy_async_global() {
     proxy(Space::Global);
 }
+
+/// Releases this thread's edits of tensor maps to whoever then
+/// [acquires](crate::MapArray::acquire) them. PTX: `fence.proxy.tensormap::generic.release.gpu`.
+#[track_caller]
+pub fn release_tensor_maps() {
+    with(|builder| builder.effect(Op::FenceTensormapRelease { scope: ptx_ir::Scope::Gpu }, &[]));
+}

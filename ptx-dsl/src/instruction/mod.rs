@@ -9,12 +9,14 @@ pub mod cp_async;
 pub mod fence;
 pub(crate) mod inline;
 pub mod launch;
+pub(crate) mod map_array;
 pub(crate) mod mbarrier;
 pub mod mma;
 pub mod packed;
 pub(crate) mod print;
 pub(crate) mod reduction;
 pub mod registers;
+pub(crate) mod tensor_map;
 pub(crate) mod thread;
 pub mod tma;
 mod wait;
@@ -23,13 +25,13 @@ pub mod wgmma;
 
 use crate::Slice;
 use crate::memory::{Place, Region, cells};
-use crate::stage::builder::refuse;
+use crate::stage::builder::{refuse, with};
 use crate::stage::carry::Leaf;
-use ptx_ir::Space;
+use ptx_ir::{Space, Type};
 
 /// The memory that a reference points at, unless that is a variable.
 #[track_caller]
-fn place_of<T>(reference: &T) -> Option<Place> {
+pub(crate) fn place_of<T>(reference: &T) -> Option<Place> {
     crate::stage::frames::note_position();
     if let Some(Leaf::Memory(region)) = cells::locate(reference) {
         Some(region.place)
@@ -64,4 +66,11 @@ fn pending_groups(count: impl crate::Comptime<usize>) -> crate::stage::raw::Raw 
         Ok(count @ ..64) => crate::stage::raw::Raw::u32(count),
         _ => refuse("a wait can leave at most 63 groups pending"),
     }
+}
+
+/// An operand that PTX takes in a register of 16 bits, where ours have 32.
+#[track_caller]
+fn half_word(value: crate::Val<u16>) -> crate::stage::raw::Raw {
+    let narrow = ptx_ir::Op::cvt(Type::U16, Type::U32);
+    with(|builder| builder.op(narrow, Type::B16, &[value.raw()]))
 }

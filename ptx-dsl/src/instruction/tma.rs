@@ -4,122 +4,18 @@
 //! as the tile's; the launch checks that they agree. Coordinates are those of the tile's first
 //! element, outermost first, and the innermost must be on a multiple of 16 bytes.
 
-use crate::stage::builder::{refuse, with};
+use super::tensor_map::Map;
+use crate::abi::TileInfo;
+use crate::stage::builder::refuse;
 use crate::stage::raw::Raw;
-use crate::value::arithmetic::integer_limits;
-use crate::value::compare::PartialEq;
-use crate::{Array, Element, Int, Mbarrier, Number, Tile, Val, device, lit};
+use crate::{Array, Element, Int, LoadMap, Mbarrier, Reduction, StoreMap, Tile, TileLayout, Val};
 use ptx_ir::{Op, Rank, Space};
-use std::marker::PhantomData;
 
-/// A kernel's parameter `&LoadMap<T, RANK>`: a tensor that tiles are loaded from.
-#[device]
-#[derive(Clone, Copy)]
-pub struct LoadMap<T, const RANK: usize>(pub(crate) Map<T>);
+pub mod im2col;
 
-/// A kernel's parameter `&StoreMap<T, RANK>`: a tensor that tiles are stored to.
-#[device]
-#[derive(Clone, Copy)]
-pub struct StoreMap<T, const RANK: usize>(pub(crate) Map<T>);
-
-/// A tensor map of either kind.
-#[device]
-#[derive(Clone, Copy)]
-pub struct Map<T> {
-    pub(crate) address: u64,
-    #[comptime]
-    pub(crate) parameter: usize,
-    pub(crate) element: PhantomData<T>,
-}
-
-impl<T: Element> Map<T> {
-    /// For each box that makes up the tile: its shared address, and the map with its coordinates.
-    #[track_caller]
-    pub(crate) fn boxes<I: Int, const RANK: usize>(
-        &self,
-        tile: &Tile<T, RANK>,
-        coordinates: Array<I, RANK>,
-        least: i32,
-    ) -> Vec<(Raw, Vec<Raw>)> {
-        let first = self.operand(tile, coordinates, least);
-        let one = |(address, column): (Val<u32>, usize)| {
-            // A box that would start past the greatest coordinate starts there.
-            let room = (i32::MAX - column as i32) & !15;
-            let start = Val::<i32>::from_raw(first[1]);
-            let start = if column == 0 { start } else { start.min(lit(room)) };
-            let mut operand = first.clone();
-            operand[1] = start.wrapping_add(lit(column as i32)).raw();
-            (address.raw(), operand)
-        };
-        tile.panels().into_iter().map(one).collect()
-    }
-
-    /// The map's address and the coordinates, innermost first. Notes which tile the map must be for.
-    #[track_caller]
-    fn operand<I: Int, const RANK: usize>(
-        &self,
-        tile: &Tile<T, RANK>,
-        coordinates: Array<I, RANK>,
-        least: i32,
-    ) -> Vec<Raw> {
-        let (parameter, info) = (self.parameter.constant(), tile.info());
-        with(|builder| {
-            match builder.parameters[parameter].tile.replace(info.clone()) {
-            Some(other) if other != info => builder.refuse(format!(
-                "a tensor map is for one layout of tile, but `{}` is used with {other:?} and with {info:?}",
-                builder.parameters[parameter].name
-            )),
-            _ => {}
-        }
-        });
-        let mut operand = vec![self.address.raw()];
-        for &coordinate in coordinates.0.iter().rev() {
-            let (min, max) = integer_limits(Val::<I::Host>::TYPE);
-            let mut fits = lit(true);
-            if min < least.into() {
-                fits &= coordinate.ge(&lit(least).cast());
-            }
-            if max > i32::MAX.into() {
-                fits &= coordinate.le(&lit(i32::MAX).cast());
-            }
-            let most = i32::MAX;
-            let template = format!(
-                "a coordinate of this TMA copy must be in {least}..={most}, but it is {{}}"
-            );
-            require(fits, &template, &[coordinate]);
-            operand.push(coordinate.cast::<Val<i32>>().raw());
-        }
-        let (inner, bytes) = (coordinates.0[RANK - 1], T::shape().bytes() as u32);
-        let per_chunk = 16 / bytes;
-        let template = format!(
-            "the innermost coordinate of a TMA copy must be on 16 bytes, so a multiple of \
-             {per_chunk}, but it is {{}}, which is {{}} bytes into the row"
-        );
-        let is_aligned = (inner.cast::<Val<u32>>() & lit(per_chunk - 1)).eq(&lit(0));
-        let wide: Val<i64> = inner.cast();
-        require(is_aligned, &template, &[wide, wide.wrapping_mul(lit(bytes.into()))]);
-        operand
-    }
-}
-
-/// Refuses a constant coordinate that breaks a rule, and checks any other as the kernel runs. Each
-/// `{}` in the template shows the next value.
 #[track_caller]
-fn require(holds: Val<bool>, template: &str, values: &[impl Int]) {
-    let values = values.iter().map(|value| value.into_val());
-    let fill = |text: String, value: Val<_>| {
-        Some(text.replacen("{}", &format!("{:?}", value.as_constant()?), 1))
-    };
-    if holds.as_constant() == Some(false)
-        && let Some(message) = values.clone().try_fold(template.to_owned(), fill)
-    {
-        refuse(message);
-    }
-    holds.ensure(template, &values.map(|value| value.raw()).collect::<Vec<_>>());
-}
-
 fn rank<const RANK: usize>() -> Rank {
-    Rank::new(RANK).expect("a tile has 1 to 5 dimensions")
+    Rank::new(RANK).unwrap_or_else(|| refuse(format!("a tensor has 1 to 5 dimensions, not {RANK}")))
 }
 
 /// Starts loading the tile. Elements outside the tensor, on any side, become zero. Some thread must
@@ -164,9 +60,35 @@ fn load_to<T: Element, const RANK: usize>(
         multicast: mask.is_some(),
         hint: false,
     };
-    for (address, operand) in map.0.boxes(tile, coordinates, i32::MIN) {
-        let args = [&[address], &operand[..], &[barrier.address()], mask.as_slice()].concat();
-        with(|builder| builder.effect(op, &args));
+    load_boxes(op, tile, &map.0, coordinates, &[&[barrier.address()], mask.as_slice()].concat());
+}
+
+/// `rest` are the operands after the map's.
+#[track_caller]
+fn load_boxes<T: Element, const TILE_RANK: usize, const RANK: usize>(
+    op: Op,
+    tile: &Tile<T, TILE_RANK>,
+    map: &Map<T>,
+    coordinates: Array<impl Int, RANK>,
+    rest: &[Raw],
+) {
+    for (operand, (address, _)) in
+        map.boxes(tile.info(), coordinates, i32::MIN).iter().zip(tile.panels())
+    {
+        map.issue(op, &[&[address.raw()], operand, rest]);
+    }
+}
+
+#[track_caller]
+fn store_boxes<T: Element, const TILE_RANK: usize, const RANK: usize>(
+    op: Op,
+    map: &Map<T>,
+    coordinates: Array<impl Int, RANK>,
+    tile: &Tile<T, TILE_RANK>,
+) {
+    for (operand, (address, _)) in map.boxes(tile.info(), coordinates, 0).iter().zip(tile.panels())
+    {
+        map.issue(op, &[operand, &[address.raw()]]);
     }
 }
 
@@ -181,8 +103,56 @@ pub fn store<T: Element, const RANK: usize>(
     coordinates: Array<impl Int, RANK>,
     tile: &Tile<T, RANK>,
 ) {
-    let op = Op::TensorStore { rank: rank::<RANK>(), hint: false };
-    for (address, operand) in map.0.boxes(tile, coordinates, 0) {
-        with(|builder| builder.effect(op, &[&operand[..], &[address]].concat()));
+    store_boxes(Op::TensorStore { rank: rank::<RANK>(), hint: false }, &map.0, coordinates, tile);
+}
+
+/// Like [`store`], but combines each element with the tensor's, as a relaxed atomic. So any blocks
+/// may reduce into the same elements at once. PTX: `cp.reduce.async.bulk.tensor`.
+#[track_caller]
+pub fn reduce<T: Element, const RANK: usize>(
+    map: &StoreMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+    tile: &Tile<T, RANK>,
+    reduction: Reduction,
+) {
+    store_boxes(reduce_op::<T, RANK>(reduction, false), &map.0, coordinates, tile);
+}
+
+#[track_caller]
+fn reduce_op<T: Element, const RANK: usize>(reduction: Reduction, im2col: bool) -> Op {
+    // The map has the type, so the table cannot check it.
+    reduction.op::<T>(true);
+    Op::TensorReduce { rank: rank::<RANK>(), operation: reduction.ptx(), im2col, hint: false }
+}
+
+/// Starts bringing into L2 what a [`load`] of a tile with this layout would read. Nothing waits
+/// for it. PTX: `cp.async.bulk.prefetch.tensor`.
+#[track_caller]
+pub fn prefetch<T: Element, const RANK: usize>(
+    layout: TileLayout<RANK>,
+    map: &LoadMap<T, RANK>,
+    coordinates: Array<impl Int, RANK>,
+) {
+    prefetch_boxes(layout, &map.0, coordinates, &[]);
+}
+
+/// Only im2col has `offsets`.
+#[track_caller]
+fn prefetch_boxes<T: Element, const TILE_RANK: usize, const RANK: usize>(
+    layout: TileLayout<TILE_RANK>,
+    map: &Map<T>,
+    coordinates: Array<impl Int, RANK>,
+    offsets: &[Raw],
+) {
+    let bytes = T::shape().bytes() as usize;
+    if !matches!(bytes, 1 | 2 | 4 | 8) {
+        refuse(format!("TMA moves elements of 1, 2, 4 or 8 bytes, not {bytes}"));
+    } else if let Err(rule) = layout.validate(bytes) {
+        refuse(rule);
+    }
+    let op = Op::TensorPrefetch { rank: rank::<RANK>(), im2col: !offsets.is_empty(), hint: false };
+    let tile = TileInfo { shape: layout.shape.to_vec(), swizzle: layout.swizzle };
+    for operand in map.boxes(tile, coordinates, i32::MIN) {
+        map.issue(op, &[&operand, offsets]);
     }
 }

@@ -71,16 +71,17 @@ impl Builder {
             if let Op::Ld { nc, .. } = &mut op {
                 *nc = place.space == Space::Global && self.memory.is_frozen(place.origin);
             }
-            let address = self.address(place, run.offset);
+            let mut args = vec![self.address(place, run.offset)];
+            args.extend(self.apply_hint(&mut op, place.hint()));
             if run.is_packed() {
-                let words = self.emit(op, &[address], &vec![ty; count], None);
+                let words = self.emit(op, &args, &vec![ty; count], None);
                 for (word, types) in
                     words.into_iter().zip(run.types.chunks(run.types.len() / count))
                 {
                     loaded.extend(self.unpack(word, types));
                 }
             } else {
-                loaded.extend(self.emit(op, &[address], &run.types, None));
+                loaded.extend(self.emit(op, &args, &run.types, None));
             }
         }
         for &raw in loaded.iter().filter(|raw| raw.ty.is_unsigned()) {
@@ -91,7 +92,7 @@ impl Builder {
 
     pub fn store(&mut self, place: &Place, first_leaf: usize, values: &[Raw]) {
         self.store_by(place, first_leaf, values, |builder, vector, ty, args| {
-            builder.effect(Op::st_vector(place.space, vector, ty), args);
+            builder.hinted_effect(Op::st_vector(place.space, vector, ty), args, place.hint());
         });
     }
 

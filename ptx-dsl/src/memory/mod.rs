@@ -4,6 +4,7 @@ mod access;
 pub(crate) mod arena;
 pub(crate) mod cells;
 pub(crate) mod choice;
+pub(crate) mod hint;
 pub(crate) mod index;
 pub(crate) mod iter;
 mod loans;
@@ -19,6 +20,7 @@ pub(crate) mod view;
 
 use crate::stage::builder::{Builder, Message};
 use crate::stage::raw::Raw;
+use hint::CacheHint;
 use ptx_ir::{Compare, Op, Space, Type};
 use shape::Shape;
 
@@ -29,6 +31,8 @@ pub(crate) struct Origin {
     id: Option<u32>,
     /// Whether the kernel was given it by shared reference.
     read_only: bool,
+    /// What the reference to it asks of the caches.
+    hint: CacheHint,
 }
 
 /// One value in memory.
@@ -59,6 +63,8 @@ pub(crate) struct Memory {
     pub regions: Vec<Option<Region>>,
     pub tiles: Vec<tile::Descriptor>,
     loans: loans::Loans,
+    /// Those that tensor maps have been given.
+    pub hints: Vec<CacheHint>,
     /// Whether the kernel has a store map, which may lead to any buffer.
     pub has_store_map: bool,
     /// Counts the events that may change memory, in the order of staging.
@@ -72,7 +78,7 @@ pub(crate) struct Memory {
 impl Memory {
     pub fn new_origin(&mut self, read_only: bool) -> Origin {
         self.stored_at.push(0);
-        Origin { id: Some(self.stored_at.len() as u32 - 1), read_only }
+        Origin { id: Some(self.stored_at.len() as u32 - 1), read_only, hint: CacheHint::NONE }
     }
 
     /// Whether nothing writes the allocation during the launch.
@@ -177,7 +183,8 @@ impl Region {
         let (a, b) = (&self.place, &other.place);
         (a.space == b.space && a.shape == b.shape && a.offset == b.offset).then(|| {
             let id = a.origin.id.filter(|_| a.origin.id == b.origin.id);
-            let origin = Origin { id, read_only: a.origin.read_only && b.origin.read_only };
+            let hint = if a.hint() == b.hint() { a.hint() } else { CacheHint::NONE };
+            let origin = Origin { id, read_only: a.origin.read_only && b.origin.read_only, hint };
             let (base, align) = (choose(a.base, b.base), a.align.min(b.align));
             Self {
                 place: Place { base, align, origin, ..a.clone() },
@@ -189,7 +196,7 @@ impl Region {
     /// Keeps only what holds for any reference of this type, since a loop may assign it another.
     pub fn forget_provenance(&mut self) {
         self.place.align = self.place.shape.align();
-        self.place.origin = Origin { id: None, read_only: false };
+        self.place.origin = Origin { id: None, read_only: false, ..self.place.origin };
     }
 
     pub fn single(place: Place) -> Self {

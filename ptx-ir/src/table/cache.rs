@@ -50,6 +50,26 @@ pub(super) fn policy(form: Form, secondary: Option<Priority>) -> Form {
 }
 
 impl Op {
+    /// Its `.L2::cache_hint` flag, if it can take a policy.
+    pub const fn cache_hint_mut(&mut self) -> Option<&mut bool> {
+        match self {
+            Self::Ld { hint, .. }
+            | Self::St { hint, .. }
+            | Self::CpAsync { hint, .. }
+            | Self::BulkLoad { hint, .. }
+            | Self::BulkStore { hint }
+            | Self::BulkReduce { hint, .. }
+            | Self::BulkPrefetch { hint }
+            | Self::TensorLoad { hint, .. }
+            | Self::TensorStore { hint, .. }
+            | Self::TensorReduce { hint, .. }
+            | Self::TensorPrefetch { hint, .. }
+            | Self::Im2colLoad { hint, .. }
+            | Self::Im2colStore { hint, .. } => Some(hint),
+            _ => None,
+        }
+    }
+
     /// Whether it is a `createpolicy`, whose result means something to the hardware alone.
     pub const fn creates_policy(self) -> bool {
         matches!(

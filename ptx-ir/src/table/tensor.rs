@@ -64,6 +64,18 @@ pub(super) const MAP_FENCES: Requirement =
     ptx(8, 3).on(Sm90, "pass each tensor map as a parameter");
 pub(super) const MAP_SIZE: Slot = src(U32).literal_in(128, 128);
 
+impl Op {
+    /// The bulk reduction of numbers of type `ty`. It is legal if a tensor map of them has one too.
+    pub fn bulk_reduce(operation: AtomicOp, ty: Type, hint: bool) -> Self {
+        let ty = match (operation, ty) {
+            (AtomicOp::And | AtomicOp::Or | AtomicOp::Xor, U32 | S32) => B32,
+            (AtomicOp::And | AtomicOp::Or | AtomicOp::Xor, U64) => B64,
+            _ => ty,
+        };
+        Self::BulkReduce { hint, operation, noftz: is_half(ty) && operation == AtomicOp::Add, ty }
+    }
+}
+
 pub(super) fn bulk_reduction_types(operation: AtomicOp) -> &'static [Type] {
     match operation {
         AtomicOp::Add => &[U32, S32, U64, F16, Bf16, F32, F64],

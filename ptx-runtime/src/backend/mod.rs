@@ -9,7 +9,6 @@ pub(crate) mod simulator;
 use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Finding, Report, Resources};
-use ptx_dsl::Swizzle;
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_ir::{Target, Version};
 
@@ -94,39 +93,9 @@ pub(crate) trait Program: Send + Sync {
 }
 
 /// A tensor map as the hardware counts: innermost dimension first.
-#[derive(Debug)]
-pub(crate) struct TensorMapSpec {
-    pub element: Element,
-    pub address: u64,
-    pub extents: Vec<u64>,
-    /// In bytes, for every dimension but the innermost.
-    pub strides: Vec<u64>,
-    pub tile: Vec<u32>,
-    pub swizzle: Swizzle,
-}
-
-/// A tensor map's element type, numbered as `CUtensorMapDataType`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Element {
-    U8 = 0,
-    U16 = 1,
-    U32 = 2,
-    I32 = 3,
-    U64 = 4,
-    I64 = 5,
-    F16 = 6,
-    F32 = 7,
-    F64 = 8,
-    Bf16 = 9,
-}
-
-impl Element {
-    pub fn bytes(self) -> u8 {
-        match self {
-            Self::U8 => 1,
-            Self::U16 | Self::F16 | Self::Bf16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
-        }
-    }
+pub(crate) struct TensorMapSpec {
+    pub map: ptx_sim::TensorMap,
+    /// How many bytes a miss brings into L2: 64, 128 or 256, or 0 for no more than it needs.
+    pub l2_prefetch: usize,
 }

@@ -106,20 +106,8 @@ impl Backend for Simulated {
         self.machine.simulator.read(from, to).map_err(refusal)
     }
 
-    fn encode_tensor_map(&self, map: &TensorMapSpec) -> Result<[u8; 128]> {
-        fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {
-            std::array::from_fn(|index| values.get(index).copied().unwrap_or_default())
-        }
-        let map = ptx_sim::TensorMap {
-            address: map.address,
-            element_bytes: map.element.bytes(),
-            rank: map.extents.len() as u8,
-            extents: padded(&map.extents),
-            strides: padded(&map.strides),
-            box_extents: padded(&map.tile).map(|extent| extent as u16),
-            swizzle_bytes: map.swizzle.row_bytes().unwrap_or(0) as u8,
-        };
-        Ok(map.encode())
+    fn encode_tensor_map(&self, spec: &TensorMapSpec) -> Result<[u8; 128]> {
+        Ok(spec.map.encode())
     }
 
     fn load(&self, compiled: &Compiled, _: bool) -> Result<Box<dyn Program>> {

@@ -3,7 +3,7 @@
 use ptx_ir::{AtomicOp, Type};
 use smallvec::SmallVec;
 
-use crate::memory::{MemoryView, Place};
+use crate::memory::{MemoryView, Place, Reduction};
 use crate::report::Fault;
 
 pub(crate) struct Parcel {
@@ -38,7 +38,9 @@ impl Parcel {
             Payload::Shared { address, .. } => memory.read(Place::shared(address), &mut data)?,
         }
         match self.reduction {
-            Some((operation, ty)) => memory.reduce(Place::shared(self.to), &data, operation, ty),
+            Some((operation, ty)) => {
+                memory.reduce(Place::shared(self.to), &data, Reduction::new(operation, ty))
+            }
             None => memory.write(Place::shared(self.to), &data),
         }
     }

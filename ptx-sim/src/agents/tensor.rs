@@ -1,9 +1,9 @@
-//! Which bytes a tiled tensor copy moves. The behaviour at the edges is that of an H100.
+//! Which bytes a tensor copy moves. The behaviour at the edges, and im2col's walk, are an H100's.
 
 use super::{Piece, Transfer};
-use crate::TensorMap;
 use crate::memory::Direction;
 use crate::report::Fault;
+use crate::{TensorElement, TensorMap};
 
 /// The granularity of the inner coordinate, and of a store's clipping.
 const EDGE_BYTES: i64 = 16;
@@ -12,6 +12,8 @@ const EDGE_BYTES: i64 = 16;
 pub(crate) struct BoxCopy<'a> {
     pub map: TensorMap,
     pub coordinates: &'a [i32],
+    /// For im2col: what is added to each pixel's width, height and depth. A store has none.
+    pub offsets: Option<&'a [u16]>,
     pub shared: u64,
     pub on_shared: Direction,
     pub lane: u8,
@@ -20,7 +22,7 @@ pub(crate) struct BoxCopy<'a> {
 impl BoxCopy<'_> {
     /// The size of the tile in shared memory.
     pub fn tile_bytes(&self) -> u64 {
-        self.rows() * self.map.row_bytes()
+        self.rows() * self.pitch()
     }
 
     /// Checks the rules whose breach is an illegal instruction on a GPU.
@@ -45,10 +47,38 @@ impl BoxCopy<'_> {
                 "a store cannot have negative coordinates, but has {coordinates:?} (innermost first)"
             ));
         }
-        if map.swizzle_bytes != 0 && map.row_bytes() != u64::from(map.swizzle_bytes) {
-            return Err(Fault::Unmodelled("a box whose rows are narrower than its swizzle".into()));
+        match (self.offsets, map.im2col) {
+            (None, None) => Ok(()),
+            (Some(offsets), Some(corners)) => self.check_im2col(offsets, corners).or_else(refuse),
+            (Some(_), None) => refuse("it is an im2col copy, but its tensor map is tiled".into()),
+            (None, Some(_)) => {
+                refuse("it is a tiled copy, but its tensor map is for im2col".into())
+            }
         }
-        Ok(())
+    }
+
+    fn check_im2col(&self, offsets: &[u16], [lower, upper]: [[i16; 3]; 2]) -> Result<(), String> {
+        let rank = self.coordinates.len();
+        for dimension in 1..rank - 1 {
+            let (index, [first, last]) =
+                (self.coordinates[dimension], self.map.pixel_bounds(dimension));
+            let name = ["width", "height", "depth"][dimension - 1];
+            if !(first..=last).contains(&index.into()) {
+                return Err(format!(
+                    "it starts at {name} {index}, but the map's corners allow {first}..={last}"
+                ));
+            }
+            let is_padded = lower[dimension - 1] < 0 || upper[dimension - 1] > 0;
+            if is_padded && self.on_shared == Direction::Read {
+                return Err(format!("the corners of a store reach outside the tensor's {name}"));
+            }
+        }
+        // A GPU drops the high bits.
+        let bits = TensorMap::im2col_bits(rank);
+        match offsets.iter().all(|&offset| u32::from(offset) >> bits == 0) {
+            true => Ok(()),
+            false => Err(format!("its offsets {offsets:?} do not fit {bits} bits each")),
+        }
     }
 
     /// What a GPU does without complaint, though it is not what the kernel means.
@@ -61,7 +91,7 @@ impl BoxCopy<'_> {
         let shift =
             is_shifted.then_some(Fault::SwizzleAlignment { address, swizzle_bytes, alignment });
 
-        let edge = map.extents[0] * u64::from(map.element_bytes);
+        let edge = map.extents[0] * map.element.bytes();
         let bytes = edge..edge.next_multiple_of(EDGE_BYTES as u64);
         let box_row = self.inner_offset()..self.inner_offset() + map.row_bytes() as i64;
         let overruns = self.on_shared == Direction::Read
@@ -76,7 +106,7 @@ impl BoxCopy<'_> {
         let Self { map, lane, .. } = *self;
         let is_load = self.on_shared == Direction::Write;
         let row_bytes = map.row_bytes() as i64;
-        let mut edge = map.extents[0] * u64::from(map.element_bytes);
+        let mut edge = map.extents[0] * map.element.bytes();
         if !is_load {
             // A store does not clip within a chunk, so it writes past the tensor's edge.
             edge = edge.next_multiple_of(EDGE_BYTES as u64);
@@ -85,7 +115,12 @@ impl BoxCopy<'_> {
         let before = (-start).clamp(0, row_bytes);
         let inside = (edge as i64 - start).clamp(before, row_bytes) - before;
 
-        let mut transfer = Transfer { swizzle_bytes: map.swizzle_bytes, ..Transfer::default() };
+        let mut transfer = Transfer {
+            swizzle_bytes: map.swizzle_bytes,
+            fills_nan: map.fills_nan,
+            rounds_to_tf32: matches!(map.element, TensorElement::Tf32 | TensorElement::Tf32Ftz),
+            ..Transfer::default()
+        };
         let mut add = |shared, global, bytes: i64, zeros: i64| {
             let (bytes, zeros) = (bytes as u32, if is_load { zeros as u32 } else { 0 });
             if bytes + zeros > 0 {
@@ -93,7 +128,7 @@ impl BoxCopy<'_> {
             }
         };
         for row in 0..self.rows() {
-            let shared = self.shared + row * map.row_bytes();
+            let shared = self.shared + row * self.pitch();
             match self.row_address(row) {
                 Some(address) => {
                     add(shared, 0, 0, before);
@@ -107,11 +142,25 @@ impl BoxCopy<'_> {
     }
 
     fn inner_offset(&self) -> i64 {
-        i64::from(self.coordinates[0]) * i64::from(self.map.element_bytes)
+        i64::from(self.coordinates[0]) * self.map.element.bytes().cast_signed()
+    }
+
+    /// A row that is narrower than its swizzle still takes the whole width.
+    fn pitch(&self) -> u64 {
+        self.map.row_bytes().max(self.map.swizzle_bytes.into())
     }
 
     fn rows(&self) -> u64 {
-        self.map.box_extents[1..self.map.rank.into()].iter().copied().map(u64::from).product()
+        match self.offsets {
+            Some(_) => self.map.box_extents[1].into(),
+            None => (1..self.map.rank.into()).map(|dimension| self.taken(dimension)).product(),
+        }
+    }
+
+    /// How many indices of a dimension a tiled copy takes.
+    fn taken(&self, dimension: usize) -> u64 {
+        let stride = self.map.element_strides[dimension];
+        u64::from(self.map.box_extents[dimension]).div_ceil(stride.into())
     }
 
     /// The address of the tensor's row that a row of the box lies in, unless it is outside.
@@ -119,12 +168,34 @@ impl BoxCopy<'_> {
         let map = &self.map;
         let mut address = map.address;
         for dimension in 1..map.rank.into() {
-            let extent = u64::from(map.box_extents[dimension]);
-            let index = (row % extent).checked_add_signed(self.coordinates[dimension].into());
-            let index = index.filter(|&index| index < map.extents[dimension])?;
+            let index;
+            (index, row) = self.advance(dimension, row);
+            let index =
+                u64::try_from(index).ok().filter(|&index| index < map.extents[dimension])?;
             address = address.wrapping_add(index.wrapping_mul(map.strides[dimension - 1]));
-            row /= extent;
         }
         Some(address)
+    }
+
+    /// The index after some steps along a dimension, and the steps that carry over to the next.
+    fn advance(&self, dimension: usize, steps: u64) -> (i64, u64) {
+        let start = i64::from(self.coordinates[dimension]);
+        let stride = u64::from(self.map.element_strides[dimension]);
+        let from = |start: i64, steps: u64| start + (steps * stride).cast_signed();
+        let Some(offsets) = self.offsets else {
+            let taken = self.taken(dimension);
+            return (from(start, steps % taken), steps / taken);
+        };
+        if dimension + 1 == self.coordinates.len() {
+            return (from(start, steps), 0);
+        }
+        // Past the upper corner, the walk starts again at the lower one.
+        let [first, last] = self.map.pixel_bounds(dimension);
+        let [at_first, later] = [start, first].map(|index| last.abs_diff(index) / stride + 1);
+        let offset = offsets.get(dimension - 1).map_or(0, |&offset| i64::from(offset));
+        match steps.checked_sub(at_first) {
+            None => (from(start, steps) + offset, 0),
+            Some(steps) => (from(first, steps % later) + offset, 1 + steps / later),
+        }
     }
 }

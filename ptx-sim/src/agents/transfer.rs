@@ -3,11 +3,13 @@
 use smallvec::SmallVec;
 
 use crate::lanes::{self, Mask};
-use crate::memory::{Direction, MemoryView, Place};
+use crate::memory::{Direction, MemoryView, Place, Reduction};
 use crate::report::Fault;
 
 /// The unit that a swizzle permutes.
 const CHUNK_BYTES: usize = 16;
+/// Repeated, this is a NaN of every width.
+const NAN_FILL: [u8; 2] = 0x7ff7u16.to_le_bytes();
 
 /// Bytes that are contiguous in global memory and, before any swizzle, in shared memory.
 #[derive(Clone, Copy)]
@@ -26,6 +28,11 @@ pub(crate) struct Transfer {
     pub pieces: SmallVec<[Piece; 1]>,
     /// The width of the swizzle, or 0. With one, pieces start and end on chunks in shared memory.
     pub swizzle_bytes: u8,
+    /// Whether a load writes NaNs in place of its zeros.
+    pub fills_nan: bool,
+    pub rounds_to_tf32: bool,
+    /// How a store combines its elements with those in global memory.
+    pub reduction: Option<Reduction>,
 }
 
 impl Transfer {
@@ -83,11 +90,26 @@ impl Transfer {
             if piece.bytes > 0 {
                 memory.read(Place::global(piece.global), &mut data[..piece.bytes as usize])?;
             }
+            self.convert(&mut data, piece.bytes as usize);
             for (place, range) in self.shared_parts(piece, data.len()) {
                 memory.write(place, &data[range])?;
             }
         }
         Ok(())
+    }
+
+    /// What a tensor map's type and fill do to a piece, of which the first bytes were read.
+    #[inline]
+    fn convert(&self, data: &mut [u8], read: usize) {
+        let (read, filled) = data.split_at_mut(read);
+        if self.fills_nan {
+            filled.as_chunks_mut().0.fill(NAN_FILL);
+        }
+        if self.rounds_to_tf32 {
+            for word in read.as_chunks_mut().0 {
+                *word = nearest_tf32(u32::from_le_bytes(*word)).to_le_bytes();
+            }
+        }
     }
 
     /// The first half of a store: reads shared memory.
@@ -107,7 +129,10 @@ impl Transfer {
     pub fn write_destination(&self, mut data: &[u8], memory: &mut MemoryView) -> Result<(), Fault> {
         for piece in self.pieces.iter().filter(|piece| piece.bytes > 0) {
             let (bytes, rest) = data.split_at(piece.bytes as usize);
-            memory.write(Place::global(piece.global), bytes)?;
+            match self.reduction {
+                Some(reduction) => memory.reduce(Place::global(piece.global), bytes, reduction)?,
+                None => memory.write(Place::global(piece.global), bytes)?,
+            }
             data = rest;
         }
         Ok(())
@@ -127,5 +152,14 @@ impl Transfer {
             let flipped = (address >> 7 & chunks_per_row.saturating_sub(1)) << 4;
             (Place::shared(address ^ flipped), offset..offset + step)
         })
+    }
+}
+
+/// Ties go to even.
+fn nearest_tf32(bits: u32) -> u32 {
+    const DROPPED: u32 = (1 << 13) - 1;
+    match f32::from_bits(bits).is_nan() {
+        true => u32::MAX >> 1 & !DROPPED,
+        false => (bits + DROPPED / 2 + (bits >> 13 & 1)) & !DROPPED,
     }
 }

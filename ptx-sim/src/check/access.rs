@@ -173,13 +173,11 @@ impl Checker<'_> {
         let write = self.threads.stamp(Work::BulkWrite, origin.warp);
         let kind = |deed| Kind::weak(deed, Path::AsyncProxy);
         self.enter_ranges(origin, Space::Shared, transfer.shared_ranges(), kind(Deed::Read), read);
-        self.enter_ranges(
-            origin,
-            Space::Global,
-            transfer.global_ranges(),
-            kind(Deed::Write),
-            write,
-        );
+        let strength = transfer.reduction.map(|reduction| {
+            self.strength(origin, Space::Global, Scope::Gpu, reduction.ty.bytes() as u8)
+        });
+        let kind = Kind { strength, ..kind(Deed::Write) };
+        self.enter_ranges(origin, Space::Global, transfer.global_ranges(), kind, write);
     }
 
     pub(super) fn enter_bulk_load(&mut self, origin: Origin, transfer: &Transfer, stamp: Stamp) {

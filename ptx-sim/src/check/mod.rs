@@ -12,6 +12,7 @@ mod access;
 mod dependent;
 mod findings;
 mod history;
+mod maps;
 mod order;
 mod protocol;
 mod strong;
@@ -52,6 +53,7 @@ pub(crate) struct Checker<'k> {
     groups: Groups,
     products: wgmma::Products,
     peers: Peers,
+    maps: maps::Acquisitions,
     /// Whether it waits for the launch before, and only then lets the next begin. `None` until it
     /// does either.
     holds_dependents_back: Option<bool>,
@@ -108,6 +110,7 @@ impl<'k> Checker<'k> {
             groups: Groups::default(),
             products: wgmma::Products::default(),
             peers: Peers::default(),
+            maps: maps::Acquisitions::default(),
             holds_dependents_back: None,
             reporter: Reporter { grid, cluster, findings: Findings::default() },
         }
@@ -148,6 +151,7 @@ impl<'k> Checker<'k> {
                 };
                 return self.threads.proxy_fence(at, ties);
             }
+            Op::FenceTensormapRelease { scope } => return self.release_maps(at, scope),
             Op::FenceMbarrierInit => return self.publish_mbarriers(at),
             _ => return,
         };

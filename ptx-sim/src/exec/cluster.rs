@@ -34,6 +34,9 @@ impl Executor<'_, '_, '_> {
                 None
             }
             Op::ClusterWait { .. } => Some(Reason::ClusterBarrier),
+            Op::TensormapPublish { scope } => {
+                self.publish_map(first, at, scope).map(|()| None).map_err(blame)?
+            }
             Op::Setmaxnreg { increases } => {
                 let count = self.scalar(first, 0) as u32;
                 let pool = &mut self.place.registers[at.rank()];
@@ -107,7 +110,7 @@ impl Executor<'_, '_, '_> {
             }
             None => {
                 let (from, bytes) =
-                    (self.place_of(step, 1, ptx_ir::Space::Shared)?, self.bulk_size(step)?);
+                    (self.place_of(step, 1, ptx_ir::Space::Shared)?, self.bulk_size(step, 2)?);
                 check_alignment(from.access(bytes, Direction::Read), BULK_ALIGNMENT)?;
                 memory.check(from, bytes, Direction::Read)?;
                 (Payload::Shared { address: from.address, bytes }, BULK_ALIGNMENT)

@@ -1,22 +1,18 @@
 //! Issues asynchronous copies, and commits and waits for their groups.
 
-use ptx_ir::Rank;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::mbarrier::live_operand;
 use super::{Executor, Step};
-use crate::TensorMap;
-use crate::agents::{BoxCopy, GroupKind, Piece, Stage, Transfer};
+use crate::agents::{GroupKind, Piece, Stage, Transfer};
 use crate::lanes;
-use crate::memory::{Direction, Place, Space, check_alignment};
+use crate::memory::{Direction, Place, Reduction, check_alignment};
 use crate::program::Action;
 use crate::report::Fault;
 use crate::stop::Stop;
 
 /// What the addresses and the size of a bulk copy are multiples of.
 pub(super) const BULK_ALIGNMENT: u64 = 16;
-const TILE_ALIGNMENT: u64 = 128;
-const MAP_ALIGNMENT: u64 = 64;
 
 impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn cp_async(&mut self, step: Step<'a>, has_predicate: bool) -> Result<(), Stop> {
@@ -71,21 +67,24 @@ impl<'a> Executor<'_, 'a, '_> {
         self.bulk_transfer(step, [0, 1], Direction::Write)
     }
 
-    pub(super) fn tensor_load(&mut self, step: Step, rank: Rank) -> Result<Transfer, Fault> {
-        self.tensor_transfer(step, [0, 1], rank.count().into(), Direction::Write)
+    pub(super) fn bulk_store(
+        &mut self,
+        step: Step,
+        reduction: Option<Reduction>,
+    ) -> Result<(), Fault> {
+        let store = self.bulk_transfer(step, [1, 0], Direction::Read)?;
+        self.issue_store(step, Transfer { reduction, ..store });
+        Ok(())
     }
 
-    pub(super) fn bulk_store(&mut self, step: Step) -> Result<(), Fault> {
-        self.bulk_transfer(step, [1, 0], Direction::Read).map(|store| self.issue_store(step, store))
+    /// Moves nothing, but has the rules of a load.
+    pub(super) fn bulk_prefetch(&mut self, step: Step) -> Result<(), Fault> {
+        let (from, bytes) = (Place::global(self.scalar(step, 0)), self.bulk_size(step, 1)?);
+        check_alignment(from.access(bytes, Direction::Read), BULK_ALIGNMENT)?;
+        if bytes == 0 { Ok(()) } else { self.place.memory.check(from, bytes, Direction::Read) }
     }
 
-    pub(super) fn tensor_store(&mut self, step: Step, rank: Rank) -> Result<(), Fault> {
-        let rank = usize::from(rank.count());
-        let store = self.tensor_transfer(step, [rank + 1, 0], rank, Direction::Read);
-        store.map(|store| self.issue_store(step, store))
-    }
-
-    fn issue_store(&mut self, step: Step, transfer: Transfer) {
+    pub(super) fn issue_store(&mut self, step: Step, transfer: Transfer) {
         self.check(|checker| checker.bulk_store(step.origin, &transfer));
         self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
     }
@@ -96,46 +95,9 @@ impl<'a> Executor<'_, 'a, '_> {
         sources: [usize; 2],
         on_shared: Direction,
     ) -> Result<Transfer, Fault> {
-        let piece = self.piece(step, sources, self.bulk_size(step)?)?;
+        let piece = self.piece(step, sources, self.bulk_size(step, 2)?)?;
         check_piece_alignment(&piece, on_shared, BULK_ALIGNMENT)?;
-        let transfer = Transfer { pieces: smallvec![piece], swizzle_bytes: 0 };
-        transfer.check(&self.place.memory, on_shared).map(|()| transfer)
-    }
-
-    /// `shared` and `map` are indices of sources. The coordinates follow the map.
-    fn tensor_transfer(
-        &mut self,
-        step: Step,
-        [shared, map]: [usize; 2],
-        rank: usize,
-        on_shared: Direction,
-    ) -> Result<Transfer, Fault> {
-        let memory = &self.place.memory;
-        let map_place = Place::resolve(None, self.scalar(step, map), step.origin.thread());
-        let mut encoded = [0; 128];
-        let access = map_place.access(encoded.len() as u64, Direction::Read);
-        if !matches!(map_place.space, Space::Global | Space::Param) {
-            let rule = "a tensor map lives in parameter, constant or global memory";
-            return Err(Fault::WrongSpace { access, rule });
-        }
-        check_alignment(access, MAP_ALIGNMENT)?;
-        memory.read(map_place, &mut encoded)?;
-
-        let tile = self.shared_place(step, shared)?;
-        let coordinates: SmallVec<[i32; 5]> =
-            (1..=rank).map(|dimension| self.scalar(step, map + dimension) as i32).collect();
-        let copy = BoxCopy {
-            map: TensorMap::decode(encoded).map_err(Fault::InvalidCopy)?,
-            coordinates: &coordinates,
-            shared: tile.address,
-            on_shared,
-            lane: lanes::first(step.origin.lanes) as u8,
-        };
-        copy.check()?;
-        check_alignment(tile.access(copy.tile_bytes(), on_shared), TILE_ALIGNMENT)?;
-        memory.check(tile, copy.tile_bytes(), on_shared)?;
-        let transfer = copy.transfer();
-        self.check(|checker| copy.surprises().for_each(|fault| checker.report(step.origin, fault)));
+        let transfer = Transfer { pieces: smallvec![piece], ..Transfer::default() };
         transfer.check(&self.place.memory, on_shared).map(|()| transfer)
     }
 
@@ -150,8 +112,8 @@ impl<'a> Executor<'_, 'a, '_> {
         })
     }
 
-    pub(super) fn bulk_size(&self, step: Step) -> Result<u64, Fault> {
-        let size = self.scalar(step, 2);
+    pub(super) fn bulk_size(&self, step: Step, source: usize) -> Result<u64, Fault> {
+        let size = self.scalar(step, source);
         if !size.is_multiple_of(BULK_ALIGNMENT) {
             let problem = format!("its size is {size} bytes, not a multiple of {BULK_ALIGNMENT}");
             return Err(Fault::InvalidCopy(problem));
@@ -160,7 +122,7 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 
     /// Only the destination of a bulk load can be in another block.
-    fn shared_place(&self, step: Step, index: usize) -> Result<Place, Fault> {
+    pub(super) fn shared_place(&self, step: Step, index: usize) -> Result<Place, Fault> {
         let space = match step.instruction.action {
             Action::Op(op) => live_operand(op).map(|(_, space)| space),
             _ => None,

@@ -32,7 +32,9 @@ pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
         Op::BulkSend | Op::BulkSendReduce { .. } => Some((3, ptx_ir::Space::SharedCluster)),
         Op::StAsync { space, vector, .. } => Some((1 + usize::from(Vector::count(vector)), space)),
         Op::RedAsync { space, .. } => Some((2, space)),
-        Op::TensorLoad { rank, space, .. } => Some((usize::from(rank.count()) + 2, space)),
+        Op::TensorLoad { rank, space, .. } | Op::Im2colLoad { rank, space, .. } => {
+            Some((usize::from(rank.count()) + 2, space))
+        }
         _ => None,
     }
 }
@@ -51,6 +53,8 @@ impl<'a> Executor<'_, 'a, '_> {
         let mut users = self.by_mbarrier(step, op, operand)?;
         if let Op::BulkLoad { multicast: true, .. } | Op::TensorLoad { multicast: true, .. } = op {
             users = self.spread(&users, operand.0 + 1)?;
+        } else if let Op::Im2colLoad { rank, multicast: true, .. } = op {
+            users = self.spread(&users, operand.0 + usize::from(rank.count()) - 1)?;
         }
         if let Some(&(address, _)) =
             users.iter().find(|user| self.place.mbarriers.find(user.0).is_none())
@@ -184,8 +188,8 @@ impl<'a> Executor<'_, 'a, '_> {
         };
         let signal = match op {
             Op::BulkLoad { multicast, .. } => aim(self.bulk_load(step)?, multicast)?,
-            Op::TensorLoad { rank, multicast, .. } => {
-                aim(self.tensor_load(step, rank)?, multicast)?
+            Op::TensorLoad { multicast, .. } | Op::Im2colLoad { multicast, .. } => {
+                aim(self.tensor_transfer(step, op)?, multicast)?
             }
             Op::MbarrierExpectTx { .. } | Op::MbarrierCompleteTx { .. } => None,
             _ => Some(Signal::Send(self.parcel(step, op, address)?)),

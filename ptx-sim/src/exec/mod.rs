@@ -10,6 +10,7 @@ mod matrix;
 mod mbarrier;
 mod print;
 mod printf;
+mod tensor;
 mod wgmma;
 
 use ptx_ir::Op;
@@ -20,7 +21,7 @@ use crate::banks::Tally;
 use crate::check::{Checker, Manner};
 use crate::lanes::{self, BLOCK_WARPS, Lanes, Mask};
 use crate::matrix::Warpgroups;
-use crate::memory::MemoryView;
+use crate::memory::{MemoryView, Reduction};
 use crate::program::{Action, Instruction};
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
@@ -195,6 +196,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             | Op::BarRed { .. }
             | Op::ClusterArrive { .. }
             | Op::ClusterWait { .. }
+            | Op::TensormapPublish { .. }
             | Op::Setmaxnreg { .. } => self.join_collective(step, op),
             _ if matrix::is_matrix(op) => self.join_matrix(step, op),
             Op::Activemask => {
@@ -208,6 +210,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             | Op::MembarGl
             | Op::MembarSys
             | Op::FenceProxyAsync { .. }
+            | Op::FenceTensormapRelease { .. }
             | Op::FenceMbarrierInit => {
                 self.check(|checker| checker.fence(step.origin, op));
                 Ok(Flow::Next)
@@ -220,7 +223,15 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 self.check(|checker| checker.allow_dependents(step.origin));
                 Ok(Flow::Next)
             }
-            Op::PrefetchTensormap { .. } | Op::Nanosleep => Ok(Flow::Next),
+            Op::Prefetch { .. }
+            | Op::PrefetchUniform
+            | Op::PrefetchTensormap { .. }
+            | Op::Nanosleep => Ok(Flow::Next),
+            // There are no caches, so any policy will do.
+            _ if op.creates_policy() => {
+                self.set_result(step, 0, 0);
+                Ok(Flow::Next)
+            }
             Op::Ret | Op::Exit => self.exit(step.origin),
             Op::Trap => Err(step.origin.fault(Fault::Trap)),
             _ => self.with_effect(step, |this| this.dispatch_effect(op, step)),
@@ -236,9 +247,21 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 self.commit_group(step, GroupKind::CpAsync)?;
                 self.wait_group(step, GroupKind::CpAsync, Stage::Complete)
             }
-            Op::BulkStore { .. } => self.each_lane(step, Self::bulk_store),
-            Op::TensorStore { rank, .. } => {
-                self.each_lane(step, |this, step| this.tensor_store(step, rank))
+            Op::BulkStore { .. } => self.each_lane(step, |this, step| this.bulk_store(step, None)),
+            Op::BulkReduce { operation, ty, .. } => {
+                let reduction = Some(Reduction::new(operation, ty));
+                self.each_lane(step, |this, step| this.bulk_store(step, reduction))
+            }
+            Op::BulkPrefetch { .. } => self.each_lane(step, Self::bulk_prefetch),
+            Op::TensorStore { .. }
+            | Op::Im2colStore { .. }
+            | Op::TensorReduce { .. }
+            | Op::TensorPrefetch { .. }
+            | Op::TensormapReplace { .. } => {
+                self.each_lane(step, |this, step| this.tensor_effect(step, op))
+            }
+            Op::FenceTensormapAcquire { .. } => {
+                self.acquire_maps(step).map_err(|fault| step.origin.fault(fault))
             }
             Op::BulkCommitGroup => self.commit_group(step, GroupKind::Bulk),
             Op::BulkWaitGroup { read } => {

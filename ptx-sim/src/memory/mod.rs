@@ -2,9 +2,11 @@
 
 mod global;
 mod overlay;
+mod reduction;
 mod view;
 
 pub(crate) use global::{Allocations, GlobalMemory};
+pub(crate) use reduction::Reduction;
 pub(crate) use view::{ClusterMemory, MemoryView};
 
 use crate::report::{Access, Fault};

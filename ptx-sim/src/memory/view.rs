@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use ptx_ir::{AtomicOp, Type};
-
 use super::overlay::Overlay;
-use super::{Direction, GlobalMemory, POISON, Place, Space};
+use super::{Direction, GlobalMemory, POISON, Place, Reduction, Space};
 use crate::report::Fault;
 
 /// The memory that belongs to a cluster.
@@ -111,26 +109,14 @@ impl MemoryView<'_> {
     }
 
     /// Combines each element at a place with one of `data`.
-    pub fn reduce(
-        &mut self,
-        place: Place,
-        data: &[u8],
-        operation: AtomicOp,
-        ty: Type,
-    ) -> Result<(), Fault> {
-        let space = if place.space == Space::Global {
-            ptx_ir::Space::Global
-        } else {
-            ptx_ir::Space::Shared
-        };
-        let size = ty.bytes() as usize;
-        for (offset, element) in (0..).step_by(size).zip(data.chunks(size)) {
-            let operand = element.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
-            let old = self.read_value(place.offset(offset), size)?;
-            let new = ptx_ir::atomic_update(operation, ty, space, old, operand, 0)
-                .ok_or_else(|| Fault::Unmodelled(format!("a reduction by `{operation}.{ty}`")))?;
-            self.write(place.offset(offset), &new.to_le_bytes()[..size])?;
+    pub fn reduce(&mut self, place: Place, data: &[u8], reduction: Reduction) -> Result<(), Fault> {
+        let mut bytes = vec![0; data.len()];
+        self.read(place, &mut bytes)?;
+        reduction.apply(&mut bytes, data);
+        if place.space != Space::Global {
+            return self.write(place, &bytes);
         }
+        self.own.overlay.reduce(place.address, &bytes, data, reduction);
         Ok(())
     }
 

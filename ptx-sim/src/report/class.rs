@@ -63,6 +63,8 @@ classes! {
     MissingProxyFence = "missing-proxy-fence", Error;
     /// An ordinary read, then an overwrite through the async proxy, with no proxy fence between.
     UnfencedOverwrite = "unfenced-overwrite", Error;
+    /// A tensor map in global memory that is used without its fences, or edited while in use.
+    TensorMapOrder = "tensor-map-order", Error;
     /// `ld.global.nc` of bytes that the launch writes.
     ReadOnlyLoad = "read-only-load", Error;
     /// A read of shared or local memory that nothing has written.

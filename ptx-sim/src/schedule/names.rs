@@ -77,7 +77,7 @@ impl Grid<'_> {
             let (start, element_bytes) = match <[u8; 128]>::try_from(bytes) {
                 Ok(encoded) => {
                     let map = TensorMap::decode(encoded).ok()?;
-                    (map.address, map.element_bytes.into())
+                    (map.address, map.element.ty().bytes())
                 }
                 Err(_) => (u64::from_le_bytes(bytes.try_into().ok()?), 1),
             };

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ptx_sim::{Failure, Launch, Options, Report, Simulator, Target, TensorMap};
+use ptx_sim::{Failure, Launch, Options, Report, Simulator, Target, TensorElement, TensorMap};
 
 /// Makes a tensor map from the addresses of the program's buffers.
 type MakeMap = Rc<dyn Fn(&[u64]) -> TensorMap>;
@@ -69,16 +69,6 @@ impl Program {
 
 /// A map of words, from extents, strides in words and box extents, each innermost first.
 pub fn map(address: u64, extents: &[u64], strides: &[u64], box_extents: &[u16]) -> TensorMap {
-    fn padded<T: Copy + Default, const N: usize>(values: &[T]) -> [T; N] {
-        std::array::from_fn(|index| values.get(index).copied().unwrap_or_default())
-    }
-    TensorMap {
-        address,
-        element_bytes: 4,
-        rank: extents.len() as u8,
-        extents: padded(extents),
-        strides: padded(strides).map(|words: u64| 4 * words),
-        box_extents: padded(box_extents),
-        swizzle_bytes: 0,
-    }
+    let strides = Vec::from_iter(strides.iter().map(|words| 4 * words));
+    TensorMap::tiled(address, TensorElement::U32, extents, &strides, box_extents)
 }

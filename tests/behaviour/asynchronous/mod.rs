@@ -2,7 +2,11 @@
 
 mod bulk;
 mod cp_async;
+mod hints;
+mod im2col;
+mod map_arrays;
 mod mbarrier;
+mod reductions;
 mod tma;
 mod tma_rules;
 

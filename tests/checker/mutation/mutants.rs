@@ -94,7 +94,13 @@ fn edits(instruction: &Instruction) -> Vec<(Kind, Edit)> {
     let counts = |operand, step: i32| [step, -step].map(|by| (Kind::Count, Add(operand, by)));
     let fence = |space| (Kind::Fence, Become(Op::FenceProxyAsync { space }));
     let mut edits = match instruction.op {
-        Op::Fence { .. } | Op::MembarCta | Op::MembarGl | Op::MembarSys | Op::FenceMbarrierInit => {
+        Op::Fence { .. }
+        | Op::MembarCta
+        | Op::MembarGl
+        | Op::MembarSys
+        | Op::FenceMbarrierInit
+        | Op::FenceTensormapRelease { .. }
+        | Op::FenceTensormapAcquire { .. } => {
             vec![(Kind::Fence, Delete)]
         }
         Op::FenceProxyAsync { space } => {

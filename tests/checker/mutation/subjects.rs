@@ -128,6 +128,10 @@ fn fixed_faults() -> Vec<Subject> {
             .survives("mbarrier.init.shared.b64 #1 counts +1", "this form has no arrival"),
         subject("ping-pong", barriers::ping_pong()),
         subject("message", ordering::fenced_message()),
+        subject("edited map", crate::maps::edited())
+            .survives("barrier.sync.aligned #1", "the second barrier also follows the init")
+            .survives(EXPECTS_RELAXED, COPY_PUBLISHES),
+        subject("reduction", crate::reductions::adding("", "")),
         subject("spin lock", ordering::spin_lock()),
         subject("last block", ordering::last_block()),
         subject("grid barrier", ordering::grid_barrier()),

@@ -2,13 +2,13 @@
 
 mod driver;
 mod program;
+mod tensor_map;
 
 use super::{Backend, Program, Properties, StreamHandle, TensorMapSpec};
 use crate::Error;
 use crate::error::{Result, require};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use driver::{Context, call, check};
-use ptx_dsl::Swizzle;
+use driver::{Context, call};
 use ptx_dsl::abi::Compiled;
 use ptx_ir::{Target, Version};
 use std::ffi::CStr;
@@ -193,7 +193,7 @@ impl Backend for Cuda {
 
     fn encode_tensor_map(&self, map: &TensorMapSpec) -> Result<[u8; 128]> {
         let _entered = self.context.enter()?;
-        encode_tiled(map)
+        tensor_map::encode(map)
     }
 
     fn load(&self, compiled: &Compiled, needs_log: bool) -> Result<Box<dyn Program>> {
@@ -201,59 +201,4 @@ impl Backend for Cuda {
         program.inspect(compiled, self.threads_per_sm, needs_log)?;
         Ok(Box::new(program))
     }
-}
-
-/// The function is looked up here because cudarc panics if the driver lacks it, and leaves it out
-/// when built beside a CUDA 11 toolkit.
-fn encode_tiled(map: &TensorMapSpec) -> Result<[u8; 128]> {
-    #[repr(C, align(128))]
-    struct Encoded([u8; 128]);
-    type Encode = unsafe extern "C" fn(
-        map: *mut Encoded,
-        element: u32,
-        rank: u32,
-        address: u64,
-        extents: *const u64,
-        strides: *const u64,
-        tile: *const u32,
-        element_strides: *const u32,
-        interleave: u32,
-        swizzle: u32,
-        l2_promotion: u32,
-        out_of_bounds_fill: u32,
-    ) -> CUresult;
-    const NAME: &str = "cuTensorMapEncodeTiled";
-    const NO_INTERLEAVE: u32 = 0;
-    const PROMOTE_128_BYTES: u32 = 2;
-    const FILL_ZEROS: u32 = 0;
-
-    // SAFETY: that is the function's signature in cuda.h.
-    let encode = unsafe { driver::library()?.get::<Encode>(NAME.as_bytes()) }.map_err(|_| {
-        Error::Invalid("tensor maps need a driver for CUDA 12.0 or later; install one".into())
-    })?;
-    let swizzle = match map.swizzle {
-        Swizzle::None => 0,
-        Swizzle::B32 => 1,
-        Swizzle::B64 => 2,
-        Swizzle::B128 => 3,
-    };
-    let mut encoded = Encoded([0; 128]);
-    // SAFETY: each array has at least as many entries as the rank calls for.
-    let result = unsafe {
-        encode(
-            &mut encoded,
-            map.element as u32,
-            map.extents.len() as u32,
-            map.address,
-            map.extents.as_ptr(),
-            map.strides.as_ptr(),
-            map.tile.as_ptr(),
-            [1; 5].as_ptr(),
-            NO_INTERLEAVE,
-            swizzle,
-            PROMOTE_128_BYTES,
-            FILL_ZEROS,
-        )
-    };
-    check(NAME, result).map(|()| encoded.0)
 }

@@ -45,7 +45,9 @@ impl Clash {
         let (ours, theirs) = (later.lanes_at(1 << offset), earlier.lanes_at(1 << offset));
         let has = |ties, [a, b]: [usize; 2]| {
             let (known, own) = touch.follows(earlier, ties, context.view);
-            lanes::contains(known, a) || (a == b && lanes::contains(own, a))
+            // A map is read as of its acquire fence, which the thread's own write may follow.
+            let is_own = a == b && touch.kind.path != Path::TensorMap;
+            lanes::contains(known, a) || (is_own && lanes::contains(own, a))
         };
         let needed = kind.needs(touch.kind, context.line);
         let mut pairs = lanes::each(theirs).flat_map(|a| lanes::each(ours).map(move |b| [a, b]));
@@ -77,6 +79,12 @@ impl Clash {
         let is_visible = self.ties.is_some_and(|ties| ties.includes(Ties::VISIBLE));
         match (self.earlier.kind.deed, self.later.kind.deed) {
             (Deed::ReadOnly, _) | (_, Deed::ReadOnly) => Class::ReadOnlyLoad,
+            _ if [self.earlier, self.later]
+                .iter()
+                .any(|side| side.kind.path == Path::TensorMap) =>
+            {
+                Class::TensorMapOrder
+            }
             (Deed::Write, _) if is_visible => Class::MissingProxyFence,
             (Deed::Read, _) if is_visible => Class::UnfencedOverwrite,
             _ if is_mbarrier(self.earlier) || is_mbarrier(self.later) => Class::MbarrierLifetime,
@@ -106,6 +114,7 @@ impl Clash {
             )
             .note("`ld.global.nc` is outside the memory model: no barrier or fence refreshes it"),
             Class::MissingProxyFence | Class::UnfencedOverwrite => self.unfenced(class, &subject),
+            Class::TensorMapOrder => self.stale_map(&subject),
             Class::MbarrierLifetime => Finding::new(
                 class,
                 format!("{subject} holds both data and an mbarrier, with no order between the two"),
@@ -165,6 +174,17 @@ impl Clash {
         let strand = if earlier.strand.is_ordinary() { later.strand } else { earlier.strand };
         let is_overwritten = earlier.kind.deed == Deed::Read && earlier.strand.is_ordinary();
         match strand {
+            _ if strengths.is_some()
+                && [earlier, later]
+                    .map(|side| side.kind.path == Path::AsyncProxy)
+                    .contains(&true)
+                && earlier.kind.path != later.kind.path =>
+            {
+                (
+                    "a bulk reduction is atomic towards other bulk reductions only: atomics use another proxy",
+                    "use one kind for all the updates, or wait for the reduction and order them",
+                )
+            }
             _ if strengths.is_some_and(|(a, b)| a.element_bytes != b.element_bytes) => (
                 "strong accesses are atomic towards each other only if they have the same size",
                 "give both the same size, or order them",
@@ -264,6 +284,8 @@ impl Side {
             }
             (Path::Copy, false) => "a read by `cp.async`",
             (Path::Copy, true) => "a write by `cp.async`",
+            (Path::TensorMap, _) => "a use as a tensor map",
+            (Path::AsyncProxy, true) if self.kind.strength.is_some() => "a bulk reduction",
             (Path::AsyncProxy, false) => "an async-proxy read",
             (Path::AsyncProxy, true) => "an async-proxy write",
         }
@@ -273,6 +295,7 @@ impl Side {
         match (self.kind.path, self.kind.deed == Deed::Write) {
             (Path::Ordinary, false) => "reads it",
             (Path::Ordinary, true) => "writes it",
+            (Path::TensorMap, _) => "starts a copy through it",
             (_, false) => "starts an operation that reads it",
             (_, true) => "starts a copy that writes it",
         }

@@ -113,7 +113,7 @@ impl Line {
                 bytes = touch.unordered_bytes(earlier, ties, view);
             }
             let is_observable = pile.kind.strength.is_some() && pile.kind.deed == Deed::Write;
-            if bytes != 0 && is_observable && !is_read_only && touch.kind.path != Path::AsyncProxy {
+            if bytes != 0 && is_observable && !is_read_only && is_generic(touch.kind) {
                 let sightings = sightings.get_or_insert_with(|| self.sightings(pile, touch, view));
                 let after = sightings.iter().filter(|(sequence, _)| *sequence > earlier.sequence);
                 bytes &= !after.fold(0, |all, (_, seen)| all | seen);
@@ -210,6 +210,10 @@ impl Pile {
         self.sealed |= sealed;
         self.thin_at = FIRST_THINNING + 2 * self.records.len();
     }
+}
+
+fn is_generic(kind: Kind) -> bool {
+    matches!(kind.path, Path::Ordinary | Path::Copy)
 }
 
 /// The ranges of consecutive bytes.

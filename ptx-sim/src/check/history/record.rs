@@ -29,6 +29,8 @@ pub(crate) enum Path {
     /// As for `cp.async` and `st.async`: asynchronous, but in the generic proxy.
     Copy,
     AsyncProxy,
+    /// The proxy through which a copy reads its tensor map.
+    TensorMap,
 }
 
 /// What makes strong accesses morally strong towards each other.
@@ -90,6 +92,8 @@ impl Kind {
     pub fn needs(self, later: Self, line: Place) -> Ties {
         match (self.path, later.path, self.deed) {
             (Path::Ordinary | Path::Copy, Path::AsyncProxy, _) => Ties::fenced(line),
+            (_, Path::TensorMap, _) => Ties::MAP_RELEASED,
+            (Path::TensorMap, ..) => Ties::ENDED,
             // Once a wait has seen a read end, or a copy land that only another overwrites, no cache matters.
             (Path::Copy | Path::AsyncProxy, _, Deed::Read) => Ties::ENDED,
             (Path::AsyncProxy, Path::AsyncProxy, _)
@@ -190,7 +194,7 @@ impl Touch {
     pub fn follows(&self, earlier: &Record, ties: Ties, view: &View) -> (Mask, Mask) {
         let stamp = earlier.stamp;
         if earlier.cluster != self.record.cluster {
-            return (view.known.grid.lanes(earlier.cluster, stamp, ties), 0);
+            return (view.known.grid.lanes(earlier.cluster, stamp, ties.across_clusters()), 0);
         }
         let known = view.known.clock.lanes(stamp, ties);
         let own = match stamp.strand {

@@ -19,6 +19,8 @@ pub(crate) enum Work {
     BulkWrite,
     /// `wgmma`
     Product,
+    /// Tensor copies as they read a map in global memory.
+    MapRead,
 }
 
 /// A sequence of accesses, of which to know one is to know all before it.
@@ -79,7 +81,16 @@ impl Ties {
     pub const VISIBLE: Self = Self(0b11);
     /// A proxy fence for that memory lies on the way. Each block's shared memory has a bit.
     pub const FENCED_GLOBAL: Self = Self(0b111);
-    pub const FENCED_SHARED: Self = Self(!0b100);
+    pub const FENCED_SHARED: Self = Self(0b11 | 0xffff << 3);
+    /// A release to the tensormap proxy lies on the way: any, or one that other clusters see.
+    pub const MAP_RELEASED: Self = Self(0b11 | 1 << 30);
+    pub const MAP_RELEASED_WIDELY: Self = Self(0b11 | 0b11 << 30);
+
+    /// What it takes if the earlier access is another cluster's.
+    #[inline]
+    pub fn across_clusters(self) -> Self {
+        if self == Self::MAP_RELEASED { Self::MAP_RELEASED_WIDELY } else { self }
+    }
 
     /// A proxy fence for the memory that a place is in lies on the way.
     #[inline]

@@ -47,7 +47,8 @@ impl Checker<'_> {
             (GroupKind::Bulk, Stage::Complete) => &[Work::BulkRead, Work::BulkWrite],
         };
         for (before, lanes) in lanes::by_value(ended, at.lanes).filter(|&(time, _)| time > 0) {
-            for &work in works {
+            let reads_maps = kind == GroupKind::Bulk && self.maps.exist();
+            for &work in works.iter().chain(reads_maps.then_some(&Work::MapRead)) {
                 self.threads.note_own(Origin { lanes, ..at }, work, Some(before));
             }
         }

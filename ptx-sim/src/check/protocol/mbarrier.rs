@@ -172,7 +172,9 @@ impl<'k> Checker<'k> {
 
     /// An operation that writes bytes, and then reports them to an mbarrier.
     pub fn start_signalling(&mut self, at: Origin, mbarrier: &Mbarrier, signal: &Signal) {
+        let maps_read = self.maps_read_by(at);
         let Some(ledger) = self.send_bytes(at, mbarrier, signal.bytes()) else { return };
+        maps_read.into_iter().for_each(|fact| ledger.offered.clock.learn(fact));
         ledger.last_load = Some((at, ledger.number));
         let stamp = ledger.stamp(ledger.number);
         match signal {
