@@ -41,7 +41,7 @@ pub fn expand(options: TokenStream, mut item: ItemFn) -> TokenStream {
 
     let (attributes, visibility) = (std::mem::take(&mut item.attrs), item.vis.clone());
     item.vis = syn::Visibility::Inherited;
-    item.sig.ident = Ident::new("staged", name.span().resolved_at(Span::mixed_site()));
+    item.sig.ident = Ident::new("__staged_kernel", name.span().resolved_at(Span::mixed_site()));
     let (signature, block) = (&mut item.sig, Some(&mut *item.block));
     function::stage(&mut item.attrs, signature, block, &Types::default(), Role::Kernel);
     if !errors.is_empty() {

@@ -11,3 +11,4 @@ mod pipelines;
 mod runtime;
 mod scans;
 mod support;
+mod tiles;

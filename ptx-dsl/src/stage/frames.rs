@@ -38,10 +38,13 @@ impl Source {
     }
 }
 
-/// Whether the position is in this crate, whose lines mean nothing to a kernel's author.
+/// Whether the position is in this crate or in `core`'s calls of function values. Those lines mean
+/// nothing to a kernel's author.
 fn is_internal(position: Position) -> bool {
     const SOURCES: usize = file!().len() - "stage/frames.rs".len();
-    position.file().starts_with(&file!()[..SOURCES])
+    let file = position.file();
+    file.starts_with(&file!()[..SOURCES])
+        || file.rsplit(['/', '\\']).take(4).eq(["function.rs", "ops", "src", "core"])
 }
 
 /// The functions being staged, outermost first, and the latest position seen in each.

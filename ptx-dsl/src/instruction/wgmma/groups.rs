@@ -1,10 +1,11 @@
 //! What the code so far says about an accumulator's products. Where it cannot tell, as across the
 //! rounds of a loop, each answer is the one that waits longer.
 
-use crate::ssa::{Cfg, Definition, InstructionId, Kind, Value};
+use crate::ssa::{Block, Definition, InstructionId, Kind, Value};
 use crate::stage::builder::Builder;
 use crate::stage::raw::Raw;
 use ptx_ir::Op;
+use rustc_hash::FxHashSet;
 
 impl Builder {
     fn definer(&self, value: Value) -> Option<InstructionId> {
@@ -26,13 +27,34 @@ impl Builder {
         let Some(last) = definers.and_then(|all| all.into_iter().filter(is_product).max()) else {
             return Some(0);
         };
-        let cfg = Cfg::new(&self.function);
-        let on_every_path = cfg.order.iter().filter(|&&block| cfg.dominates(block, self.block));
-        let since = on_every_path.flat_map(|&block| &self.function.blocks[block].instructions);
-        let commits = since.filter(|&&id| {
+        let blocks = &self.function.blocks;
+        let home = blocks.iter().find(|(_, data)| data.instructions.contains(&last))?.0;
+        if !self.leads_here(home, None) {
+            return Some(0);
+        }
+        let is_later_commit = |&&id: &&InstructionId| {
             id > last && self.function.instructions[id].kind == Kind::Op(Op::WgmmaCommitGroup)
-        });
-        commits.count().checked_sub(1)
+        };
+        let commits = blocks
+            .iter()
+            .map(|(block, data)| (block, data.instructions.iter().filter(is_later_commit).count()))
+            .filter(|&(block, count)| count > 0 && !self.leads_here(home, Some(block)));
+        commits.map(|(_, count)| count).sum::<usize>().checked_sub(1)
+    }
+
+    /// Whether the jumps so far lead from a block to the current one, other than through `avoided`.
+    /// The loops around it have no way in yet, so this cannot start from the kernel's entry.
+    fn leads_here(&self, from: Block, avoided: Option<Block>) -> bool {
+        let (mut work, mut seen) = (vec![from], FxHashSet::from_iter(avoided));
+        while let Some(block) = work.pop() {
+            if seen.insert(block) {
+                if block == self.block {
+                    return true;
+                }
+                work.extend(self.function.blocks[block].terminator.successors());
+            }
+        }
+        false
     }
 
     /// Whether products from before a join or a loop's head may be in flight in these registers.
