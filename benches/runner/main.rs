@@ -13,6 +13,7 @@ mod build;
 mod copy;
 mod data;
 mod epilogue;
+mod ladder;
 mod launch;
 mod parity;
 mod python;
@@ -37,8 +38,15 @@ struct Family {
     measure: fn(&[&str]) -> Result<row::Measurement>,
 }
 
-const FAMILIES: &[Family] =
-    &[copy::FAMILY, epilogue::FAMILY, launch::FAMILY, parity::FAMILY, build::FAMILY, sim::FAMILY];
+const FAMILIES: &[Family] = &[
+    copy::FAMILY,
+    epilogue::FAMILY,
+    ladder::FAMILY,
+    launch::FAMILY,
+    parity::FAMILY,
+    build::FAMILY,
+    sim::FAMILY,
+];
 
 const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
                      | --ptx parity/NAME | --nvcc-ptx parity/NAME";

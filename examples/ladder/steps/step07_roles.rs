@@ -1,0 +1,54 @@
+//! One warpgroup only loads and two only multiply, so no barrier stops them all.
+
+use super::{Launch, Problem};
+use ptx_dsl::prelude::*;
+use ptx_runtime::{Error, Grid};
+
+const M: usize = 128;
+const N: usize = 256;
+const K: usize = 64;
+const A: TileLayout<2> = TileLayout::new([M, K]).swizzled(Swizzle::B128);
+const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
+
+#[kernel(block = 384)]
+fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
+    let loader = Role::warpgroups(1).registers(40);
+    let workers = Role::warpgroups(2).registers(232);
+    let ring = Ring::new(4, Feed::Tma, loader, workers, || (Tile::new(A), Tile::new(B)));
+    let (top, left, steps) = (block_index() * M, block_index_y() * N, k.div_ceil(K));
+
+    loader.run(|| {
+        let mut producer = ring.producer();
+        for step in 0..steps {
+            producer.fill(|fill, stage| {
+                fill.load(&mut stage.0, a, [top, step * K]);
+                fill.load(&mut stage.1, b, [left, step * K]);
+            });
+        }
+        producer.finish();
+    });
+
+    workers.run(|| {
+        let (mut consumer, group) = (ring.consumer(), workers.warpgroup_index());
+        let mut sums = WarpgroupTile::<f32>::zeros([64, N]).in_flight();
+        for _ in 0..steps {
+            let stage = consumer.wait();
+            sums.add_product(stage.0.part([64, K], [group, 0]), stage.1.transposed());
+            sums.wait_for_earlier();
+            consumer.release_later(stage);
+        }
+        let sums = sums.finish();
+        consumer.release_kept();
+        sums.cast::<bf16>().store_global(&mut c, [top + 64 * group, left]);
+    });
+}
+
+pub fn prepare(Problem { device, shape: [m, n, k], a, b, c }: Problem) -> Result<Launch, Error> {
+    let kernel = device.load(multiply())?;
+    let (a, b) = (a.view([m, k])?.load_map(A)?, b.view([n, k])?.load_map(B)?);
+    let grid = Grid::blocks_2d(m.div_ceil(M), n.div_ceil(N));
+    Ok(Box::new(move || {
+        kernel.launch(grid, (&a, &b, c.view_mut([m, n])?, k))?;
+        Ok(kernel.report())
+    }))
+}
