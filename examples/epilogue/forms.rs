@@ -1,6 +1,6 @@
 //! Launching each form.
 
-use super::kernels::{self, DEPTH, HALF, SIDE, STEPS};
+use super::kernels::{self, COLUMNS, DEPTH, HALF, ROWS, STEPS};
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Buffer, Device, Error, Grid};
 
@@ -37,7 +37,7 @@ impl Form {
     ) -> Result<Launch<'a>, Error> {
         let shape @ [rows, columns] = [queries.len() / DEPTH, keys.len() / DEPTH];
         let (queries, keys) = (queries.view([rows, DEPTH])?, keys.view([columns, DEPTH])?);
-        let grid = Grid::blocks_2d(columns.div_ceil(STEPS * SIDE), rows.div_ceil(SIDE));
+        let grid = Grid::blocks_2d(columns.div_ceil(STEPS * COLUMNS), rows.div_ceil(ROWS));
         let kernel = match self {
             Self::Staged => kernels::staged(),
             Self::Shuffled => kernels::shuffled(),

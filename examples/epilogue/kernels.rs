@@ -7,28 +7,30 @@ use ptx_dsl::prelude::*;
 
 /// The length of a query and of a key.
 pub const DEPTH: usize = 64;
-/// A block makes square tiles of this side, one for each step along the keys.
-pub const SIDE: usize = 128;
+/// A block makes tiles of this shape, one for each step along the keys.
+pub const ROWS: usize = 128;
+pub const COLUMNS: usize = 64;
 /// How many steps a block takes.
-pub const STEPS: usize = 8;
+pub const STEPS: usize = 16;
 
-const FACTOR: TileLayout<2> = TileLayout::new([SIDE, DEPTH]).swizzled(Swizzle::B128);
-const STAGING: TileLayout<2> = TileLayout::new([SIDE, SIDE]).swizzled(Swizzle::B128);
+const QUERIES: TileLayout<2> = TileLayout::new([ROWS, DEPTH]).swizzled(Swizzle::B128);
+const KEYS: TileLayout<2> = TileLayout::new([COLUMNS, DEPTH]).swizzled(Swizzle::B128);
+const STAGING: TileLayout<2> = TileLayout::new([ROWS, COLUMNS]).swizzled(Swizzle::B128);
 /// What one warpgroup makes in a step, and so what the bulk form's tensor map is for.
-pub const HALF: TileLayout<2> = STAGING.part([SIDE / 2, SIDE]);
+pub const HALF: TileLayout<2> = STAGING.part([ROWS / 2, COLUMNS]);
 /// The elements in 16 bytes.
 const CHUNK: usize = 8;
 
 /// The number of this block's steps.
 #[device]
 fn steps(keys: usize) -> usize {
-    keys.div_ceil(SIDE).saturating_sub(block_index() * STEPS).min(STEPS)
+    keys.div_ceil(COLUMNS).saturating_sub(block_index() * STEPS).min(STEPS)
 }
 
 /// Where this block's tile of a step goes.
 #[device]
 fn corner(step: usize) -> [usize; 2] {
-    [block_index_y() * SIDE, (block_index() * STEPS + step) * SIDE]
+    [block_index_y() * ROWS, (block_index() * STEPS + step) * COLUMNS]
 }
 
 /// Gives `epilogue` each of this warpgroup's half tiles and its corner. The two warpgroups that run
@@ -39,15 +41,15 @@ fn multiply(
     keys: &View<bf16, 2, 16>,
     mut epilogue: impl FnMut(WarpgroupTile<bf16>, [usize; 2]),
 ) {
-    let mut own_queries = Tile::new(FACTOR);
-    let mut ring = PrefetchRing::new(2, 1, Feed::Threads, || Tile::new(FACTOR));
+    let mut own_queries = Tile::new(QUERIES);
+    let mut ring = PrefetchRing::new(3, 2, Feed::Threads, || Tile::new(KEYS));
     cp_async::load_tile(&mut own_queries, queries, [corner(0)[0], 0]);
     cp_async::wait_all();
     if host!(target().has_wgmma()) {
         fence::proxy_async_shared();
     }
     let half = Role::current().warpgroup_index();
-    let left = own_queries.part([SIDE / 2, DEPTH], [half, 0]);
+    let left = own_queries.part([ROWS / 2, DEPTH], [half, 0]);
     ring.fold(
         steps(keys.shape()[0]),
         (),
@@ -56,12 +58,12 @@ fn multiply(
             let sums: WarpgroupTile<f32> = if host!(target().has_wgmma()) {
                 InFlight::product(left, tile.transposed()).finish()
             } else {
-                let mut sums = WarpgroupTile::zeros([SIDE / 2, SIDE]);
+                let mut sums = WarpgroupTile::zeros([ROWS / 2, COLUMNS]);
                 sums.add_product(left, tile.transposed());
                 sums
             };
             let [row, column] = corner(step);
-            epilogue(sums.cast(), [row + half * SIDE / 2, column]);
+            epilogue(sums.cast(), [row + half * ROWS / 2, column]);
         },
     );
 }
@@ -77,12 +79,12 @@ fn store_chunk(scores: &mut ViewMut<bf16, 2, 16>, [row, column]: [usize; 2], chu
 /// The threads of `role` copy a tile out through their registers, whole rows at a time.
 #[device]
 fn copy_out(role: Role, tile: &Tile<bf16, 2>, scores: &mut ViewMut<bf16, 2, 16>, at: [usize; 2]) {
-    let (per_row, thread) = (SIDE / CHUNK, role.thread_index());
+    let (per_row, thread) = (COLUMNS / CHUNK, role.thread_index());
     let rows_at_once = role.threads() / per_row;
     let (row, chunk) = (thread / per_row, thread % per_row);
     #[unroll]
     for band in 0..tile.shape()[0] / rows_at_once {
-        let rows = tile.part([rows_at_once, SIDE], [band, 0]);
+        let rows = tile.part([rows_at_once, COLUMNS], [band, 0]);
         let position = [at[0] + band * rows_at_once + row, at[1] + chunk * CHUNK];
         store_chunk(&mut *scores, position, rows.chunk(CHUNK, [row, chunk]).load_vector(0));
     }
@@ -96,7 +98,7 @@ pub fn by_bulk_store(
     scores: &StoreMap<bf16, 2>,
 ) {
     let mut staging = Tile::new(STAGING);
-    let half = staging.part_mut([SIDE / 2, SIDE], [warpgroup_index(), 0]);
+    let half = staging.part_mut([ROWS / 2, COLUMNS], [warpgroup_index(), 0]);
     let warpgroup = Role::block().per_warpgroup();
     multiply(&queries, &keys, |sums, at| {
         if warpgroup.elect_one() {
@@ -124,7 +126,7 @@ pub fn staged(
     mut scores: ViewMut<bf16, 2, 16>,
 ) {
     let mut staging = Tile::new(STAGING);
-    let half = staging.part_mut([SIDE / 2, SIDE], [warpgroup_index(), 0]);
+    let half = staging.part_mut([ROWS / 2, COLUMNS], [warpgroup_index(), 0]);
     let warpgroup = Role::block().per_warpgroup();
     multiply(&queries, &keys, |sums, at| {
         sums.store(half);
@@ -172,12 +174,12 @@ pub fn by_copy_warps(
     keys: View<bf16, 2, 16>,
     mut scores: ViewMut<bf16, 2, 16>,
 ) {
-    let multipliers = Role::warpgroups(2).registers(96);
-    let copiers = Role::warpgroups(1).registers(48);
+    let multipliers = Role::warpgroups(2).registers(88);
+    let copiers = Role::warpgroups(1).registers(64);
     let mut staging = Tile::new(STAGING);
     let (free, written) = (NamedBarrier::new(384), NamedBarrier::new(384));
     multipliers.run(|| {
-        let half = staging.part_mut([SIDE / 2, SIDE], [multipliers.warpgroup_index(), 0]);
+        let half = staging.part_mut([ROWS / 2, COLUMNS], [multipliers.warpgroup_index(), 0]);
         multiply(&queries, &keys, |sums, _| {
             free.sync();
             sums.store(half);

@@ -71,5 +71,7 @@ fn threads_store_16_bytes_at_a_time() {
 
 #[test]
 fn generated_ptx() {
-    insta::assert_snapshot!(kernels::by_bulk_store().ptx(Target::Sm90a).unwrap());
+    insta::with_settings!({ snapshot_path => "../snapshots" }, {
+        insta::assert_snapshot!(kernels::by_bulk_store().ptx(Target::Sm90a).unwrap());
+    });
 }

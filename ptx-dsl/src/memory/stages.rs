@@ -21,7 +21,7 @@ const NOT_A_STAGE: &str = "a stage consists of constants and of whole allocation
 /// path, or whose memory is touched afterwards.
 pub struct Stages<S> {
     first: S,
-    id: usize,
+    pub(crate) id: usize,
     count: usize,
     /// The number of the first allocation, and for each the bytes from one stage to the next.
     first_allocation: usize,

@@ -60,7 +60,7 @@ impl<S> PrefetchRing<S> {
         let (stages, role) = (Stages::new(stages, stage), Role::current());
         let full = mbarriers("full", if host!(feed == Feed::Tma) { stages.count() } else { 0 });
         if host!(feed == Feed::Tma) {
-            host!(only_once(RING_IN_LOOP));
+            host!(only_once(&stages, RING_IN_LOOP));
             // That thread also starts the copies, and the others wait only after a step's barrier.
             if role.elect_one() {
                 #[unroll]
@@ -98,11 +98,16 @@ impl<S> PrefetchRing<S> {
                 cp_async::wait_group(ring.depth - 1);
             }
             ring.role.sync();
-            ring.fetch(ahead, step.wrapping_add(ring.depth), steps, &copies);
+            let later = step.wrapping_add(ring.depth);
             if host!(ring.feed == Feed::Tma) {
+                ring.fetch(ahead, later, steps, &copies);
                 ring.full[next.stage()].wait_parity(next.parity);
             }
             let mut stage = ring.stages.lend(next.stage());
+            // A loan may begin with a fence, which should not have new copies to wait for.
+            if host!(ring.feed == Feed::Threads) {
+                ring.fetch(ahead, later, steps, &copies);
+            }
             accumulator = combine(accumulator, &mut stage, step);
             // The next step refills this stage, or with a stage to spare, the one before it.
             ring.stages.require_idle();

@@ -10,8 +10,10 @@ use crate::{
 
 pub(super) const RING_IN_LOOP: &str =
     "a ring is made once, outside any loop: its phases run on by themselves";
-const END_IN_LOOP: &str = "this would start again from the first stage in each round of the loop: \
-     call it once, before the loop";
+const SECOND_PRODUCER: &str = "this producer would start again from the first stage: make it once, \
+     outside any loop, and pass it on";
+const SECOND_CONSUMER: &str = "this consumer would start again from the first stage: make it once, \
+     outside any loop, and pass it on";
 const NOT_FINISHED: &str = "this producer can end without `finish()`, and the block with it, while \
      its copies or the consumers' releases are on their way";
 const STILL_KEPT: &str = "the stage that is kept here is not released on every path: call \
@@ -86,8 +88,9 @@ pub struct Consumer<'a, S> {
     releasing: DutyId,
 }
 
-pub(super) fn only_once(complaint: &'static str) {
-    with(|builder| builder.only_once(complaint));
+pub(super) fn only_once<S>(stages: &Stages<S>, complaint: &'static str) {
+    let role = Role::current();
+    with(|builder| builder.only_once(complaint, stages.id, role));
 }
 
 fn new_duty(complaint: &'static str) -> DutyId {
@@ -123,8 +126,8 @@ impl<S> Ring<S> {
         consumers: Role,
         stage: impl FnOnce() -> S,
     ) -> Self {
-        host!(only_once(RING_IN_LOOP));
         let stages = Stages::new(stages, stage);
+        host!(only_once(&stages, RING_IN_LOOP));
         let (full, empty) = (mbarriers("full", stages.count()), mbarriers("empty", stages.count()));
         let everyone = Role::current();
         let fillers = if host!(feed == Feed::Threads) { producers.threads() / 32 } else { 1 };
@@ -150,7 +153,7 @@ impl<S> Ring<S> {
     /// The end that fills the ring. Call it once, in the producing role.
     pub fn producer(&self) -> Producer<'_, S> {
         self.producers.require_running("this ring's producer");
-        host!(only_once(END_IN_LOOP));
+        host!(only_once(&self.stages, SECOND_PRODUCER));
         #[comptime]
         let finishing = new_duty(NOT_FINISHED);
         incur(finishing);
@@ -160,7 +163,7 @@ impl<S> Ring<S> {
     /// The end that uses the stages. Each consuming thread calls it once, in its role.
     pub fn consumer(&self) -> Consumer<'_, S> {
         self.consumers.require_running("this ring's consumer");
-        host!(only_once(END_IN_LOOP));
+        host!(only_once(&self.stages, SECOND_CONSUMER));
         let next = Cursor::new(self.stages.count());
         Consumer { ring: self, next, keeps: false, kept: 0, releasing: host!(new_duty(STILL_KEPT)) }
     }

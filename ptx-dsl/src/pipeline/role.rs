@@ -181,7 +181,7 @@ impl Role {
         self.first_warp <= other.first_warp && other.end() <= self.end()
     }
 
-    pub(super) fn overlaps(self, other: Self) -> bool {
+    pub(crate) fn overlaps(self, other: Self) -> bool {
         self.first_warp < other.end() && other.first_warp < self.end()
     }
 

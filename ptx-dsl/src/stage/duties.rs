@@ -1,6 +1,7 @@
 //! Rules about the paths through a kernel, which are tested when all of it has been staged.
 
 use super::builder::Builder;
+use crate::Role;
 use crate::ssa::{Block, Function, LocationId, Table, Terminator};
 
 /// A point in the code: the start of a block that was begun for the purpose.
@@ -17,6 +18,15 @@ struct Duty {
     met: Vec<Block>,
 }
 
+/// A point that no thread may pass twice, nor after another with the same complaint and subject.
+struct Once {
+    mark: Mark,
+    complaint: &'static str,
+    subject: usize,
+    /// The threads that get here.
+    role: Role,
+}
+
 /// An entry of [`Duties::all`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct DutyId(usize);
@@ -24,8 +34,7 @@ pub(crate) struct DutyId(usize);
 #[derive(Default)]
 pub(crate) struct Duties {
     all: Vec<Duty>,
-    /// Points that no thread may pass twice.
-    once: Vec<(Mark, &'static str)>,
+    once: Vec<Once>,
 }
 
 /// The blocks that a thread can reach from `start` without entering one of `stops`.
@@ -77,16 +86,23 @@ impl Builder {
         self.duties.all[duty.0].met.push(mark.block);
     }
 
-    /// Refuses the build if this point is in a loop.
-    pub fn only_once(&mut self, complaint: &'static str) {
+    /// Refuses the build if a thread of `role` can do this twice for one subject.
+    pub fn only_once(&mut self, complaint: &'static str, subject: usize, role: Role) {
         let mark = self.mark();
-        self.duties.once.push((mark, complaint));
+        self.duties.once.push(Once { mark, complaint, subject, role });
     }
 
     pub fn verify_duties(&self) {
-        for &(mark, complaint) in &self.duties.once {
-            if Stretch::new(&self.function, mark.block, &[]).returns_to_start {
-                self.refuse_at(mark.location, complaint);
+        for (index, first) in self.duties.once.iter().enumerate() {
+            let later = Stretch::new(&self.function, first.mark.block, &[]);
+            let repeats = |other: &&Once| {
+                (other.complaint, other.subject) == (first.complaint, first.subject)
+                    && other.role.overlaps(first.role)
+                    && later.blocks[other.mark.block]
+            };
+            let second = self.duties.once[index + 1..].iter().find(repeats);
+            if let Some(second) = second.or(later.returns_to_start.then_some(first)) {
+                self.refuse_at(second.mark.location, second.complaint);
             }
         }
         for Duty { complaint, incurred, met } in &self.duties.all {

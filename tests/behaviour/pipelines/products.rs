@@ -9,8 +9,14 @@ const FACTOR: TileLayout<2> = TileLayout::new([64, 64]).swizzled(Swizzle::B128);
 const SHAPE: [usize; 2] = [150, 120];
 
 #[device]
-fn factors() -> (Tile<f16, 2>, Tile<f16, 2>) {
-    (Tile::new(FACTOR), Tile::new(FACTOR))
+struct Factors<T> {
+    a: Tile<T, 2>,
+    b: Tile<T, 2>,
+}
+
+#[device]
+fn factors() -> Factors<f16> {
+    Factors { a: Tile::new(FACTOR), b: Tile::new(FACTOR) }
 }
 
 #[device]
@@ -19,13 +25,13 @@ fn schedule(c: &ViewMut<f32, 2, 8>) -> TileSchedule {
 }
 
 #[device]
-fn consume(ring: &Ring<(Tile<f16, 2>, Tile<f16, 2>)>, steps: usize, c: &mut ViewMut<f32, 2, 8>) {
+fn consume(ring: &Ring<Factors<f16>>, steps: usize, c: &mut ViewMut<f32, 2, 8>) {
     let mut consumer = ring.consumer();
     for [row, column] in schedule(c).tiles() {
         let mut sum = WarpgroupTile::<f32>::zeros([64, 64]).in_flight();
         for _ in 0..steps {
             let stage = consumer.wait();
-            sum.add_product(&stage.0, stage.1.transposed());
+            sum.add_product(&stage.a, stage.b.transposed());
             sum.wait_for_earlier();
             consumer.release_later(stage);
         }
@@ -49,9 +55,9 @@ fn by_tma(
         let mut producer = ring.producer();
         for [row, column] in schedule(&c).tiles() {
             for step in 0..steps {
-                producer.fill(|fill, (left, right)| {
-                    fill.load(left, a, [row * 64, step * 64]);
-                    fill.multicast(right, b, [column * 64, step * 64]);
+                producer.fill(|fill, stage| {
+                    fill.load(&mut stage.a, a, [row * 64, step * 64]);
+                    fill.multicast(&mut stage.b, b, [column * 64, step * 64]);
                 });
             }
         }
@@ -68,9 +74,9 @@ fn by_cp_async(a: View<f16, 2, 16>, b: View<f16, 2, 16>, steps: usize, mut c: Vi
         let mut producer = ring.producer();
         for [row, column] in schedule(&c).tiles() {
             for step in 0..steps {
-                producer.fill(|_, (left, right)| {
-                    cp_async::load_tile(left, &a, [row * 64, step * 64]);
-                    cp_async::load_tile(right, &b, [column * 64, step * 64]);
+                producer.fill(|_, stage| {
+                    cp_async::load_tile(&mut stage.a, &a, [row * 64, step * 64]);
+                    cp_async::load_tile(&mut stage.b, &b, [column * 64, step * 64]);
                 });
             }
         }
@@ -86,12 +92,12 @@ fn prefetching(a: View<f16, 2, 16>, b: View<f16, 2, 16>, steps: usize, mut c: Vi
         let sum = ring.fold(
             steps,
             WarpgroupTile::<f32>::zeros([64, 64]).in_flight(),
-            |_, (left, right), step| {
-                cp_async::load_tile(left, &a, [row * 64, step * 64]);
-                cp_async::load_tile(right, &b, [column * 64, step * 64]);
+            |_, stage, step| {
+                cp_async::load_tile(&mut stage.a, &a, [row * 64, step * 64]);
+                cp_async::load_tile(&mut stage.b, &b, [column * 64, step * 64]);
             },
-            |mut sum, (left, right), _| {
-                sum.add_product(&*left, right.transposed());
+            |mut sum, stage, _| {
+                sum.add_product(&stage.a, stage.b.transposed());
                 sum.wait_for_earlier();
                 sum
             },
@@ -130,7 +136,9 @@ fn a_multicast_ring_keeps_one_product_in_flight() {
             let share = FACTOR.part([64 / blocks, 64]);
             let b = b.view([SHAPE[1], DEPTH]).unwrap().load_map(share).unwrap();
             let arguments = (&a, &b, steps, c.view_mut(SHAPE).unwrap());
-            device.load(by_tma(blocks)).unwrap().launch(Grid::blocks(4), arguments).unwrap();
+            let kernel = device.load(by_tma(blocks)).unwrap();
+            assert!(kernel.warnings().is_empty(), "{:?}", kernel.warnings());
+            kernel.launch(Grid::blocks(4), arguments).unwrap();
         });
     }
 }

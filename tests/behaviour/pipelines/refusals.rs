@@ -121,14 +121,16 @@ fn the_ends_of_a_ring_are_made_once_in_their_roles_and_finished() {
             1 => user.run(|| ring.producer().finish()),
             2 => _ = ring.consumer(),
             3 => user.run(|| (0..rounds).for_each(|_| _ = ring.consumer())),
+            4 => user.run(|| _ = (ring.consumer(), ring.consumer())),
             _ => (0..rounds).for_each(|_| _ = Ring::new(1, Feed::Tma, loader, user, || ())),
         }
     }
     assert_refused(&produce(0), "can end without `finish()`", "0 =>");
     assert_refused(&produce(1), "producer is for the threads of warps 0..1", "1 =>");
     assert_refused(&produce(2), "consumer is for the threads of warps 1..2", "2 =>");
-    assert_refused(&produce(3), "call it once, before the loop", "3 =>");
-    assert_refused(&produce(4), "a ring is made once", "_ =>");
+    assert_refused(&produce(3), "would start again from the first stage", "3 =>");
+    assert_refused(&produce(4), "would start again from the first stage", "4 =>");
+    assert_refused(&produce(5), "a ring is made once", "_ =>");
 }
 
 #[test]
