@@ -86,6 +86,7 @@ impl Failures {
         };
         let (callee, zero) =
             (function.address(Symbol::Reporter, 0), function.constant(Class::B64, 0));
+        let has_products = has_warpgroup_products(function);
         for (block, report, location) in self.blocks {
             let mut folder = Folder { function, scope: &mut Scope::default(), block, location };
             let mut args = vec![callee, report.site];
@@ -95,9 +96,24 @@ impl Failures {
                     .map(|value| folder.resize(value.unwrap_or(zero), Class::B64)),
             );
             effect(&mut folder, Op::Call { uni: false }, &args);
+            if has_products {
+                // No thread gets here. But if ptxas sees a divergent path end with a product in
+                // flight, it serialises all of them, so this path has no end.
+                let endless = cold_block(function, "unreached");
+                function.jump(block, endless, &[]);
+                function.jump(endless, endless, &[]);
+            }
         }
         (self.sites, Some(reporter(function.block_shape, values, traps)))
     }
+}
+
+fn has_warpgroup_products(function: &Function) -> bool {
+    let cfg = Cfg::new(function);
+    let mut instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
+    instructions.any(|instruction| {
+        matches!(instruction.kind, Kind::Op(Op::Wgmma { .. } | Op::WgmmaFromRegisters { .. }))
+    })
 }
 
 /// The function of a site and this many values.
