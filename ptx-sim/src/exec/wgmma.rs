@@ -6,7 +6,7 @@ use ptx_ir::{Major, MatrixDescriptor, Op, Product, Round};
 
 use super::matrix::{collect_sums, deal_sums};
 use super::{Executor, Flow, Outcome, Step};
-use crate::lanes::WARP_SIZE;
+use crate::lanes::{ALL_LANES, WARP_SIZE};
 use crate::matrix::{GROUP_WARPS, Multiplier, Operand, Pending, SharedMatrix, Sources, WARP_ROWS};
 use crate::report::Fault;
 use crate::stop::Stop;
@@ -48,7 +48,9 @@ impl<'a> Executor<'_, 'a, '_> {
                 self.place.warpgroups.reach(at, None).map_err(blame)?;
                 let due = self.place.warpgroups.take_due(at.warp, newest);
                 self.check(|checker| checker.wait_for_products(at, due.len() as u64));
-                due.iter().try_for_each(|product| self.land(product))?;
+                let code = self.place.code;
+                let sums = |it: &Pending| (&code[it.origin.pc].results, it.multiplier.product.d);
+                due.chunk_by(|a, b| sums(a) == sums(b)).try_for_each(|chain| self.land(chain))?;
             }
             Op::WgmmaCommitGroup => {
                 self.place.warpgroups.reach(at, None).map_err(blame)?;
@@ -121,25 +123,28 @@ impl<'a> Executor<'_, 'a, '_> {
         Ok(())
     }
 
-    /// Makes this warp's part of a product, from what its registers hold now.
-    fn land(&mut self, pending: &Pending) -> Result<(), Stop> {
-        let Pending { origin, multiplier, accumulates, ref sources } = *pending;
-        let step = Step { instruction: &self.place.code[origin.pc], origin };
-        let (product, results) = (multiplier.product, &step.instruction.results);
-        let (a, b) = sources.read(&self.place.memory).map_err(|fault| origin.fault(fault))?;
-        let held;
-        let (a, first_row) = match a {
-            Some(a) => (a, origin.warp % GROUP_WARPS * WARP_ROWS as usize),
-            None => {
-                let register = |index| self.source(step, results.len() + index);
-                held = Operand::held(product.a_fragment(), product.a, register);
-                (&held, 0)
+    /// Makes this warp's part of products that have one accumulator, from what its registers hold now.
+    fn land(&mut self, chain: &[Pending]) -> Result<(), Stop> {
+        let results = &self.place.code[chain[0].origin.pc].results;
+        let (registers, fragment) =
+            (&mut self.warp.registers, chain[0].multiplier.product.d_fragment());
+        let mut sums = collect_sums(fragment, |index| registers.get(results[index]));
+        for &Pending { origin, multiplier, accumulates, ref sources } in chain {
+            let (a, b) = sources.read(&self.place.memory).map_err(|fault| origin.fault(fault))?;
+            if !accumulates {
+                sums.fill(0);
             }
-        };
-        let register = |index| if accumulates { self.source(step, index) } else { &[0; WARP_SIZE] };
-        let mut sums = collect_sums(product.d_fragment(), register);
-        multiplier.run(a, b, first_row, &mut sums);
-        deal_sums(product.d_fragment(), &sums, &mut self.warp.registers, results, origin.lanes);
+            if let Some(a) = a {
+                multiplier.run(a, b, origin.warp % GROUP_WARPS * WARP_ROWS as usize, &mut sums);
+            } else {
+                let (product, held) =
+                    (multiplier.product, &self.place.code[origin.pc].sources[results.len()..]);
+                let a =
+                    Operand::held(product.a_fragment(), product.a, |at| registers.read(held[at]));
+                multiplier.run(&a, b, 0, &mut sums);
+            }
+        }
+        deal_sums(fragment, &sums, registers, results, ALL_LANES);
         Ok(())
     }
 }

@@ -21,8 +21,6 @@ pub(super) struct Number {
 }
 
 impl Number {
-    pub const ZERO: Self = Self { value: 0.0, exponent: OF_ZERO };
-
     pub fn real(self) -> f64 {
         if is_special(self.exponent) { self.value * f64::INFINITY } else { self.value }
     }
@@ -54,44 +52,40 @@ impl Format {
     pub const TF32: Self = Self { exponent_bits: 8, fraction_bits: 10 };
     pub const F32: Self = Self { exponent_bits: 8, fraction_bits: 23 };
 
-    /// `bits` has nothing above the sign.
+    /// `bits` has nothing above the sign. Written without branches, so that it vectorises.
     #[inline(always)]
     pub fn decode(self, bits: u32) -> Number {
-        let magnitude = bits & (self.sign() - 1);
-        let field = (magnitude >> self.fraction_bits).max(1);
-        let significand = magnitude - ((field - 1) << self.fraction_bits);
-        let exponent = field as i32 - self.bias();
-        let (size, exponent) = match magnitude {
-            0 => (0.0, OF_ZERO),
-            _ if magnitude >= self.first_special() => {
-                let is_infinite = magnitude == self.first_special() && self != Self::E4M3;
-                (f64::from(u8::from(is_infinite)), OF_SPECIAL)
-            }
-            _ => {
-                let unit = power_of_two(exponent - self.fraction_bits as i32);
-                (f64::from(significand) * unit, exponent as i16)
-            }
-        };
-        let sign = u64::from(bits != magnitude) << 63;
-        Number { value: f64::from_bits(size.to_bits() | sign), exponent }
+        let (negative, bits) = (bits >= self.sign(), (bits & (self.sign() - 1)) as i32);
+        let field = (bits >> self.fraction_bits).max(1);
+        let exponent = field.wrapping_sub(self.bias());
+        let is_special = bits >= self.first_special();
+        let is_infinite = (bits == self.first_special()) & (self != Self::E4M3);
+        let significand = bits.wrapping_sub(field.wrapping_sub(1) << self.fraction_bits);
+        let significand = if is_special { is_infinite.into() } else { significand };
+        let unit = if is_special { 0 } else { exponent.wrapping_sub(self.fraction_bits as i32) };
+        let exponent = if bits == 0 { OF_ZERO.into() } else { exponent };
+        let exponent = if is_special { OF_SPECIAL.into() } else { exponent } as i16;
+        let signed = if negative { significand.wrapping_neg() } else { significand };
+        Number { value: f64::from(signed) * power_of_two(unit), exponent }
     }
 
-    /// What is too large becomes infinite, whatever the rounding.
+    /// What is too large becomes infinite, whatever the rounding, and no zero is negative.
     #[inline(always)]
     pub fn encode(self, value: f64, rounding: Rounding) -> u32 {
-        if value.is_nan() {
-            return self.sign() - 1;
-        }
-        let size = value.abs().min(power_of_two(self.bias() + 1));
-        let exponent = exponent_of(size).max(1 - self.bias());
-        let units = size * power_of_two(self.fraction_bits as i32 - exponent);
+        let limit = power_of_two(self.bias() + 1);
+        let size = if value.abs() < limit { value.abs() } else { limit };
+        let field = exponent_of(size).wrapping_add(self.bias()).max(1);
+        let units =
+            size * power_of_two((self.fraction_bits as i32 + self.bias()).wrapping_sub(field));
         let units = if rounding == Rounding::Nearest { units.round_ties_even() } else { units };
-        let magnitude =
-            (((exponent + self.bias() - 1) as u32) << self.fraction_bits) + units as u32;
-        if value.is_sign_negative() { magnitude | self.sign() } else { magnitude }
+        // SAFETY: `size` is finite and below twice the power of its field, so this is at most 2^24.
+        let units: i32 = unsafe { units.to_int_unchecked() };
+        let magnitude = (field.wrapping_sub(1) << self.fraction_bits).wrapping_add(units) as u32;
+        let sign = if (value < 0.0) & (magnitude != 0) { self.sign() } else { 0 };
+        if value.is_nan() { self.sign() - 1 } else { magnitude | sign }
     }
 
-    pub const fn sign(self) -> u32 {
+    const fn sign(self) -> u32 {
         1 << (self.exponent_bits + self.fraction_bits)
     }
 
@@ -101,19 +95,19 @@ impl Format {
 
     /// `e4m3` has one NaN of each sign, and no infinity.
     #[inline(always)]
-    fn first_special(self) -> u32 {
-        self.sign() - if self == Self::E4M3 { 1 } else { 1 << self.fraction_bits }
+    fn first_special(self) -> i32 {
+        (self.sign() - if self == Self::E4M3 { 1 } else { 1 << self.fraction_bits }) as i32
     }
 }
 
 #[inline(always)]
 pub(super) fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(u64::from((exponent + 1023) as u32) << 52)
+    f64::from_bits(u64::from(exponent.wrapping_add(1023) as u32) << 52)
 }
 
 #[inline(always)]
 fn exponent_of(value: f64) -> i32 {
-    (value.to_bits() >> 52 & 0x7ff) as i32 - 1023
+    ((value.to_bits() >> 52 & 0x7ff) as i32).wrapping_sub(1023)
 }
 
 #[cfg(test)]
@@ -128,8 +122,14 @@ mod tests {
             let value = Format::F16.decode(bits).real();
             let converted = ptx_ir::evaluate(Op::cvt(Type::F64, Type::F16), &[bits.into()]);
             let converted = f64::from_bits(converted.unwrap());
-            assert!(value.to_bits() == converted.to_bits() || value.is_nan() && converted.is_nan());
-            let expected = if value.is_nan() { 0x7fff } else { bits };
+            assert!(value == converted || value.is_nan() && converted.is_nan());
+            let expected = if value.is_nan() {
+                0x7fff
+            } else if value == 0.0 {
+                0
+            } else {
+                bits
+            };
             assert_eq!(Format::F16.encode(value, Rounding::Nearest), expected);
         }
     }

@@ -5,43 +5,20 @@ use ptx_ir::{Factor, Fragment};
 use super::number::{Format, Number};
 use crate::lanes::{Lanes, WARP_SIZE};
 
-/// How many sums are made side by side. Every M and N is a multiple of it.
-pub(super) const WIDTH: usize = 8;
-
-/// One K of neighbouring rows of A or columns of B, laid out for the host's vector units.
-#[derive(Clone, Copy)]
-pub(super) struct Strip {
-    pub values: [f64; WIDTH],
-    pub exponents: [i16; WIDTH],
-}
-
-impl Strip {
-    pub const ZERO: Self =
-        Self { values: [Number::ZERO.value; _], exponents: [Number::ZERO.exponent; _] };
-
-    #[inline]
-    pub fn get(&self, index: usize) -> Number {
-        Number { value: self.values[index], exponent: self.exponents[index] }
-    }
-
-    #[inline]
-    pub fn set(&mut self, index: usize, number: Number) {
-        (self.values[index], self.exponents[index]) = (number.value, number.exponent);
-    }
-}
-
 /// A *line* is a row of A or a column of B. Integers and `f64`s are plain values, with no exponent.
 pub(crate) struct Operand {
-    strips: Vec<Strip>,
-    depth: usize,
+    /// Both hold all the lines of one K together, so that loops over B's columns vectorise.
+    values: Vec<f64>,
+    exponents: Vec<i16>,
+    lines: usize,
     ty: Factor,
 }
 
 impl Operand {
-    /// All zeros.
+    /// Each element has yet to be set.
     pub fn new(lines: u32, depth: u32, ty: Factor) -> Self {
-        let strips = vec![Strip::ZERO; (lines * depth) as usize / WIDTH];
-        Self { strips, depth: depth as usize, ty }
+        let count = (lines * depth) as usize;
+        Self { values: vec![0.0; count], exponents: vec![0; count], lines: lines as usize, ty }
     }
 
     /// One warp's part of a matrix, from its registers.
@@ -69,39 +46,63 @@ impl Operand {
             Factor::S8 => plain((bits as i8).into()),
             Factor::U8 => plain((bits as u8).into()),
         };
-        self.strips[line / WIDTH * self.depth + k].set(line % WIDTH, number);
+        let at = k * self.lines + line;
+        (self.values[at], self.exponents[at]) = (number.value, number.exponent);
     }
 
-    /// Every K of the lines that lie beside this one.
-    #[inline]
-    pub(super) fn around(&self, line: usize) -> &[Strip] {
-        &self.strips[line / WIDTH * self.depth..][..self.depth]
+    #[inline(always)]
+    pub(super) fn get(&self, line: usize, k: usize) -> Number {
+        let at = k * self.lines + line;
+        Number { value: self.values[at], exponent: self.exponents[at] }
+    }
+
+    /// Those of every line, at one K.
+    #[inline(always)]
+    pub(super) fn values(&self, k: usize) -> &[f64] {
+        &self.values[k * self.lines..][..self.lines]
+    }
+
+    #[inline(always)]
+    pub(super) fn exponents(&self, k: usize) -> &[i16] {
+        &self.exponents[k * self.lines..][..self.lines]
     }
 
     /// The first or the second pair of each four K of an 8-bit float, converted to `f16`.
     pub(super) fn pairs_as_halves(&self, which: usize) -> Self {
-        let pairs = self.strips.chunks(2).skip(which).step_by(2);
-        let mut strips: Vec<Strip> = pairs.flatten().copied().collect();
-        for strip in strips.iter_mut().filter(|_| self.ty == Factor::E4m3) {
-            (0..WIDTH).for_each(|index| strip.set(index, strip.get(index).normalised()));
-        }
-        Self { strips, depth: self.depth / 2, ty: Factor::F16 }
+        let Self { lines, ty, .. } = *self;
+        let chosen = (0..self.values.len() / lines).filter(|k| k / 2 % 2 == which);
+        let numbers = chosen.flat_map(|k| (0..lines).map(move |line| self.get(line, k)));
+        let numbers = numbers.map(|it| if ty == Factor::E4m3 { it.normalised() } else { it });
+        let (values, exponents) = numbers.map(|it| (it.value, it.exponent)).unzip();
+        Self { values, exponents, lines, ty: Factor::F16 }
     }
 }
 
 /// Visits each element that a lane holds: the index of its register, how far up that it is, and its
 /// row and column in each lane, within one warp's part of the matrix.
 #[inline(always)]
-pub(crate) fn each_element(
-    fragment: Fragment,
-    mut visit: impl FnMut(usize, u32, [(usize, usize); WARP_SIZE]),
-) {
+pub(crate) fn each_element(fragment: Fragment, mut visit: impl FnMut(usize, u32, Positions)) {
     let firsts: [_; WARP_SIZE] = std::array::from_fn(|lane| fragment.position(lane as u32, 0));
+    let per_register = fragment.per_register();
     for element in 0..fragment.elements() {
-        let (down, across) = fragment.position(0, element);
-        let positions =
-            firsts.map(|(row, column)| ((row + down) as usize, (column + across) as usize));
-        let (index, place) = (element / fragment.per_register(), element % fragment.per_register());
+        let positions = Positions { firsts: firsts.iter(), step: fragment.position(0, element) };
+        let (index, place) = (element / per_register, element % per_register);
         visit(index as usize, 8 * place * fragment.element_bytes, positions);
+    }
+}
+
+/// The row and column of one element in each lane.
+pub(crate) struct Positions<'a> {
+    firsts: std::slice::Iter<'a, (u32, u32)>,
+    step: (u32, u32),
+}
+
+impl Iterator for Positions<'_> {
+    type Item = (usize, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (row, column) = self.firsts.next()?;
+        Some(((row + self.step.0) as usize, (column + self.step.1) as usize))
     }
 }

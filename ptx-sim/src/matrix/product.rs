@@ -4,10 +4,12 @@
 //! cut off a fixed number of bits below that, and added as integers. The sum is then cut to `f32`,
 //! or rounded to `f16`. Every step here is exact in an `f64` or an `i32`, so no host can differ.
 
+use std::ops::Range;
+
 use ptx_ir::{Apply, Factor, Op, Product, Round, Type};
 
+use super::Operand;
 use super::number::{Format, Number, Rounding, is_special, power_of_two};
-use super::operand::{Operand, Strip, WIDTH};
 
 /// The bits that each term keeps below the greatest exponent.
 const KEPT_BITS: i32 = 25;
@@ -17,6 +19,8 @@ const KEPT_BITS_FP8: i32 = 13;
 const LOWEST_ALIGNMENT: i16 = -133;
 /// Above the exponent of any finite product.
 const HIGHEST_ALIGNMENT: i16 = 300;
+/// How many K one pass over a row of sums takes. Every K is a multiple of it.
+const PASS: usize = 4;
 
 /// What an instruction says about its arithmetic.
 #[derive(Clone, Copy)]
@@ -28,136 +32,173 @@ pub(crate) struct Multiplier {
     pub negates: bool,
 }
 
-/// The bits of neighbouring elements in a row of C, and then of D.
-type Sums = [u64; WIDTH];
-
 impl Multiplier {
-    /// Replaces C by D in `sums`, which holds the rows from `first_row` on, one after another.
+    /// Replaces C by D in `sums`, which has the bits of the rows from `first_row` on, one row after
+    /// another.
     pub fn run(self, a: &Operand, b: &Operand, first_row: usize, sums: &mut [u64]) {
-        let Product { m, d, a: factor, .. } = self.product;
-        let task = Task { multiplier: self, a, b, first_row, sums };
-        match factor {
-            Factor::S8 | Factor::U8 => task.each(|row, b, sums| self.add_integers(row, b, sums)),
+        let task = Task { multiplier: self, a, b, first_row };
+        match self.product.a {
+            Factor::S8 | Factor::U8 => task.add_integers(sums),
             Factor::F64 => {
                 let Self { round, .. } = self;
                 let fma = Op::Fma { round, ftz: false, sat: false, relu: false, ty: Type::F64 };
-                ptx_ir::meaning(fma, task).expect("`fma` has a meaning in each rounding");
+                ptx_ir::meaning(fma, Doubles(task, sums)).expect("`fma` has each rounding");
             }
-            _ if factor.is_fp8() && m < 64 => task.through_halves(),
-            _ if d == Type::F16 => task.each(|row, b, sums| {
-                self.add_floats(row, b, sums, Format::F16, Rounding::Nearest);
-            }),
-            _ => task.each(|row, b, sums| {
-                self.add_floats(row, b, sums, Format::F32, Rounding::TowardZero);
-            }),
-        }
-    }
-
-    #[inline(always)]
-    fn add_integers(self, row: &[Number], b: &[Strip], sums: &mut Sums) {
-        for (column, sum) in sums.iter_mut().enumerate() {
-            let products = row.iter().zip(b).map(|(a, b)| a.value * b.values[column]);
-            let exact = products.sum::<f64>() as i64 + i64::from(*sum as i32);
-            let limited = exact.clamp(i32::MIN.into(), i32::MAX.into());
-            *sum = (if self.saturates { limited } else { exact } as u32).into();
-        }
-    }
-
-    #[inline(always)]
-    fn add_floats(
-        self,
-        row: &[Number],
-        b: &[Strip],
-        sums: &mut Sums,
-        format: Format,
-        rounding: Rounding,
-    ) {
-        let is_fp8 = self.product.a.is_fp8();
-        let mut c = Strip::ZERO;
-        (0..WIDTH).for_each(|column| c.set(column, format.decode(sums[column] as u32)));
-        let totals = aligned_sums(row, b, &c, if is_fp8 { KEPT_BITS_FP8 } else { KEPT_BITS });
-        for (sum, total) in sums.iter_mut().zip(totals) {
-            let is_short = is_fp8 && format == Format::F32 && !total.is_nan();
-            let dropped = if is_short { 23 - KEPT_BITS_FP8 } else { 0 };
-            let bits = format.encode(total, rounding) >> dropped << dropped;
-            // A tensor core never gives -0.
-            *sum = if bits == format.sign() { 0 } else { bits.into() };
+            factor if factor.is_fp8() && self.product.m < 64 => task.add_through_halves(sums),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: the host has AVX2.
+            _ if is_x86_feature_detected!("avx2") => unsafe { task.add_floats_with_avx2(sums) },
+            _ => task.add_floats(sums),
         }
     }
 }
 
-/// The sums of one row of A with neighbouring columns of B, before they are rounded.
-#[inline(always)]
-fn aligned_sums(row: &[Number], b: &[Strip], c: &Strip, kept_bits: i32) -> [f64; WIDTH] {
-    let mut greatest = c.exponents;
-    for (a, b) in row.iter().zip(b) {
-        for (greatest, exponent) in greatest.iter_mut().zip(b.exponents) {
-            *greatest = a.exponent.wrapping_add(exponent).max(*greatest);
-        }
-    }
-    let unit =
-        greatest.map(|it| i32::from(it.clamp(LOWEST_ALIGNMENT, HIGHEST_ALIGNMENT)) - kept_bits);
-    let scale = unit.map(|unit| power_of_two(-unit));
-    // SAFETY: a `Number` is finite and below twice the power of its exponent, so a term is below
-    // `2^(greatest + 2)`, and in units below `2^(kept_bits + 2)`, which fits.
-    let in_units =
-        |term: f64, column: usize| unsafe { (term * scale[column]).to_int_unchecked::<i32>() };
-    // At most 16 terms below 2^27, or 32 far smaller ones.
-    let mut units = [0i32; WIDTH];
-    for (a, b) in row.iter().zip(b) {
-        for (column, units) in units.iter_mut().enumerate() {
-            *units = units.wrapping_add(in_units(a.value * b.values[column], column));
-        }
-    }
-    let mut totals: [f64; WIDTH] = std::array::from_fn(|column| {
-        let units = f64::from(units[column]) + f64::from(in_units(c.values[column], column));
-        units * power_of_two(unit[column])
-    });
-    if greatest.into_iter().max().is_some_and(is_special) {
-        for column in (0..WIDTH).filter(|&column| is_special(greatest[column])) {
-            let products = row.iter().zip(b).map(|(a, b)| a.real() * b.get(column).real());
-            totals[column] = products.sum::<f64>() + c.get(column).real();
-        }
-    }
-    totals
-}
-
+#[derive(Clone, Copy)]
 struct Task<'a> {
     multiplier: Multiplier,
     a: &'a Operand,
     b: &'a Operand,
     first_row: usize,
-    sums: &'a mut [u64],
 }
 
 impl Task<'_> {
-    /// Calls `add` with each row of A, each strip of columns of B, and their sums.
+    /// Cuts what there is for each sum into rows, each with its line of A.
     #[inline(always)]
-    fn each(self, add: impl Fn(&[Number], &[Strip], &mut Sums)) {
-        let Self { multiplier, a, b, first_row, sums } = self;
-        let mut row = Vec::new();
-        for (line, sums) in (first_row..).zip(sums.chunks_mut(multiplier.product.n.into())) {
-            row.clear();
-            row.extend(a.around(line).iter().map(|strip| strip.get(line % WIDTH)));
-            if multiplier.negates {
-                row.iter_mut().for_each(|number| number.value = -number.value);
+    fn rows<T>(self, items: &mut [T]) -> impl Iterator<Item = (usize, &mut [T])> {
+        (self.first_row..).zip(items.chunks_mut(self.multiplier.product.n.into()))
+    }
+
+    #[inline(always)]
+    fn depth(self) -> Range<usize> {
+        0..self.multiplier.product.k.into()
+    }
+
+    #[inline(always)]
+    fn a(self, line: usize, k: usize) -> Number {
+        let number = self.a.get(line, k);
+        Number {
+            value: if self.multiplier.negates { -number.value } else { number.value },
+            ..number
+        }
+    }
+
+    fn add_integers(self, sums: &mut [u64]) {
+        let mut totals: Vec<f64> = sums.iter().map(|&sum| (sum as i32).into()).collect();
+        for (line, totals) in self.rows(&mut totals) {
+            for k in self.depth() {
+                let a = self.a(line, k).value;
+                totals.iter_mut().zip(self.b.values(k)).for_each(|(total, b)| *total += a * b);
             }
-            for (index, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
-                add(&row, b.around(index * WIDTH), sums);
+        }
+        for (sum, total) in sums.iter_mut().zip(totals) {
+            let result = if self.multiplier.saturates { total as i32 } else { total as i64 as i32 };
+            *sum = result.cast_unsigned().into();
+        }
+    }
+
+    /// The same steps on wider vectors, and so the same bits.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn add_floats_with_avx2(self, sums: &mut [u64]) {
+        self.add_floats(sums);
+    }
+
+    #[inline(always)]
+    fn add_floats(self, sums: &mut [u64]) {
+        if self.multiplier.product.d == Type::F16 {
+            return self.add_aligned(sums, Format::F16, Rounding::Nearest);
+        }
+        self.add_aligned(sums, Format::F32, Rounding::TowardZero);
+        if self.multiplier.product.a.is_fp8() {
+            for sum in sums.iter_mut().filter(|sum| !f32::from_bits(**sum as u32).is_nan()) {
+                let short = *sum & u64::MAX << (23 - KEPT_BITS_FP8);
+                *sum = if f32::from_bits(short as u32) == 0.0 { 0 } else { short };
             }
         }
     }
 
+    /// Its loops are plain and long, so that they vectorise.
+    #[inline(always)]
+    fn add_aligned(self, sums: &mut [u64], format: Format, rounding: Rounding) {
+        let (count, n) = (sums.len(), usize::from(self.multiplier.product.n));
+        let (mut totals, mut greatest) = (vec![0.0; count], vec![0; count]);
+        for at in 0..count {
+            let c = format.decode(sums[at] as u32);
+            (totals[at], greatest[at]) = (c.value, c.exponent);
+        }
+        self.raise_to_products(&mut greatest);
+
+        let kept_bits = if self.multiplier.product.a.is_fp8() { KEPT_BITS_FP8 } else { KEPT_BITS };
+        let unit = |greatest: i16| {
+            i32::from(greatest.clamp(LOWEST_ALIGNMENT, HIGHEST_ALIGNMENT)).wrapping_sub(kept_bits)
+        };
+        // SAFETY: a `Number` is finite and below twice the power of its exponent, so a term is below
+        // `2^(greatest + 2)`, and in units below `2^(kept_bits + 2)`, which fits.
+        let whole = |units: f64| unsafe { units.to_int_unchecked::<i32>() };
+        let (mut scales, mut units) = (vec![0.0; n], vec![0i32; n]);
+        for ((line, totals), greatest) in self.rows(&mut totals).zip(greatest.chunks(n)) {
+            let (totals, greatest) = (&mut totals[..n], &greatest[..n]);
+            for at in 0..n {
+                (scales[at], units[at]) = (power_of_two(unit(greatest[at]).wrapping_neg()), 0);
+            }
+            for k in self.depth().step_by(PASS) {
+                let a: [_; PASS] = std::array::from_fn(|step| self.a(line, k + step).value);
+                let b: [_; PASS] = std::array::from_fn(|step| &self.b.values(k + step)[..n]);
+                for at in 0..n {
+                    // At most 16 terms below 2^27, or 32 far smaller ones.
+                    for step in 0..PASS {
+                        units[at] =
+                            units[at].wrapping_add(whole(a[step] * b[step][at] * scales[at]));
+                    }
+                }
+            }
+            for at in 0..n {
+                let units = f64::from(units[at]) + f64::from(whole(totals[at] * scales[at]));
+                totals[at] = units * power_of_two(unit(greatest[at]));
+            }
+        }
+
+        if greatest.iter().fold(false, |any, &exponent| any | is_special(exponent)) {
+            for at in (0..count).filter(|&at| is_special(greatest[at])) {
+                totals[at] = self.plain_sum(at / n, at % n) + format.decode(sums[at] as u32).real();
+            }
+        }
+        for at in 0..count {
+            sums[at] = format.encode(totals[at], rounding).into();
+        }
+    }
+
+    /// Raises each sum's exponent to that of its greatest product.
+    #[inline(always)]
+    fn raise_to_products(self, exponents: &mut [i16]) {
+        for (line, exponents) in self.rows(exponents) {
+            for k in self.depth() {
+                let a = self.a(line, k).exponent;
+                for (greatest, &b) in exponents.iter_mut().zip(self.b.exponents(k)) {
+                    *greatest = a.wrapping_add(b).max(*greatest);
+                }
+            }
+        }
+    }
+
+    /// Good enough to tell which infinity a sum is, or that it is NaN.
+    #[cold]
+    fn plain_sum(self, row: usize, column: usize) -> f64 {
+        let product = |k| self.a(self.first_row + row, k).real() * self.b.get(column, k).real();
+        self.depth().map(product).sum()
+    }
+
     /// An H100 has no `mma` of 8-bit floats. It makes two of `f16`, from zero, and then adds C.
-    fn through_halves(self) {
-        let Self { mut multiplier, a, b, first_row, sums } = self;
-        (multiplier.product.a, multiplier.product.b) = (Factor::F16, Factor::F16);
+    fn add_through_halves(self, sums: &mut [u64]) {
+        let Self { multiplier, a, b, first_row } = self;
+        let Product { k, d, .. } = multiplier.product;
+        let product = Product { k: k / 2, a: Factor::F16, b: Factor::F16, ..multiplier.product };
         let mut products = vec![0; sums.len()];
         for which in 0..2 {
             let (a, b) = (a.pairs_as_halves(which), b.pairs_as_halves(which));
-            multiplier.run(&a, &b, first_row, &mut products);
+            Multiplier { product, ..multiplier }.run(&a, &b, first_row, &mut products);
         }
-        let format = if multiplier.product.d == Type::F16 { Format::F16 } else { Format::F32 };
+        let format = if d == Type::F16 { Format::F16 } else { Format::F32 };
         let value = |bits: u64| format.decode(bits as u32).real();
         for (sum, product) in sums.iter_mut().zip(products) {
             *sum = format.encode(value(*sum) + value(product), Rounding::Nearest).into();
@@ -166,16 +207,19 @@ impl Task<'_> {
 }
 
 /// Doubles are summed by a chain of `fma`s.
-impl Apply for Task<'_> {
+struct Doubles<'a>(Task<'a>, &'a mut [u64]);
+
+impl Apply for Doubles<'_> {
     type Output = ();
 
     fn apply(self, fma: impl Fn([u64; 4]) -> u64) {
-        self.each(|row, b, sums| {
-            for (a, b) in row.iter().zip(b) {
-                for (sum, b) in sums.iter_mut().zip(b.values) {
-                    *sum = fma([a.value.to_bits(), b.to_bits(), *sum, 0]);
+        let Self(task, sums) = self;
+        for (line, sums) in task.rows(sums) {
+            for k in task.depth() {
+                for (sum, b) in sums.iter_mut().zip(task.b.values(k)) {
+                    *sum = fma([task.a(line, k).value.to_bits(), b.to_bits(), *sum, 0]);
                 }
             }
-        });
+        }
     }
 }

@@ -6,6 +6,7 @@ mod cp_async;
 mod errors;
 mod grid;
 mod host;
+mod matrix;
 mod mbarrier;
 mod memory;
 mod program;
