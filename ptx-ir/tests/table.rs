@@ -12,7 +12,7 @@ const PER_KERNEL: usize = 50;
 /// Eight, and after them the widest accumulator.
 const BANK: usize = 8 + 128;
 
-/// An empty kernel with [`BANK`] registers of each type, and a label.
+/// An empty kernel with [`BANK`] registers of each type, the argument of a call, and a label.
 fn kernel(name: String) -> Function {
     let mut kernel = Function::new(name, FunctionKind::Entry);
     for ty in REGISTER_TYPES {
@@ -20,6 +20,9 @@ fn kernel(name: String) -> Function {
             kernel.add_register(format!("%{ty}_{index}"), ty);
         }
     }
+    let mut argument = Variable::new("argument", Space::Param, Type::B8, Length::Array(16));
+    argument.align = 16;
+    kernel.add_variable(argument);
     let start = kernel.add_label("start");
     kernel.statements.push(Statement::Label(start));
     kernel
@@ -55,6 +58,10 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
         }
         Shape::Pair => vec![own.into(), Operand::Pair(Some(own), register(Type::Pred, 0))],
         Shape::Vector(count) => return vec![Operand::Vector(several(count))],
+        // Only the argument of a call can be written.
+        Shape::Address(Space::Param) if matches!(op, Op::St { .. }) => {
+            vec![Operand::Address { base: Base::Symbol(Symbol::Local(VariableId(0))), offset: 0 }]
+        }
         Shape::Address(_) => vec![Operand::Address { base, offset: 0 }],
         Shape::Tensor(rank) => vec![Operand::Tensor { map: base, coordinates: several(rank) }],
         Shape::Label => vec![Operand::Label(Label(0))],
@@ -132,6 +139,23 @@ fn every_form_survives_printing_and_parsing() {
         };
         assert!(ops(&parsed) == ops(module) && parsed.print(false) == text);
     }
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn ptxas_takes_every_form_but_those_of_sm_90a_for_blackwell() {
+    let mut complaints = String::new();
+    for (name, mut module) in modules(forms()) {
+        let needed = module.target;
+        for target in [Target::Sm100, Target::Sm120].into_iter().filter(|new| new.includes(needed))
+        {
+            module.target = target;
+            module.version = module.lowest_version();
+            let name = format!("{name}_on_{target}");
+            complaints.extend(assembler::assemble(&name, &module.print(false), target).err());
+        }
+    }
+    assert!(complaints.is_empty(), "{complaints}");
 }
 
 #[test]

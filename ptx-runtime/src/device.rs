@@ -153,6 +153,7 @@ impl Device {
     pub fn load_for<P>(&self, target: Target, kernel: Kernel<P>) -> Result<LoadedKernel<P>> {
         require!(self.target().includes(target), "{} cannot run code for {target}", self.name());
         let compiled = kernel.compile(target)?;
+        crate::save::if_asked(&kernel, target)?;
         module::check_fit(&compiled, self.properties())?;
         self.unload_unused_modules();
         let warns = environment::wants_jit_warnings()?;

@@ -29,6 +29,7 @@ mod module;
 mod parameters;
 mod queue;
 mod resources;
+mod save;
 mod stream;
 mod strided;
 mod tensor_map;

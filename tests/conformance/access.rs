@@ -93,10 +93,7 @@ fn statement(op: Op, index: usize, home: Home) -> String {
         (Shape::Address(_), _) if home == Home::Argument => format!("[cell+{within}]"),
         (Shape::Address(Space::Generic), _) => format!("[%generic+{}]", cell + within),
         (Shape::Address(_), _) => format!("[%home+{}]", cell + within),
-        (_, Role::Source) if slot.ty != value.ty || (sources > 0 && value.widens) => {
-            "%policy".into()
-        }
-        (_, Role::Source) if matches!(op, Op::Ld { .. }) => "%policy".into(),
+        (_, Role::Source) if value.widens && !slot.widens => "%policy".into(),
         (_, Role::Source) => {
             let (registers, offset) = (list(["b", "c"][sources]), cell + 8 * sources);
             before += &format!("ld.global{vector}.b{bits} {registers}, [%sources+{offset}]; ");
@@ -144,10 +141,10 @@ fn copy_row(to: &str, from: &str) -> String {
     )
 }
 
-/// The cells of constant memory and of the parameter.
+/// The cells of constant memory and of the parameter, in which no byte is zero.
 fn constants() -> [u64; 2 * PER_KERNEL] {
     let mut rng = harness::random(0);
-    std::array::from_fn(|_| rng.random())
+    std::array::from_fn(|_| rng.random::<u64>() | 0x0101_0101_0101_0101)
 }
 
 fn kernel(forms: &[Op], home: Home) -> String {
@@ -252,7 +249,18 @@ fn case(number: usize, forms: &[Op], home: Home) -> Case {
             let first_difference = |(index, &op): (usize, &Op)| {
                 let differs =
                     |&at: &usize| ours[at] != theirs[at] && !agrees(op, ours[at], theirs[at]);
-                let at = (index..ours.len()).step_by(PER_KERNEL).find(differs)?;
+                let mut own = (index..ours.len()).step_by(PER_KERNEL);
+                let is_idle = match (op, what) {
+                    (Op::Ld { .. } | Op::Atom { .. } | Op::AtomVector { .. }, "result") => {
+                        own.clone().all(|at| ours[at] == 0)
+                    }
+                    (Op::St { .. }, "memory") => own.clone().all(|at| ours[at] == cells[0][at]),
+                    _ => false,
+                };
+                if is_idle {
+                    return Some(format!("{op} leaves no trace in {what}"));
+                }
+                let at = own.find(differs)?;
                 Some(format!(
                     "{op} on {:032x} with {:032x}, {what}: simulator {:032x}, GPU {:032x}",
                     cells[0][at], cells[1][at], ours[at], theirs[at]

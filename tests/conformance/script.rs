@@ -80,8 +80,11 @@ fn case(number: usize, scripts: &[Script], declarations: &str, blocks: usize) ->
         .computed_input(move |_, _| bytemuck::cast_slice(&bytes()).to_vec())
         .zeros_judged(threads * ops.len(), move |ours: &[Words], theirs| {
             let first_difference = |(index, op): (usize, &Op)| {
-                let at =
-                    (index * threads..(index + 1) * threads).find(|&i| ours[i] != theirs[i])?;
+                let mut own = index * threads..(index + 1) * threads;
+                if ours[own.clone()].iter().all(|&words| words == [0; 4]) {
+                    return Some(format!("the script of {op} shows nothing"));
+                }
+                let at = own.find(|&i| ours[i] != theirs[i])?;
                 let (thread, input, ours, theirs) =
                     (at % threads, inputs()[at], ours[at], theirs[at]);
                 Some(format!(

@@ -35,7 +35,7 @@ fn script(op: Op) -> Option<Script> {
             };
             // The parameter holds an address too.
             let hide = if space == Space::Param {
-                "ld.param.b32 %x, [input]; sub.u32 %r0, %r0, %x;"
+                "ld.param.b32 %x, [input]; setp.eq.u32 %p, %r0, %x; selp.b32 %r0, 1, 0, %p;"
             } else {
                 ""
             };

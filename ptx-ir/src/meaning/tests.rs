@@ -171,6 +171,7 @@ fn every_pure_form_has_a_meaning_that_keeps_to_its_types() {
     for op in Op::all() {
         let form = op.form();
         let exempt = matches!(op, Op::Unpack { .. } | Op::Unpack4 { .. })
+            || op.creates_policy()
             || matches!(op, Op::Mapa { .. } | Op::Getctarank { .. })
             || matches!(op, Op::Cvta { .. } | Op::Isspacep { .. } | Op::MbarrierPendingCount);
         let defined = meaning(op, Once([0; 4])).is_some();

@@ -30,12 +30,16 @@ fn line_ends_do_not_matter() {
 }
 
 /// An operand for `slot` in a function that has one register of each of `TYPES`.
-fn operand(slot: Slot) -> Operand {
+fn operand(op: Op, slot: Slot) -> Operand {
     let register =
         |ty: Type| Register(TYPES.iter().position(|held| held.bits() == ty.bits()).unwrap() as u32);
     let values = |count: u8| vec![register(slot.ty).into(); count.into()];
     let base = Base::Register(register(Type::B64));
     match slot.shape {
+        Shape::Scalar if matches!(op, Op::Setmaxnreg { .. }) => Operand::Immediate(64),
+        Shape::Scalar if slot.literal && op.mnemonic().starts_with("wgmma") => {
+            Operand::Immediate(1)
+        }
         Shape::Scalar if slot.literal => Operand::Immediate(slot.bounds.map_or(16, |b| b.1.into())),
         Shape::Scalar if slot.sink => Operand::Sink,
         Shape::Scalar => register(slot.ty).into(),
@@ -61,7 +65,10 @@ fn every_instruction_of_the_table_verifies_and_survives_printing() {
     function.statements.push(Statement::Label(start));
     let all = Op::all();
     for &op in &all {
-        function.push(Instruction::new(op, op.form().operands.into_iter().map(operand)));
+        function.push(Instruction::new(
+            op,
+            op.form().operands.into_iter().map(|slot| operand(op, slot)),
+        ));
     }
     let mut module = Module::new(Target::Sm90a);
     module.add_function(function);

@@ -37,7 +37,7 @@ fn each_rule_of_tensor_maps_is_named() -> Result<(), Error> {
     assert_refused(matrix.load_map(TileLayout::new([8, 3])), &["12 bytes"]);
     assert_refused(matrix.load_map(TileLayout::new([257, 4])), &["1..=256"]);
     assert_refused(matrix.load_map(TileLayout::new([256, 256])), &["shared memory"]);
-    assert_refused(matrix.load_map(tile.swizzled(Swizzle::B128)), &["exactly 128"]);
+    assert_refused(matrix.load_map(tile.swizzled(Swizzle::B128)), &["a multiple of 128"]);
     assert_refused(buffer.view_strided([8, 8], [1, 8])?.load_map(tile), &["contiguous"]);
     assert_refused(buffer.slice(1..65)?.view([8, 8])?.load_map(tile), &["starts 4 bytes past"]);
     assert_refused(buffer.slice(..0)?.view([0, 8])?.load_map(tile), &["1 to 2^32"]);
