@@ -130,7 +130,7 @@ fn encode(format: Format, values: [Val<f32>; 4], relu: bool) -> Val<u32> {
             let keeping_nan = Op::Max { ftz: false, nan: true, ty: Type::F32 };
             value = Val::compute(keeping_nan, &[value.raw(), lit(0f32).raw()]);
         }
-        word = word | Val::<u32>::from_raw(format.encode(value.raw())) << lit(8 * place);
+        word |= Val::<u32>::from_raw(format.encode(value.raw())) << lit(8 * place);
     }
     word
 }
