@@ -61,3 +61,19 @@ fn a_reduction_that_the_maps_type_lacks_is_invalid() {
         .leads_with(InvalidCopy)
         .saying("F32, which cannot be reduced by `min`");
 }
+
+/// Split-K: the block that counts last reads what all have added.
+fn last_reads() -> Case {
+    adding(
+        "",
+        "@!%first exit; cp.async.bulk.wait_group 0;
+        atom.acq_rel.gpu.add.u32 %r0, [%out+512], 1; setp.ne.u32 %p0, %r0, 2; @%p0 exit;
+        ld.u32 %r1, [%out+4]; add.u32 %r1, %r1, 10; st.u32 [%out], %r1;",
+    )
+}
+
+#[test]
+fn a_release_after_a_full_wait_publishes_a_reduction() {
+    last_reads().cleanly_gives([13, 3]);
+    last_reads().replacing("cp.async.bulk.wait_group 0;", "").leads_with(Race);
+}

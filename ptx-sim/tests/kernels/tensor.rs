@@ -1,9 +1,9 @@
 //! Tensor copies: shapes, swizzles and edges.
 
 use ptx_sim::Class::*;
-use ptx_sim::TensorMap;
+use ptx_sim::{TensorElement, TensorMap};
 
-use crate::case::{Case, case};
+use crate::case::{Case, POISON, case};
 use crate::program::map;
 
 fn rank(coordinates: &str) -> usize {
@@ -124,4 +124,67 @@ fn broken_rules_fault() {
     load("0, 30", 0, 16)
         .map(|at, _| map(at, &[32, 64], &[32], &[4, 4]))
         .faults(OutOfBounds, "out of bounds");
+}
+
+#[test]
+fn rows_narrower_than_the_swizzle_take_its_whole_width() {
+    let mut narrow = load("0, 0", 0, 16)
+        .map(|at, _| TensorMap { swizzle_bytes: 64, ..map(at, &[8, 2], &[8], &[8, 2]) });
+    narrow.threads = 24;
+    narrow.unchecked().gives((0..8).chain([POISON; 8]).chain(8..16));
+}
+
+#[test]
+fn a_load_skips_rows_fills_with_nan_and_rounds_to_tf32() {
+    let strided =
+        |at, _| TensorMap { element_strides: [2, 3, 1, 1, 1], ..map(at, &[4, 9], &[4], &[4, 7]) };
+    load("0, -1", 0, 12).map(strided).gives([0; 4].into_iter().chain(8..12).chain(20..24));
+    let floats = |at, _| TensorMap {
+        fills_nan: true,
+        ..TensorMap::tiled(at, TensorElement::F32, &[3], &[], &[4])
+    };
+    load("0", 0, 4).map(floats).gives([0, 1, 2, 0x7ff7_7ff7]);
+
+    let mut rounded =
+        load("0", 0, 4).map(|at, _| TensorMap::tiled(at, TensorElement::Tf32, &[4], &[], &[4]));
+    let words = "{0x3f801000, 0x3f803000, 0x7f800001, 0x7f7fffff}";
+    rounded
+        .body
+        .insert_str(0, &format!("@%first st.global.v4.u32 [%in], {words}; fence.proxy.async; "));
+    rounded.gives([0x3f80_0000, 0x3f80_4000, 0x7fff_e000, 0x7f80_0000]);
+}
+
+/// Ten pixels of two images that are 5 wide and 4 high, with steps of 3 and 2.
+fn images(address: u64, _: u64) -> TensorMap {
+    TensorMap {
+        element_strides: [1, 3, 2, 1, 1],
+        im2col: Some([[-1, -2, 0], [-1, 0, 0]]),
+        ..map(address, &[4, 5, 4, 2], &[4, 20, 80], &[4, 10])
+    }
+}
+
+fn load_pixels(coordinates: &str, offsets: &str) -> Case {
+    let mut pixels = load(coordinates, 0, 40);
+    pixels.body = pixels.body.replace(".global.mbarrier", ".global.im2col.mbarrier");
+    pixels.body = pixels.body.replace("}], [bar]", &format!("}}], [bar], {{{offsets}}}"));
+    pixels.map(images)
+}
+
+#[test]
+fn im2col_starts_each_row_and_image_at_the_lower_corner() {
+    let pixels = [12, 0, 0, 0, 0, 25, 28, 35, 38, 0];
+    let words =
+        |pixel: u32| [0, 1, 2, 3].map(|channel| if pixel == 0 { 0 } else { 4 * pixel + channel });
+    load_pixels("0, 1, 1, 0", "1, 1").gives(pixels.into_iter().flat_map(words));
+}
+
+#[test]
+fn broken_rules_of_im2col_fault() {
+    load_pixels("0, 4, 0, 0", "0, 0")
+        .faults(InvalidCopy, "width 4, but the map's corners allow -1..=3");
+    load_pixels("0, 0, 0, 0", "257, 0").faults(InvalidCopy, "do not fit 8 bits");
+    load("0, 0, 0, 0", 0, 40).map(images).faults(InvalidCopy, "its tensor map is for im2col");
+    let mut padded = store("0, 0, 0, 0", 40).map(images);
+    padded.body = padded.body.replace(".bulk_group", ".im2col_no_offs.bulk_group");
+    padded.faults(InvalidCopy, "reach outside the tensor's width");
 }

@@ -21,6 +21,32 @@ fn greedy(data: &mut [u32]) {
     println!("{}", data[0]);
 }
 
+/// The call of `println!` costs it the overlap of its products.
+#[kernel(block = 128)]
+fn chatty(#[comptime] prints: bool, mut out: ViewMut<f32, 2, 16>) {
+    let factor = Tile::<bf16, 2>::new(host!(TileLayout::new([64, 64]).swizzled(Swizzle::B128)));
+    let sums = InFlight::<f32>::product(&factor, factor.transposed()).finish();
+    sums.store_global(&mut out, [0, 0]);
+    if prints {
+        println!("{}", thread_index());
+    }
+}
+
+#[test]
+fn serialised_products_are_reported_with_their_cause() -> Result<(), Error> {
+    let device = device();
+    for prints in [true, true, false].into_iter().filter(|_| device.target().has_wgmma()) {
+        let warnings = device.load(chatty(prints))?.warnings();
+        let messages: Vec<_> = warnings.iter().map(|warning| &warning.message).collect();
+        let expected = "kernel `chatty` runs one `wgmma` at a time, because it calls a function";
+        assert_eq!(
+            messages,
+            Vec::from_iter((prints && !device.is_simulator()).then_some(expected))
+        );
+    }
+    Ok(())
+}
+
 #[test]
 fn a_kernel_reports_its_resources() -> Result<(), Error> {
     let device = device();
