@@ -17,7 +17,7 @@ pub const FAMILY: Family = Family {
     description: "A `bf16` product of depth 64, whose time is mostly that of storing a result of that \
                   many rows and columns, in each of the ways of `examples/epilogue`. `staged` is the \
                   way that every target has; `memset` only writes as many bytes.",
-    listed: || Form::ALL.iter().map(|form| format!("{}/8192x8192", form.name())).collect(),
+    listed: || Form::ALL.iter().map(|form| format!("{}/16384x16384", form.name())).collect(),
     measure,
 };
 
