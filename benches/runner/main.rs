@@ -66,7 +66,7 @@ fn main() -> ExitCode {
         ["--simulate"] => parity::simulate(),
         ["--ptx", id] => parity::print_ptx(id),
         ["--nvcc-ptx", id] => parity::print_nvcc_ptx(id),
-        [sim::PEAK_MEMORY_FLAG, len, checks] => sim::print_peak_mib(len, checks),
+        [sim::PEAK_MEMORY_FLAG, id, checks] => sim::print_peak_mib(id, checks),
         _ if arguments.iter().any(|argument| argument.starts_with('-')) => Err(USAGE.into()),
         _ => run(&select(&arguments)),
     };

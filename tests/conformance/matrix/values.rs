@@ -123,7 +123,7 @@ fn float(rng: &mut SmallRng, product: Product, part: Part, flavour: Flavour) -> 
         Carrying => field << fraction_bits | ones,
         Zeros if part == Part::B => 0,
         Zeros if !rng.random_ratio(1, 32) => 1 << (8 * bytes - 1),
-        Vanishing if part == Part::C => sign | rng.random_range(0..6) / 4,
+        Vanishing if part == Part::C => sign | (rng.random_range(0..6) / 4),
         Vanishing | MostlyZero if rng.random_ratio(2, 3) => sign,
         Special if rng.random_ratio(1, 24) => {
             sign | [0, 0, infinity, infinity, infinity | fraction, infinity | ones]

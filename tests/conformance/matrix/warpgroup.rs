@@ -134,7 +134,7 @@ fn descriptor(major: Major, lines: u32, turn: u32) -> u64 {
         (Major::Mn, _, true) => (eight, eight * (2 * lines).div_ceil(width)),
     };
     let along = if major == Major::K && swizzle > 0 { turn / 4 * 32 % swizzle } else { 0 };
-    let base_offset = if turn > 8 && turn % 3 == 0 { turn / 3 % (width / 16) } else { 0 };
+    let base_offset = if turn > 8 && turn.is_multiple_of(3) { turn / 3 % (width / 16) } else { 0 };
     let start = along + 128 * base_offset + if swizzle == 0 { 4 * turn } else { 0 };
     MatrixDescriptor { start, leading, stride, base_offset, swizzle }.encode().unwrap()
 }

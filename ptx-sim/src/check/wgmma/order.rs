@@ -49,10 +49,9 @@ impl Checker<'_> {
         let (warp, group) = (self.products.warp(at.warp), members(at.warp));
         warp.ended += count;
         let (before, strand) = (warp.ended, Strand::of(Work::Product, at.warp));
-        let mut learnt = Knowledge::default();
-        learnt.clock = self.products.starts[&(group.start, before - 1)].clone();
-        learnt.clock.learn(Fact { strand, lanes: ALL_LANES, before, ties: Ties::VISIBLE });
-        self.threads.acquire(at, &learnt);
+        let mut clock = self.products.starts[&(group.start, before - 1)].clone();
+        clock.learn(Fact { strand, lanes: ALL_LANES, before, ties: Ties::VISIBLE });
+        self.threads.acquire(at, &Knowledge { clock, ..Knowledge::default() });
 
         let slowest = group.clone().map(|warp| self.products.warp(warp).ended).min().unwrap_or(0);
         self.products.starts.retain(|&(first, time), _| first != group.start || time >= slowest);
