@@ -163,7 +163,7 @@ impl Filling<Mbarrier> {
     /// Starts this thread's share of a copy by `cp.async`, which all the filling threads call. Where
     /// `source` is shorter, the rest becomes zero. Both start on 16 bytes, and `destination` ends so.
     pub fn copy_slice<T: Element>(&self, destination: &mut [T], source: &[T]) {
-        let piece = 16 / size_of::<T>();
+        let piece = 16usize.div_ceil(size_of::<T>());
         let length = destination.len();
         for round in 0..length.div_ceil(piece * self.threads) {
             let start = (round * self.threads + self.thread) * piece;

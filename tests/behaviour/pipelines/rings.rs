@@ -1,7 +1,7 @@
 use super::devices;
 use super::kernels::{ROWS, WIDTH, Way, mix, multicasting, prefetching, with_producer};
 use ptx_dsl::prelude::*;
-use ptx_runtime::Grid;
+use ptx_runtime::{Device, Grid};
 
 type Hashing = Kernel<(&'static [u32], &'static [u32], &'static mut [u32])>;
 
@@ -74,6 +74,52 @@ fn consumers_prefetch_for_themselves() {
         assert_hashes(Target::Sm90, &prefetching(Way::Bulk, stages, depth));
     }
     assert_hashes(Target::Sm80, &prefetching(Way::Stores, 2, 1));
+}
+
+#[test]
+fn a_copy_by_threads_fills_up_with_zeros_where_its_source_ends() {
+    /// A stage takes two rounds of copies, and not all threads in the second.
+    #[kernel(block = 32)]
+    fn total(values: &[u32], sums: &mut [u32]) {
+        let mut ring = PrefetchRing::new(2, 1, Feed::Threads, || shared_slice::<u32>(160));
+        sums[thread_index()] = ring.fold(
+            values.len().div_ceil(160),
+            0,
+            |fill, stage, step| fill.copy_slice(stage, &values[step * 160..]),
+            |sum, stage, _| sum + stage.iter().copied().sum::<u32>(),
+        );
+    }
+    let device = &devices(Target::Sm80)[0];
+    for len in [0, 1, 160, 161, 483] {
+        let values = device.upload(&Vec::from_iter(1..=len)).unwrap();
+        let mut sums = device.zeros(32).unwrap();
+        device.load(total()).unwrap().launch(Grid::blocks(1), (&values, &mut sums)).unwrap();
+        assert_eq!(sums.to_vec().unwrap(), [len * (len + 1) / 2; 32]);
+    }
+}
+
+#[test]
+fn the_simulator_names_the_barrier_when_the_two_ends_disagree() {
+    #[kernel(block = 32)]
+    fn uneven(fills: u32, waits: u32) {
+        let all = Role::block();
+        let ring = Ring::new(4, Feed::Threads, all, all, || ());
+        let (mut producer, mut consumer) = (ring.producer(), ring.consumer());
+        for _ in 0..fills {
+            producer.fill(|_, _| ());
+        }
+        for _ in 0..waits {
+            let stage = consumer.wait();
+            consumer.release(stage);
+        }
+        producer.finish();
+    }
+    for (counts, barrier) in [((2, 3), "ring.full[2]"), ((3, 2), "ring.empty[2]")] {
+        let device = Device::simulator(Target::Sm90);
+        device.load(uneven()).unwrap().launch(Grid::blocks(1), counts).unwrap();
+        let error = device.synchronize().unwrap_err().to_string();
+        assert!(error.contains("deadlock") && error.contains(barrier), "{error}");
+    }
 }
 
 #[test]
