@@ -62,7 +62,8 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
         stores: bool,
         finish: impl FnOnce(&mut ptx_sim::TensorMap) -> Result<()>,
     ) -> Result<TensorMap<T, RANK, D, TILE_RANK>> {
-        let described = self.describe(tile, stores).and_then(|mut map| finish(&mut map).map(|()| map));
+        let described =
+            self.describe(tile, stores).and_then(|mut map| finish(&mut map).map(|()| map));
         let map = described.map_err(|error| {
             error.about(format_args!("cannot make a tensor map of {}", type_name::<T>()))
         })?;
@@ -72,7 +73,11 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
     }
 
     /// Applies every rule that the driver has, and those that only the hardware has.
-    fn describe<const TILE_RANK: usize>(&self, tile: TileLayout<TILE_RANK>, stores: bool) -> Result<ptx_sim::TensorMap> {
+    fn describe<const TILE_RANK: usize>(
+        &self,
+        tile: TileLayout<TILE_RANK>,
+        stores: bool,
+    ) -> Result<ptx_sim::TensorMap> {
         let (shape, size) = (self.shape, size_of::<T>());
         let device = self.span.device().properties();
         require!(
@@ -117,7 +122,13 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
         box_extents.reverse();
         Ok(ptx_sim::TensorMap {
             swizzle_bytes: tile.swizzle.row_bytes().unwrap_or(0) as u8,
-            ..ptx_sim::TensorMap::tiled(self.span.address(), element, &extents, &strides, &box_extents)
+            ..ptx_sim::TensorMap::tiled(
+                self.span.address(),
+                element,
+                &extents,
+                &strides,
+                &box_extents,
+            )
         })
     }
 }
@@ -163,13 +174,16 @@ impl<T, const RANK: usize, Direction> TensorMap<T, RANK, Direction> {
                 "with steps {steps:?}, tile {shape:?} spans {span} indices of dimension {outer}, and \
                  TMA allows {MAX_BOX}"
             );
-            (map.box_extents[inner], map.element_strides[inner]) = (span as u16, steps[outer] as u8);
+            (map.box_extents[inner], map.element_strides[inner]) =
+                (span as u16, steps[outer] as u8);
         }
         self.encode()
     }
 }
 
-impl<T, const RANK: usize, Direction, const TILE_RANK: usize> TensorMap<T, RANK, Direction, TILE_RANK> {
+impl<T, const RANK: usize, Direction, const TILE_RANK: usize>
+    TensorMap<T, RANK, Direction, TILE_RANK>
+{
     /// The same map, with which a load gives NaN outside the tensor rather than zero.
     ///
     /// # Errors
@@ -243,13 +257,17 @@ fn element<T: Pod>() -> Result<Element> {
     }
 }
 
-impl<T, const RANK: usize, Direction, const TILE_RANK: usize> Clone for TensorMap<T, RANK, Direction, TILE_RANK> {
+impl<T, const RANK: usize, Direction, const TILE_RANK: usize> Clone
+    for TensorMap<T, RANK, Direction, TILE_RANK>
+{
     fn clone(&self) -> Self {
         Self { allocation: Arc::clone(&self.allocation), ..*self }
     }
 }
 
-impl<T, const RANK: usize, Direction, const TILE_RANK: usize> fmt::Debug for TensorMap<T, RANK, Direction, TILE_RANK> {
+impl<T, const RANK: usize, Direction, const TILE_RANK: usize> fmt::Debug
+    for TensorMap<T, RANK, Direction, TILE_RANK>
+{
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "TensorMap({:?} of {} in {:?})", self.shape, type_name::<T>(), self.tile)
     }

@@ -81,9 +81,7 @@ fn pipelines() -> Vec<Subject> {
         alone("ring/bulk", Way::Bulk, hopper).survives(EXPECTS_RELAXED, COPY_PUBLISHES),
         alone("ring/stores", Way::Stores, ampere),
         alone("ring/gather", Way::Gather, hopper).survives(arrives_relaxed, COPY_PUBLISHES),
-        alone("ring/cp_async", Way::CpAsync, ampere)
-            .survives(arrives_relaxed, COPY_PUBLISHES)
-            .survives("bar.warp.sync #1", "all lanes hold the phase open in one instruction"),
+        alone("ring/cp_async", Way::CpAsync, ampere).survives(arrives_relaxed, COPY_PUBLISHES),
         subject("ring/multicast", two_jobs(multicasting(2, 2), hopper).blocks(2))
             .survives(EXPECTS_RELAXED, COPY_PUBLISHES)
             .survives(

@@ -131,7 +131,10 @@ impl Ledger {
             self.check_bytes(reporter);
             let Phase { arrivals, arrived, claims, .. } = &self.current;
             let last = arrivals.last().map(|event| event.origin);
-            let claim = claims.iter().find(|claim| !claim.is_in(arrived));
+            let is_late = |claim: &&Event| {
+                claim.origin.lanes & !arrived.lanes(claim.stamp(), Ties::ENDED) != 0
+            };
+            let claim = claims.iter().find(is_late);
             let wait = self.waits.0.iter().find(|wait| !wait.is_in(&self.offered.clock));
             let trouble = last.and_then(|arrival| {
                 let late = claim.map(|claim| Trouble::LateClaim { claim: claim.origin, arrival });
