@@ -22,6 +22,7 @@ pages! {
     pipelines "../docs/pipelines.md"
     runtime "../docs/runtime.md"
     testing "../docs/testing.md"
+    tiles "../docs/tiles.md"
     tma "../docs/tma.md"
 }
 

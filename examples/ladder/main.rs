@@ -2,6 +2,7 @@
 //! docs/tutorial.md walks through them.
 //!
 //! `cargo run --example ladder [STEP]...` runs the steps named, or all, and checks their results.
+//! With `--ptx` it prints their PTX instead.
 
 mod steps;
 
@@ -37,13 +38,17 @@ fn check(step: &Step, device: &Device, shape: [usize; 3]) -> Result<Option<Repor
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let names: Vec<String> = std::env::args().skip(1).collect();
+    let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|it| it == "--ptx");
     let chosen: Result<Vec<&Step>, String> = match names.is_empty() {
         true => Ok(STEPS.iter().collect()),
         false => names.iter().map(|name| steps::named(name)).collect(),
     };
     let own = Device::cuda_or_simulator()?;
     for step in chosen? {
+        if !flags.is_empty() {
+            println!("{}", (step.ptx)(step.needs)?);
+            continue;
+        }
         let suits = own.target().includes(step.needs);
         let device = if suits { own.clone() } else { Device::simulator(step.needs) };
         check(step, &device, RAGGED)?;
@@ -53,43 +58,4 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_step_is_right_and_clean_wherever_it_builds() {
-        for target in [Target::Sm80, Target::Sm90a, Target::Sm100, Target::Sm120] {
-            for step in STEPS.iter().filter(|step| target.includes(step.needs)) {
-                // Rows of A and B that straddle lines of 128 bytes would cost `cp.async` conflicts.
-                let report = check(step, &Device::simulator(target), [136, 40, 320]).unwrap();
-                let findings = report.unwrap().findings;
-                assert!(findings.is_empty(), "{} on {target}: {findings:?}", step.name);
-            }
-        }
-    }
-
-    #[test]
-    fn every_step_is_right_when_no_size_is_a_multiple_of_a_tile() {
-        for step in &STEPS {
-            check(step, &Device::simulator(step.needs), [70, 264, 72]).unwrap();
-        }
-    }
-
-    #[test]
-    fn a_step_with_wgmma_names_the_alternative_elsewhere() {
-        let error =
-            check(steps::named("wgmma").unwrap(), &Device::simulator(Target::Sm100), RAGGED);
-        let message = error.unwrap_err().to_string();
-        assert!(message.contains("needs sm_90a") && message.contains("`mma.sync`"), "{message}");
-    }
-
-    #[test]
-    fn persistent_blocks_take_several_tiles_each() {
-        let device = Device::simulator(Target::Sm90a);
-        let rows = 128 * device.sm_count() + 8;
-        for name in ["persistent", "staged_store", "multicast"] {
-            let report = check(steps::named(name).unwrap(), &device, [rows, 8, 72]).unwrap();
-            assert!(report.unwrap().findings.is_empty(), "{name}");
-        }
-    }
-}
+mod tests;

@@ -4,6 +4,7 @@
 mod cublas;
 mod inputs;
 #[path = "../../../examples/ladder/steps/mod.rs"]
+#[allow(dead_code, reason = "the benchmarks print no PTX")]
 pub mod steps;
 
 use crate::row::{Measurement, parse_sizes};

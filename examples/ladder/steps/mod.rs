@@ -11,6 +11,7 @@ mod step08_persistent;
 mod step09_staged_store;
 mod step10_multicast;
 
+use ptx_dsl::BuildError;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Buffer, Device, Error, Report};
 
@@ -30,25 +31,43 @@ pub type Launch<'a> = Box<dyn FnMut() -> Result<Option<Report>, Error> + 'a>;
 pub struct Step {
     pub name: &'static str,
     pub needs: Target,
+    pub ptx: fn(Target) -> Result<String, BuildError>,
     /// Loads the kernel and makes its tensor maps.
     pub prepare: for<'a> fn(Problem<'a>) -> Result<Launch<'a>, Error>,
 }
 
+macro_rules! step {
+    ($name:literal, $needs:ident, $module:ident) => {
+        Step {
+            name: $name,
+            needs: Target::$needs,
+            ptx: |target| $module::multiply().ptx(target),
+            prepare: $module::prepare,
+        }
+    };
+}
+
 pub const STEPS: [Step; 10] = [
-    Step { name: "naive", needs: Target::Sm80, prepare: step01_naive::prepare },
-    Step { name: "shared", needs: Target::Sm80, prepare: step02_shared::prepare },
-    Step { name: "tensor_cores", needs: Target::Sm80, prepare: step03_tensor_cores::prepare },
-    Step { name: "prefetch", needs: Target::Sm80, prepare: step04_prefetch::prepare },
-    Step { name: "tma", needs: Target::Sm90, prepare: step05_tma::prepare },
-    Step { name: "wgmma", needs: Target::Sm90a, prepare: step06_wgmma::prepare },
-    Step { name: "roles", needs: Target::Sm90a, prepare: step07_roles::prepare },
-    Step { name: "persistent", needs: Target::Sm90a, prepare: step08_persistent::prepare },
-    Step { name: "staged_store", needs: Target::Sm90a, prepare: step09_staged_store::prepare },
-    Step { name: "multicast", needs: Target::Sm90a, prepare: step10_multicast::prepare },
+    step!("naive", Sm80, step01_naive),
+    step!("shared", Sm80, step02_shared),
+    step!("tensor_cores", Sm80, step03_tensor_cores),
+    step!("prefetch", Sm80, step04_prefetch),
+    step!("tma", Sm90, step05_tma),
+    step!("wgmma", Sm90a, step06_wgmma),
+    step!("roles", Sm90a, step07_roles),
+    step!("persistent", Sm90a, step08_persistent),
+    step!("staged_store", Sm90a, step09_staged_store),
+    step!("multicast", Sm90a, step10_multicast),
 ];
 
 pub fn named(name: &str) -> Result<&'static Step, String> {
     let known = || STEPS.map(|step| step.name).join(", ");
     let step = STEPS.iter().find(|step| step.name == name);
     step.ok_or_else(|| format!("there is no step `{name}`; they are {}", known()))
+}
+
+/// The fewest workers, up to `most`, that need no more rounds for the tiles than that many would.
+fn fewest(tiles: usize, most: usize) -> usize {
+    let rounds = tiles.div_ceil(most.max(1));
+    tiles.div_ceil(rounds.max(1))
 }

@@ -5,7 +5,7 @@ use ptx_dsl::prelude::*;
 use ptx_runtime::{Error, Grid};
 
 #[kernel(block = (16, 16))]
-fn multiply(a: View<bf16, 2>, b: View<bf16, 2>, mut c: ViewMut<bf16, 2>) {
+pub fn multiply(a: View<bf16, 2>, b: View<bf16, 2>, mut c: ViewMut<bf16, 2>) {
     let (row, column) = (global_index_y(), global_index());
     if row < c.shape()[0] && column < c.shape()[1] {
         let mut sum = 0.0;

@@ -9,7 +9,7 @@ const SIDE: usize = 32;
 const TILE: TileLayout<2> = TileLayout::new([SIDE, SIDE]).padded(1);
 
 #[kernel(block = (SIDE, SIDE))]
-fn multiply(a: View<bf16, 2>, b: View<bf16, 2>, mut c: ViewMut<bf16, 2>) {
+pub fn multiply(a: View<bf16, 2>, b: View<bf16, 2>, mut c: ViewMut<bf16, 2>) {
     let (mut a_tile, mut b_tile) = (Tile::<f32, 2>::new(TILE), Tile::<f32, 2>::new(TILE));
     let (top, left) = (block_index_y() * SIDE, block_index() * SIDE);
     let (y, x) = (thread_index_y(), thread_index());

@@ -11,7 +11,7 @@ const A: TileLayout<2> = TileLayout::new([M, K]).swizzled(Swizzle::B128);
 const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 
 #[kernel(block = 128)]
-fn multiply(a: View<bf16, 2, 16>, b: View<bf16, 2, 16>, mut c: ViewMut<bf16, 2, 4>) {
+pub fn multiply(a: View<bf16, 2, 16>, b: View<bf16, 2, 16>, mut c: ViewMut<bf16, 2, 4>) {
     let (mut a_tile, mut b_tile) = (Tile::new(A), Tile::new(B));
     let (top, left) = (block_index() * M, block_index_y() * N);
     let (down, across) = (warp_index() / 2, warp_index() % 2);

@@ -11,7 +11,7 @@ const A: TileLayout<2> = TileLayout::new([M, K]).swizzled(Swizzle::B128);
 const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 
 #[kernel(block = 128)]
-fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
+pub fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
     let mut ring = PrefetchRing::new(3, 2, Feed::Tma, || (Tile::new(A), Tile::new(B)));
     let (top, left) = (block_index() * M, block_index_y() * N);
     let (down, across) = (warp_index() / 2, warp_index() % 2);

@@ -11,7 +11,7 @@ const A: TileLayout<2> = TileLayout::new([M, K]).swizzled(Swizzle::B128);
 const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 
 #[kernel(block = 384)]
-fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
+pub fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
     let loader = Role::warpgroups(1).registers(40);
     let workers = Role::warpgroups(2).registers(232);
     let ring = Ring::new(4, Feed::Tma, loader, workers, || (Tile::new(A), Tile::new(B)));

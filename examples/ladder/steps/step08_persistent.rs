@@ -1,6 +1,6 @@
 //! One block on each multiprocessor takes tile after tile, so loading never pauses.
 
-use super::{Launch, Problem};
+use super::{Launch, Problem, fewest};
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Error, Grid};
 
@@ -11,7 +11,7 @@ const A: TileLayout<2> = TileLayout::new([M, K]).swizzled(Swizzle::B128);
 const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 
 #[kernel(block = 384)]
-fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
+pub fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 4>, k: usize) {
     let loader = Role::warpgroups(1).registers(40);
     let workers = Role::warpgroups(2).registers(232);
     let ring = Ring::new(4, Feed::Tma, loader, workers, || (Tile::new(A), Tile::new(B)));
@@ -52,7 +52,7 @@ fn multiply(a: &LoadMap<bf16, 2>, b: &LoadMap<bf16, 2>, mut c: ViewMut<bf16, 2, 
 pub fn prepare(Problem { device, shape: [m, n, k], a, b, c }: Problem) -> Result<Launch, Error> {
     let kernel = device.load(multiply())?;
     let (a, b) = (a.view([m, k])?.load_map(A)?, b.view([n, k])?.load_map(B)?);
-    let grid = Grid::blocks(device.sm_count().min(m.div_ceil(M) * n.div_ceil(N)));
+    let grid = Grid::blocks(fewest(m.div_ceil(M) * n.div_ceil(N), device.sm_count()));
     Ok(Box::new(move || {
         kernel.launch(grid, (&a, &b, c.view_mut([m, n])?, k))?;
         Ok(kernel.report())

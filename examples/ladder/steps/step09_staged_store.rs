@@ -1,6 +1,6 @@
 //! The result leaves through shared memory, and TMA writes it while the next tile is multiplied.
 
-use super::{Launch, Problem};
+use super::{Launch, Problem, fewest};
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Error, Grid};
 
@@ -12,7 +12,7 @@ const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 const C: TileLayout<2> = TileLayout::new([64, 64]).swizzled(Swizzle::B128);
 
 #[kernel(block = 384)]
-fn multiply(
+pub fn multiply(
     a: &LoadMap<bf16, 2>,
     b: &LoadMap<bf16, 2>,
     c: &StoreMap<bf16, 2>,
@@ -85,7 +85,7 @@ pub fn prepare(Problem { device, shape: [m, n, k], a, b, c }: Problem) -> Result
     let kernel = device.load(multiply())?;
     let (a, b) = (a.view([m, k])?.load_map(A)?, b.view([n, k])?.load_map(B)?);
     let c = c.view_mut([m, n])?.store_map(C)?;
-    let grid = Grid::blocks(device.sm_count().min(m.div_ceil(M) * n.div_ceil(N)));
+    let grid = Grid::blocks(fewest(m.div_ceil(M) * n.div_ceil(N), device.sm_count()));
     Ok(Box::new(move || {
         kernel.launch(grid, (&a, &b, &c, [m, n, k]))?;
         Ok(kernel.report())

@@ -1,6 +1,6 @@
 //! Two blocks form a cluster and share their tiles of B: each loads half, for both.
 
-use super::{Launch, Problem};
+use super::{Launch, Problem, fewest};
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Error, Grid};
 
@@ -12,7 +12,7 @@ const B: TileLayout<2> = TileLayout::new([N, K]).swizzled(Swizzle::B128);
 const C: TileLayout<2> = TileLayout::new([64, 64]).swizzled(Swizzle::B128);
 
 #[kernel(block = 384, cluster = 2)]
-fn multiply(
+pub fn multiply(
     a: &LoadMap<bf16, 2>,
     b: &LoadMap<bf16, 2>,
     c: &StoreMap<bf16, 2>,
@@ -86,7 +86,7 @@ pub fn prepare(Problem { device, shape: [m, n, k], a, b, c }: Problem) -> Result
     let a = a.view([m, k])?.load_map(A)?;
     let b = b.view([n, k])?.load_map(B.part([N / 2, K]))?;
     let c = c.view_mut([m, n])?.store_map(C)?;
-    let clusters = (device.sm_count() / 2).clamp(1, m.div_ceil(2 * M) * n.div_ceil(N));
+    let clusters = fewest(m.div_ceil(2 * M) * n.div_ceil(N), device.sm_count() / 2);
     let grid = Grid::blocks(2 * clusters);
     Ok(Box::new(move || {
         kernel.launch(grid, (&a, &b, &c, [m, n, k]))?;

@@ -131,6 +131,26 @@ macro_rules! reading {
 }
 reading!(View ViewMut);
 
+impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, ALIGN> {
+    /// The box of this shape from `origin` on, if all of it is within the view and its rows are as
+    /// aligned. One test then stands for the checks of every constant index into it.
+    #[track_caller]
+    pub fn window(&self, origin: Indices<RANK>, shape: Indices<RANK>) -> Maybe<Self> {
+        crate::stage::frames::note_position();
+        let mut is_some = self.layout.contains(&origin.0);
+        for ((start, len), extent) in origin.0.into_iter().zip(shape.0).zip(self.layout.shape.0) {
+            is_some &= len.le(&extent.wrapping_sub(start));
+        }
+        let bytes = origin.0[RANK - 1].wrapping_mul(lit(T::shape().bytes() as usize));
+        is_some &= (bytes % lit(ALIGN.max(1))).le(&lit(0));
+        let offset = self.layout.offset(&origin.0, ALIGN > 1);
+        let rest = self.data.len().wrapping_sub(offset);
+        // SAFETY: it is a handle, which is followed only if the box is within the view.
+        let data = unsafe { &*Slice::part(self.data.into(), offset, rest) };
+        Maybe { is_some, value: Self { data, layout: Strided { shape, ..self.layout } } }
+    }
+}
+
 const fn assert_rows(outer: usize, rank: usize, align: usize) {
     assert!(outer + 1 == rank, "`row` takes an index for every dimension but the last");
     assert!(

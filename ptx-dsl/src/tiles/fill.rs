@@ -5,14 +5,28 @@ use crate::cp_async::{self, Size};
 use crate::{Element, Role, Tile, View, device};
 
 /// Starts copying the elements of the view from `[row, column]` on, with zeros for those outside.
-/// All threads of the [current](Role::current) role or block make the call,
-/// and each copies its share, 16 bytes at a time.
+/// All threads of the [current](Role::current) role or block make the call, and each copies its
+/// share, 16 bytes at a time.
 ///
 /// The column is on a multiple of 16 bytes. The data is there once every thread has waited for its
 /// copies, and a barrier has followed.
 #[device]
 pub fn load_tile<T: Element>(tile: &mut Tile<T, 2>, view: &View<T, 2, 16>, origin: [usize; 2]) {
-    gather_rows(tile, view, |row| origin[0] + row, origin[1]);
+    for_each_share(*tile, |share| {
+        let Share { bands, height, row, chunk, len, .. } = share;
+        let first = [origin[0] + row, origin[1] + chunk * len];
+        if let Some(inside) = view.window(first, [(bands - 1) * height + 1, len]) {
+            #[unroll]
+            for band in 0..bands {
+                share.copy(band, inside.row([band * height]));
+            }
+        } else {
+            #[unroll]
+            for band in 0..bands {
+                share.copy(band, view.row_from([first[0] + band * height, first[1]]));
+            }
+        }
+    });
 }
 
 /// Like [`load_tile`], but each row comes from the row of the view that `source` gives for it. One
@@ -24,23 +38,51 @@ pub fn gather_rows<T: Element>(
     source: impl Fn(usize) -> usize,
     column: usize,
 ) {
+    for_each_share(*tile, |share| {
+        #[unroll]
+        for band in 0..share.bands {
+            let row = source(band * share.height + share.row);
+            share.copy(band, view.row_from([row, column + share.chunk * share.len]));
+        }
+    });
+}
+
+/// One chunk of `len` elements in each band of `height` rows. Their addresses differ by constants.
+#[device]
+#[derive(Clone, Copy)]
+struct Share<T> {
+    tile: Tile<T, 2>,
+    bands: usize,
+    height: usize,
+    row: usize,
+    chunk: usize,
+    len: usize,
+}
+
+#[device]
+impl<T: Element> Share<T> {
+    fn copy(&self, band: usize, source: &[T]) {
+        let (mut tile, columns) = (self.tile, self.tile.shape()[1]);
+        let rows = tile.part_mut([self.height, columns], [band, 0]);
+        let destination = rows.chunk_mut(self.len, [self.row, self.chunk]);
+        cp_async::copy_or_zero(destination, source, Size::Cg16);
+    }
+}
+
+/// Shares out the tile. A thread has several shares only if a row has more chunks than there are threads.
+#[device]
+fn for_each_share<T: Element>(tile: Tile<T, 2>, copy: impl Fn(Share<T>)) {
     let (thread, threads) = (Role::current().thread_index(), Role::current().threads());
     let ([rows, columns], len) = (tile.shape(), 16 / size_of::<T>());
     let per_row = columns.div_ceil(len);
-    // In each band a thread has the same chunk, so its addresses differ by constants.
     let most = threads / per_row;
     let height = host!(rules::divisor(rows.constant(), most.constant()));
     #[unroll]
-    for band in 0..rows / height {
-        #[unroll]
-        for round in 0..(height * per_row).div_ceil(threads) {
-            let index = round * threads + thread;
-            if index < height * per_row {
-                let (row, chunk) = (index / per_row, index % per_row);
-                let from = view.row_from([source(band * height + row), column + chunk * len]);
-                let to = tile.part_mut([height, columns], [band, 0]).chunk_mut(len, [row, chunk]);
-                cp_async::copy_or_zero(to, from, Size::Cg16);
-            }
+    for round in 0..(height * per_row).div_ceil(threads) {
+        let index = round * threads + thread;
+        if index < height * per_row {
+            let (row, chunk) = (index / per_row, index % per_row);
+            copy(Share { tile, bands: rows / height, height, row, chunk, len });
         }
     }
 }

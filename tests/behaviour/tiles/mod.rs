@@ -1,5 +1,6 @@
 //! Shared tiles, register tiles and their products, against references on the host.
 
+mod attention;
 mod products;
 mod refusals;
 mod registers;

@@ -109,6 +109,44 @@ fn threads_fill_a_tile_of_any_layout_together() {
     }
 }
 
+#[test]
+fn threads_gather_rows() {
+    #[kernel(block = 64)]
+    fn gather(input: View<u16, 2, 16>, rows: &[usize], seen: &mut [u16]) {
+        let mut tile = Tile::<u16, 2>::new(host!(swizzled::<u16>([16, 64])));
+        cp_async::gather_rows(&mut tile, &input, |row| rows[row], 16);
+        cp_async::wait_all();
+        sync_threads();
+        dump(&tile, seen);
+    }
+    let (device, whole) = (crate::support::device(), [10, 72]);
+    let matrix = counting(whole[0] * whole[1]);
+    let rows = Vec::from_iter((0..15).map(|row| row * 7 % 12).chain([usize::MAX]));
+    let (input, chosen) = (device.upload(&matrix).unwrap(), device.upload(&rows).unwrap());
+    let mut seen = device.zeros::<u16>(16 * 64).unwrap();
+    let arguments = (input.view(whole).unwrap(), &chosen, &mut seen);
+    device.load(gather()).unwrap().launch(Grid::blocks(1), arguments).unwrap();
+    let expected = rows.iter().flat_map(|&row| window(&matrix, whole, [row, 16], [1, 64]));
+    assert!(seen.to_vec().unwrap().into_iter().eq(expected));
+}
+
+#[test]
+fn a_window_exists_only_inside_its_view_and_on_its_alignment() {
+    #[kernel(block = 1)]
+    fn corner(input: View<u16, 2, 4>, origin: [usize; 2], out: &mut [u16]) {
+        out[0] = if let Some(inside) = input.window(origin, [2, 4]) { inside[[1, 3]] } else { 0 };
+    }
+    let device = crate::support::device();
+    let (input, kernel) =
+        (device.upload(&counting(4 * 8)).unwrap(), device.load(corner()).unwrap());
+    let outside = [[3, 0], [0, 6], [0, 1], [usize::MAX, 0], [0, usize::MAX - 1]].map(|at| (at, 0));
+    for (origin, expected) in [([0, 0], 12), ([2, 4], 32)].into_iter().chain(outside) {
+        let mut out = device.upload(&[99u16]).unwrap();
+        kernel.launch(Grid::blocks(1), (input.view([4, 8]).unwrap(), origin, &mut out)).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [expected], "{origin:?}");
+    }
+}
+
 /// Copies the input's lower right quarter to the upper right of a second tile, through registers.
 #[kernel(block = 32 * WARPS)]
 fn through_registers<T: TileElement, const WARPS: usize>(
@@ -163,7 +201,11 @@ fn register_tiles_load_and_store_parts_in_any_orientation() {
             }
             check_moves!(u8, 1, swizzled::<u8>([64, 64]), flipped, target);
             check_moves!(Tf32, 1, swizzled::<Tf32>([16, 16]), flipped, target);
-            check_moves!(f32, 4, TileLayout::new([128, 128]).padded(8), flipped, Target::Sm90);
+            let singles =
+                check_moves!(f32, 4, TileLayout::new([128, 128]).padded(8), flipped, Target::Sm90);
+            if flipped == [false; 2] {
+                assert_clean(&singles);
+            }
             check_moves!(f64, 1, swizzled::<f64>([32, 32]), flipped, target);
         }
     }

@@ -153,15 +153,17 @@ fn a_check_that_fails_with_a_product_in_flight_is_reported() {
 #[ignore = "needs ptxas"]
 fn ptxas_serialises_none_of_them() {
     let folder = tempfile::tempdir().unwrap();
-    for kernel in [
+    let kernels = [
         chosen_steps(false),
         chosen_steps(true),
         overlapped(),
         bare_instructions(),
         checked_in_flight(),
-    ] {
+    ];
+    let texts = kernels.map(|kernel| kernel.ptx(Target::Sm90a));
+    for ptx in texts.into_iter().chain([super::attention::attend().ptx(Target::Sm90a)]) {
         let path = folder.path().join("kernel.ptx");
-        std::fs::write(&path, kernel.ptx(Target::Sm90a).unwrap()).unwrap();
+        std::fs::write(&path, ptx.unwrap()).unwrap();
         let output =
             std::process::Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()))
                 .args(["-v", "-arch=sm_90a", "-o"])
