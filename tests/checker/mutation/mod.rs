@@ -8,6 +8,7 @@ mod mutants;
 #[path = "../../behaviour/pipelines/kernels.rs"]
 mod rings;
 mod subjects;
+mod tiles;
 
 use std::collections::BTreeMap;
 

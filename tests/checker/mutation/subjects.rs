@@ -2,7 +2,7 @@
 
 use ptx_dsl::prelude::*;
 
-use super::{Subject, copy, rings, subject};
+use super::{Subject, copy, rings, subject, tiles};
 use crate::dsl::{compiled, from_text};
 use crate::matrix::{operands, registers, warps};
 use crate::pipelines::{Form, pipeline};
@@ -144,6 +144,16 @@ fn products() -> Vec<Subject> {
         subject("refilled operand", operands::refilled("", "bar.sync 0;")),
         subject("reloaded A", registers::reloaded(0))
             .survives("wgmma.wait_group.sync.aligned #2", "the loop has waited for every group"),
+        subject(
+            "tiles/columns",
+            compiled(tiles::column_sums(), Target::Sm80).value(2).slice([0; 128]),
+        ),
+        subject(
+            "tiles/staged",
+            compiled(tiles::staged_products(), Target::Sm90a)
+                .value(2)
+                .matrix([128, 8], tiles::PIECE),
+        ),
         subject("fragments", warps::exchanged("bar.sync 0;")),
     ]
 }
