@@ -81,6 +81,10 @@ impl<P> Kernel<P> {
             passes: Default::default(),
         };
         let output = lower::compile(builder.function, &options);
+        if let Some(location) = output.moved_in_flight {
+            let message = lower::MOVED_IN_FLIGHT.into();
+            return Err(BuildError { kernel: self.name, location, message });
+        }
         Ok(Compiled {
             entry: output.module.kernels().next().expect("there is one").name.clone(),
             ptx: output.module.print(locations),

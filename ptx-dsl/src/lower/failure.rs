@@ -86,7 +86,7 @@ impl Failures {
         };
         let (callee, zero) =
             (function.address(Symbol::Reporter, 0), function.constant(Class::B64, 0));
-        let has_products = has_warpgroup_products(function);
+        let has_products = super::products::has_any(function);
         for (block, report, location) in self.blocks {
             let mut folder = Folder { function, scope: &mut Scope::default(), block, location };
             let mut args = vec![callee, report.site];
@@ -106,14 +106,6 @@ impl Failures {
         }
         (self.sites, Some(reporter(function.block_shape, values, traps)))
     }
-}
-
-fn has_warpgroup_products(function: &Function) -> bool {
-    let cfg = Cfg::new(function);
-    let mut instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
-    instructions.any(|instruction| {
-        matches!(instruction.kind, Kind::Op(Op::Wgmma { .. } | Op::WgmmaFromRegisters { .. }))
-    })
 }
 
 /// The function of a site and this many values.

@@ -58,3 +58,28 @@ fn each_mistake_is_named() {
         assert_eq!(error.location.user_frame().line, first_line + case, "{error}");
     }
 }
+
+#[test]
+fn sums_in_flight_cannot_change_places() {
+    #[kernel(block = 128)]
+    fn exchanging(#[comptime] waits: bool, rounds: u32, out: &mut [f32]) {
+        let tile = Tile::<bf16, 2>::new(host!(swizzled::<bf16>([64, 64])));
+        let mut first = InFlight::<f32>::product(&tile, &tile);
+        let mut second = InFlight::<f32>::product(&tile, &tile);
+        if waits {
+            first.wait_for_all();
+            second.wait_for_all();
+        }
+        for _ in 0..rounds {
+            first.add_product(&tile, &tile);
+            if waits {
+                first.wait_for_all();
+            }
+            std::mem::swap(&mut first, &mut second);
+        }
+        show(first.finish().zip(second.finish(), |a, b| a - b), out);
+    }
+    let error = exchanging(false).ptx(Target::Sm90a).unwrap_err();
+    assert!(error.message.starts_with("these sums would have to move"), "{error}");
+    exchanging(true).ptx(Target::Sm90a).unwrap();
+}
