@@ -3,8 +3,6 @@
 //! A suite is a module whose `cases` is given forms, and makes kernels for those that it knows.
 //! `PTX_CASES=a,b` keeps the cases whose name, `suite/case`, contains `a` or `b`.
 
-#![allow(dead_code, reason = "suites use different parts of the harness")]
-
 #[path = "../../ptx-ir/tests/assembler/mod.rs"]
 mod assembler;
 mod harness;
@@ -70,7 +68,6 @@ fn the_gpu_agrees_with_the_simulator() {
 }
 
 #[test]
-#[ignore = "the suites are not all written"]
 fn every_form_is_in_some_case() {
     let all = Op::all();
     let cases: Vec<Case> = SUITES.par_iter().flat_map(|suite| (suite.cases)(&all)).collect();

@@ -18,7 +18,7 @@ const PER_KERNEL: usize = 16;
 pub const THREADS: usize = 128;
 
 /// Puts a cache policy in `%policy`.
-pub const POLICY: &str = "mov.u64 %policy, 0x1000000000000000;";
+pub const POLICY: &str = "createpolicy.fractional.L2::evict_last.b64 %policy, 0f3f000000;";
 
 pub type Words = [u32; 4];
 
