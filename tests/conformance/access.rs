@@ -153,14 +153,16 @@ fn kernel(forms: &[Op], home: Home) -> String {
             "mov.u64 %home, cells; add.u64 %home, %home, {offset}; cvta.{space}.u64 %generic, %home;"
         )
     };
-    let array = |space: &str, rows| format!(".{space} .align 16 .b8 cells[{}];", rows * ROW_BYTES);
     let (outside, setup) = match home {
         Home::Global => {
             (String::new(), "mov.u64 %home, %memory; cvta.global.u64 %generic, %home;".into())
         }
         Home::Contended => (String::new(), "sub.u64 %home, %memory, %row;".into()),
-        Home::Shared => (array("shared", THREADS), named("shared", "%row")),
-        Home::Local => (String::new(), array("local", 1) + &named("local", "0")),
+        Home::Shared => (".extern .shared .align 16 .b8 cells[];".into(), named("shared", "%row")),
+        Home::Local => (
+            String::new(),
+            format!(".local .align 16 .b8 cells[{ROW_BYTES}]; {}", named("local", "0")),
+        ),
         Home::Const => {
             let words = constants().map(|word| format!("{word:#x}")).join(", ");
             let length = 2 * PER_KERNEL;
@@ -236,7 +238,9 @@ fn agrees(op: Op, ours: u128, theirs: u128) -> bool {
 fn case(number: usize, forms: &[Op], home: Home) -> Case {
     let forms: Arc<[Op]> = forms.into();
     let name = format!("{number}/{home:?}/{}", forms[0]);
-    let case = Case::new(name, kernel(&forms, home)).block([THREADS as u32, 1, 1]);
+    let case = Case::new(name, kernel(&forms, home))
+        .block([THREADS as u32, 1, 1])
+        .dynamic_shared((THREADS * ROW_BYTES) as u32);
     let own = Arc::clone(&forms);
     let cells = Arc::new(LazyLock::new(move || inputs(&own, number as u64)));
     let contents = |which: usize| {

@@ -74,6 +74,7 @@ fn every_form_is_in_some_case() {
     let forms =
         |case: &Case| case.source().unwrap_or_else(|e| panic!("{}: {e}", case.name())).forms;
     let covered: HashSet<Op> = cases.par_iter().flat_map_iter(forms).collect();
+    println!("{} forms in {} cases", all.len(), cases.len());
     let mut missing = BTreeMap::<_, Vec<Op>>::new();
     for op in all.into_iter().filter(|op| !covered.contains(op)) {
         missing.entry(op.mnemonic()).or_default().push(op);

@@ -24,7 +24,6 @@ pub(super) enum Argument {
 pub struct Case {
     name: String,
     body: String,
-    floor: (Target, Version),
     traps: bool,
     pub(super) options: Options,
     pub(super) grid: [u32; 3],
@@ -53,7 +52,6 @@ impl Case {
         Self {
             name: name.to_string(),
             body: body.into(),
-            floor: (Target::Sm80, Target::Sm80.lowest_version()),
             traps: false,
             options: Options::default(),
             grid: [1; 3],
@@ -61,11 +59,6 @@ impl Case {
             dynamic_shared_bytes: 0,
             arguments: Vec::new(),
         }
-    }
-
-    /// Raises the header, for a need that the table does not know of.
-    pub fn at_least(self, target: Target, version: Version) -> Self {
-        Self { floor: (target, version), ..self }
     }
 
     pub fn grid(self, grid: [u32; 3]) -> Self {
@@ -190,11 +183,12 @@ impl Case {
         };
         let widest = text(Version::new(9, 0), Target::Sm90a);
         let module = ptx_ir::parse(&widest).map_err(|error| error.to_string())?;
-        let (needed, (floor, version)) = (module.requirement(), self.floor);
-        let target = if needed.target.includes(floor) { needed.target } else { floor };
+        let needed = module.requirement();
+        let target =
+            if needed.target.includes(Target::Sm80) { needed.target } else { Target::Sm80 };
         let instructions = module.functions.iter().flat_map(Function::instructions);
         Ok(Source {
-            text: text(version.max(needed.version).max(target.lowest_version()), target),
+            text: text(needed.version.max(target.lowest_version()), target),
             target,
             entry: module.kernels().next().ok_or("it has no kernel")?.name.clone(),
             forms: instructions.map(|instruction| instruction.op).collect(),
