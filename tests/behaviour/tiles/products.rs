@@ -178,3 +178,30 @@ fn products_with_mma_build_for_every_generation() {
         assert!(error.message.contains("as `add_product` of a register tile does"), "{error}");
     }
 }
+
+#[test]
+fn integer_sums_wrap_or_saturate_in_single_instructions() {
+    const ONES: TileLayout<2> = TileLayout::new([64, 32]).swizzled(Swizzle::B32);
+
+    #[kernel(block = 128)]
+    fn near_the_limit(#[comptime] saturate: bool, ones: &[i8], out: &mut [i32]) {
+        let (start, four_ones) = ([i32::MAX - 5; 4], [0x0101_0101u32]);
+        let m8n8k16 = mma::multiply::<i8, u8, i32>(&four_ones, &four_ones, &start[..2], saturate);
+
+        let tile = staged(ONES, ones);
+        let mut sums = wgmma::Accumulator::<i32>::new([64, 8], &start);
+        let mode = host!(if saturate { wgmma::Mode::AddSaturating } else { wgmma::Mode::Add });
+        wgmma::fence();
+        sums.multiply(0, &tile, tile.part([8, 32], [0, 0]).transposed(), true, mode);
+        wgmma::commit_group();
+        out.store_vector(2 * thread_index(), [m8n8k16[1], sums.finish()[3]]);
+    }
+    let device = device_with(Target::Sm90a);
+    let ones = device.upload(&[1i8; 64 * 32]).unwrap();
+    for (saturate, expected) in [(false, [i32::MIN + 10, i32::MIN + 26]), (true, [i32::MAX; 2])] {
+        let mut out = device.zeros::<i32>(256).unwrap();
+        let kernel = device.load(near_the_limit(saturate)).unwrap();
+        kernel.launch(Grid::blocks(1), (&ones, &mut out)).unwrap();
+        assert_eq!(out.to_vec().unwrap(), expected.repeat(128));
+    }
+}
