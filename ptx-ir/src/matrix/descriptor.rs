@@ -73,8 +73,9 @@ impl MatrixDescriptor {
             (Major::Mn, 0) => (self.stride, self.leading),
             _ => (self.leading, self.stride),
         };
-        let within = along % width + width * (across % 8);
-        let plain = self.start + within + next_width * (along / width) + next_eight * (across / 8);
+        let (widths, within) = (along >> width.trailing_zeros(), along & (width - 1));
+        let row = next_eight * (across / 8) + width * (across % 8);
+        let plain = self.start + row + next_width * widths + within;
         let line = (plain >> 7).wrapping_sub(self.base_offset);
         plain ^ (line & (width / 16 - 1)) << 4
     }

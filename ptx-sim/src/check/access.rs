@@ -236,23 +236,7 @@ impl Checker<'_> {
         stamp: Stamp,
     ) {
         let record = Record::new(self.reporter.cluster, origin, stamp, 0);
-        let mut touch = Touch { line: 0, kind, record, contested: 0, is_exchange: false };
-        for (mut address, mut length) in ranges {
-            while length > 0 {
-                let offset = address as usize % LINE_BYTES;
-                let (line, count) = (address - offset as u64, length.min(LINE_BYTES - offset));
-                if line != touch.line && touch.record.bytes != 0 {
-                    self.touch(space, &touch, None, view);
-                    touch.record.bytes = 0;
-                }
-                touch.line = line;
-                touch.record.bytes |= bytes_at(offset, count);
-                (address, length) = (address + count as u64, length - count);
-            }
-        }
-        if touch.record.bytes != 0 {
-            self.touch(space, &touch, None, view);
-        }
+        Touch::each_line(kind, record, ranges, |touch| self.touch(space, touch, None, view));
     }
 
     #[inline]
@@ -286,7 +270,13 @@ impl Checker<'_> {
     }
 
     #[inline]
-    fn touch(&mut self, space: Space, touch: &Touch, values: Option<&Values>, view: &View) {
+    pub(super) fn touch(
+        &mut self,
+        space: Space,
+        touch: &Touch,
+        values: Option<&Values>,
+        view: &View,
+    ) {
         if space == Space::Global {
             return self.log.push(touch, values, view);
         }

@@ -3,6 +3,7 @@
 use ptx_ir::{Factor, Fragment};
 
 use super::number::{Format, Number};
+use super::on_wide_vectors;
 use crate::lanes::{Lanes, WARP_SIZE};
 
 /// A *line* is a row of A or a column of B. Integers and `f64`s are plain values, with no exponent.
@@ -15,39 +16,50 @@ pub(crate) struct Operand {
 }
 
 impl Operand {
-    /// Each element has yet to be set.
-    pub fn new(lines: u32, depth: u32, ty: Factor) -> Self {
-        let count = (lines * depth) as usize;
-        Self { values: vec![0.0; count], exponents: vec![0; count], lines: lines as usize, ty }
+    /// Takes each element from the low bits of a word, with all the lines of one K together.
+    pub fn new(words: &[u64], lines: usize, ty: Factor) -> Self {
+        let (values, exponents) = (vec![0.0; words.len()], vec![0; words.len()]);
+        let mut operand = Self { values, exponents, lines, ty };
+        on_wide_vectors(
+            #[inline(always)]
+            || operand.decode(words),
+        );
+        operand
     }
 
     /// One warp's part of a matrix, from its registers.
     pub fn held<'r>(fragment: Fragment, ty: Factor, register: impl Fn(usize) -> &'r Lanes) -> Self {
-        let mut operand = Self::new(fragment.rows.min(super::WARP_ROWS), fragment.columns, ty);
+        let lines = fragment.rows.min(super::WARP_ROWS) as usize;
+        let mut words = vec![0; lines * fragment.columns as usize];
         each_element(fragment, |index, shift, positions| {
             for (bits, (line, k)) in register(index).iter().zip(positions) {
-                operand.set(line, k, bits >> shift);
+                words[k * lines + line] = bits >> shift;
             }
         });
-        operand
+        Self::new(&words, lines, ty)
     }
 
-    /// Takes an element from the low bits.
     #[inline(always)]
-    pub fn set(&mut self, line: usize, k: usize, bits: u64) {
+    fn decode(&mut self, words: &[u64]) {
         let plain = |value| Number { value, exponent: 0 };
-        let number = match self.ty {
-            Factor::F16 => Format::F16.decode((bits as u16).into()),
-            Factor::Bf16 => Format::BF16.decode((bits as u16).into()),
-            Factor::Tf32 => Format::TF32.decode(bits as u32 >> 13),
-            Factor::E4m3 => Format::E4M3.decode((bits as u8).into()),
-            Factor::E5m2 => Format::E5M2.decode((bits as u8).into()),
-            Factor::F64 => plain(f64::from_bits(bits)),
-            Factor::S8 => plain((bits as i8).into()),
-            Factor::U8 => plain((bits as u8).into()),
-        };
-        let at = k * self.lines + line;
-        (self.values[at], self.exponents[at]) = (number.value, number.exponent);
+        match self.ty {
+            Factor::F16 => self.fill(words, |bits| Format::F16.decode((bits as u16).into())),
+            Factor::Bf16 => self.fill(words, |bits| Format::BF16.decode((bits as u16).into())),
+            Factor::Tf32 => self.fill(words, |bits| Format::TF32.decode(bits as u32 >> 13)),
+            Factor::E4m3 => self.fill(words, |bits| Format::E4M3.decode((bits as u8).into())),
+            Factor::E5m2 => self.fill(words, |bits| Format::E5M2.decode((bits as u8).into())),
+            Factor::F64 => self.fill(words, |bits| plain(f64::from_bits(bits))),
+            Factor::S8 => self.fill(words, |bits| plain((bits as i8).into())),
+            Factor::U8 => self.fill(words, |bits| plain((bits as u8).into())),
+        }
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, words: &[u64], decode: impl Fn(u64) -> Number) {
+        for ((value, exponent), &bits) in self.values.iter_mut().zip(&mut self.exponents).zip(words)
+        {
+            Number { value: *value, exponent: *exponent } = decode(bits);
+        }
     }
 
     #[inline(always)]

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use ptx_ir::{Apply, Factor, Op, Product, Round, Type};
 
-use super::Operand;
 use super::number::{Format, Number, Rounding, is_special, power_of_two};
+use super::{Operand, on_wide_vectors};
 
 /// The bits that each term keeps below the greatest exponent.
 const KEPT_BITS: i32 = 25;
@@ -45,10 +45,10 @@ impl Multiplier {
                 ptx_ir::meaning(fma, Doubles(task, sums)).expect("`fma` has each rounding");
             }
             factor if factor.is_fp8() && self.product.m < 64 => task.add_through_halves(sums),
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: the host has AVX2.
-            _ if is_x86_feature_detected!("avx2") => unsafe { task.add_floats_with_avx2(sums) },
-            _ => task.add_floats(sums),
+            _ => on_wide_vectors(
+                #[inline(always)]
+                || task.add_floats(sums),
+            ),
         }
     }
 }
@@ -94,13 +94,6 @@ impl Task<'_> {
             let result = if self.multiplier.saturates { total as i32 } else { total as i64 as i32 };
             *sum = result.cast_unsigned().into();
         }
-    }
-
-    /// The same steps on wider vectors, and so the same bits.
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    fn add_floats_with_avx2(self, sums: &mut [u64]) {
-        self.add_floats(sums);
     }
 
     #[inline(always)]

@@ -26,10 +26,14 @@ pub(crate) struct SharedMatrix {
 }
 
 impl SharedMatrix {
-    /// The addresses of the pieces that hold some of its lines, ascending.
+    /// The addresses of the pieces that hold some of its lines.
     pub fn addresses(self, lines: Range<u32>) -> Vec<u64> {
-        let mut addresses: Vec<_> = self.pieces(lines).map(|(place, ..)| place.address).collect();
-        addresses.sort_unstable();
+        let mut addresses = Vec::with_capacity(lines.len() * DEPTH_BYTES as usize / PIECE_BYTES);
+        self.pieces(lines).for_each(|(place, ..)| addresses.push(place.address));
+        // So that the pieces of one line of memory follow each other, as they do already otherwise.
+        if self.descriptor.swizzle == 0 || self.major == Major::Mn {
+            addresses.sort_unstable();
+        }
         addresses
     }
 
@@ -46,26 +50,30 @@ impl SharedMatrix {
         })
     }
 
-    fn check(self, memory: &MemoryView) -> Result<(), Fault> {
-        self.pieces(0..self.lines)
-            .try_for_each(|(place, ..)| memory.check(place, PIECE_BYTES as u64, Direction::Read))
+    fn read(self, memory: &MemoryView) -> Result<Operand, Fault> {
+        let words = match self.ty.bytes() {
+            1 => self.words::<1>(memory),
+            2 => self.words::<2>(memory),
+            _ => self.words::<4>(memory),
+        };
+        Ok(Operand::new(&words?, self.lines as usize, self.ty))
     }
 
-    fn read(self, memory: &MemoryView) -> Result<Operand, Fault> {
-        let size = self.ty.bytes();
-        let mut operand = Operand::new(self.lines, DEPTH_BYTES / size, self.ty);
-        let mut piece = [0; PIECE_BYTES];
-        for (place, line, k) in self.pieces(0..self.lines) {
+    /// Its elements of `SIZE` bytes, as [`Operand::new`] takes them.
+    fn words<const SIZE: usize>(self, memory: &MemoryView) -> Result<Vec<u64>, Fault> {
+        let lines = self.lines as usize;
+        let step = if self.major == Major::K { lines } else { 1 };
+        let (mut words, mut piece) =
+            (vec![0; lines * DEPTH_BYTES as usize / SIZE], [0; PIECE_BYTES]);
+        self.pieces(0..self.lines).try_for_each(|(place, line, k)| {
             memory.read(place, &mut piece)?;
-            let (mut bits, mut line, mut k) =
-                (u128::from_le_bytes(piece), line as usize, k as usize);
-            for _ in 0..PIECE_BYTES as u32 / size {
-                operand.set(line, k, bits as u64);
-                bits >>= 8 * size;
-                *if self.major == Major::K { &mut k } else { &mut line } += 1;
+            let (first, bits) = (k as usize * lines + line as usize, u128::from_le_bytes(piece));
+            for at in 0..PIECE_BYTES / SIZE {
+                words[first + at * step] = (bits >> (8 * SIZE * at)) as u64;
             }
-        }
-        Ok(operand)
+            Ok(())
+        })?;
+        Ok(words)
     }
 
     /// Where each piece is, and the line and K of its first element.
@@ -99,8 +107,13 @@ impl Sources {
         b: SharedMatrix,
         memory: &MemoryView,
     ) -> Result<Self, Fault> {
-        a.into_iter().chain([b]).try_for_each(|matrix| matrix.check(memory))?;
-        Ok(Self { a, b, b_addresses: b.addresses(0..b.lines), decoded: OnceLock::new() })
+        let a_addresses = a.map(|a| a.addresses(0..a.lines)).unwrap_or_default();
+        let b_addresses = b.addresses(0..b.lines);
+        let all = || a_addresses.iter().chain(&b_addresses);
+        for &address in [all().min(), all().max()].into_iter().flatten() {
+            memory.check(Place::shared(address), PIECE_BYTES as u64, Direction::Read)?;
+        }
+        Ok(Self { a, b, b_addresses, decoded: OnceLock::new() })
     }
 
     /// A and B as they were at the first call.

@@ -68,7 +68,7 @@ impl Line {
             let kept = self.values.get_or_insert_with(|| Box::new([0; _]));
             runs(record.bytes).for_each(|run| kept[run.clone()].copy_from_slice(&values[run]));
         }
-        self.enter(touch, context);
+        self.enter(touch, context.is_sealed);
     }
 
     /// The accesses that one by another launch would have to be ordered after.
@@ -140,8 +140,9 @@ impl Line {
         reads.map(sighting).filter(|&(_, bytes)| bytes != 0).collect()
     }
 
+    /// Remembers an access without checking it.
     #[inline]
-    fn enter(&mut self, touch: &Touch, context: &Context) {
+    pub fn enter(&mut self, touch: &Touch, is_sealed: &dyn Fn(u64) -> bool) {
         let Touch { kind, mut record, .. } = *touch;
         let index = self.piles.iter().position(|pile| pile.kind == kind).unwrap_or_else(|| {
             self.piles.retain(|pile| pile.bytes != 0);
@@ -168,7 +169,7 @@ impl Line {
             _ => pile.records.push(record),
         }
         if pile.records.len() >= pile.thin_at {
-            pile.thin_out(context.is_sealed);
+            pile.thin_out(is_sealed);
         }
     }
 }

@@ -15,4 +15,4 @@ pub(super) use global::Log;
 pub(super) use line::Values;
 use line::{Context, Line};
 pub(super) use record::{Bytes, Deed, Kind, LINE_BYTES, Path, Record, Strength, Touch, bytes_at};
-pub(super) use shared::SharedHistory;
+pub(super) use shared::{Needs, SharedHistory};

@@ -1,6 +1,6 @@
 //! What one instruction did to one line of memory.
 
-use crate::check::order::{Reach, Stamp, Strand, Ties, View};
+use crate::check::order::{Reach, Stamp, Strand, Ties, View, Work};
 use crate::lanes::{self, ALL_LANES, Mask, WARP_SIZE};
 use crate::memory::{Place, Space};
 use crate::stop::Origin;
@@ -133,7 +133,13 @@ impl Record {
     }
 
     pub fn origin(&self, lanes: Mask) -> Origin {
-        Origin { warp: self.warp.into(), lanes, pc: self.pc as usize }
+        let (warp, pc) = (self.warp.into(), self.pc as usize);
+        match self.stamp.strand {
+            Strand::Warp(Work::Product, _) => {
+                Origin { warp: warp + lanes::first(lanes), lanes: ALL_LANES, pc }
+            }
+            _ => Origin { warp, lanes, pc },
+        }
     }
 
     #[inline]
@@ -188,6 +194,33 @@ pub(crate) struct Touch {
 }
 
 impl Touch {
+    /// Cuts ranges, each an address and a length, into lines. `record` has no bytes yet.
+    #[inline]
+    pub fn each_line(
+        kind: Kind,
+        record: Record,
+        ranges: impl Iterator<Item = (u64, usize)>,
+        mut visit: impl FnMut(&Self),
+    ) {
+        let mut touch = Self { line: 0, kind, record, contested: 0, is_exchange: false };
+        for (mut address, mut length) in ranges {
+            while length > 0 {
+                let offset = address as usize % LINE_BYTES;
+                let (line, count) = (address - offset as u64, length.min(LINE_BYTES - offset));
+                if line != touch.line && touch.record.bytes != 0 {
+                    visit(&touch);
+                    touch.record.bytes = 0;
+                }
+                touch.line = line;
+                touch.record.bytes |= bytes_at(offset, count);
+                (address, length) = (address + count as u64, length - count);
+            }
+        }
+        if touch.record.bytes != 0 {
+            visit(&touch);
+        }
+    }
+
     /// The lanes of an earlier record that are ordered before all of this one's, and the further
     /// lanes that are ordered before themselves.
     #[inline]
@@ -199,6 +232,7 @@ impl Touch {
         let known = view.known.clock.lanes(stamp, ties);
         let own = match stamp.strand {
             _ if earlier.warp != self.record.warp || earlier.lanes & !known == 0 => 0,
+            _ if matches!(self.record.stamp.strand, Strand::Warp(Work::Product, _)) => 0,
             Strand::Block(_) | Strand::Mbarrier(_) | Strand::Prerequisite => 0,
             strand if strand.is_ordinary() && Ties::VISIBLE.includes(ties) => ALL_LANES,
             _ => view.own.lanes(stamp, ties),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Bytes, Clash, Context, Deed, LINE_BYTES, Line, Path, Touch, Values, bytes_at};
-use crate::check::order::{Knowledge, View};
+use crate::check::order::{Clock, Knowledge, Stamp, Ties, View};
+use crate::lanes::Mask;
 use crate::memory::Place;
 
 #[derive(Default)]
@@ -19,6 +20,21 @@ struct SharedLine {
 pub(crate) struct Misuse {
     pub uninitialised: Bytes,
     pub mbarriers: Bytes,
+}
+
+/// What it takes for reads that were entered unchecked to be right.
+#[derive(Default)]
+pub(crate) struct Needs {
+    writes: Vec<(Stamp, Ties, Mask)>,
+    has_misuse: bool,
+}
+
+impl Needs {
+    /// Whether they are sure to be right for a reader that knows this.
+    pub fn are_met(&self, clock: &Clock) -> bool {
+        let is_known = |&(stamp, ties, lanes): &_| lanes & !clock.lanes(stamp, ties) == 0;
+        !self.has_misuse && self.writes.iter().all(is_known)
+    }
 }
 
 pub(crate) struct SharedHistory {
@@ -50,11 +66,7 @@ impl SharedHistory {
         report: &mut dyn FnMut(Clash),
     ) -> Misuse {
         let (line, bytes) = (Place::shared(touch.line), touch.record.bytes);
-        let shared = line_at(&mut self.lines, touch.line);
-        if shared.barriers != self.barriers {
-            shared.barriers = self.barriers;
-            shared.line.forget(&self.settled.clock, self.strictest, line);
-        }
+        let shared = self.current(line);
         shared.line.touch(
             touch,
             values,
@@ -63,6 +75,33 @@ impl SharedHistory {
         let uninitialised = bytes & !shared.written;
         shared.written |= if touch.kind.deed == Deed::Write { bytes } else { 0 };
         Misuse { uninitialised, mbarriers: bytes & shared.mbarriers }
+    }
+
+    /// Enters a read that several warps make, and adds what each must know to `needs`.
+    #[inline]
+    pub fn enter_read(&mut self, touch: &Touch, needs: &mut Needs) {
+        let line = Place::shared(touch.line);
+        let shared = self.current(line);
+        for (kind, write) in shared.line.conflicts(touch) {
+            let need = (write.stamp, kind.needs(touch.kind, line));
+            match needs.writes.iter_mut().rfind(|known| (known.0, known.1) == need) {
+                Some(known) => known.2 |= write.lanes,
+                None => needs.writes.push((need.0, need.1, write.lanes)),
+            }
+        }
+        needs.has_misuse |= touch.record.bytes & (!shared.written | shared.mbarriers) != 0;
+        shared.line.enter(touch, &|_| false);
+    }
+
+    /// A line, without what the barriers since its last use have settled.
+    #[inline]
+    fn current(&mut self, line: Place) -> &mut SharedLine {
+        let shared = line_at(&mut self.lines, line.address);
+        if shared.barriers != self.barriers {
+            shared.barriers = self.barriers;
+            shared.line.forget(&self.settled.clock, self.strictest, line);
+        }
+        shared
     }
 
     /// Notes what all of a block's threads know. With other blocks about, that settles nothing.

@@ -17,7 +17,7 @@ pub(crate) enum Work {
     /// The two halves of a bulk store.
     BulkRead,
     BulkWrite,
-    /// `wgmma`
+    /// `wgmma`. Its strand is that of a warpgroup's first warp, and its lanes are the four warps.
     Product,
     /// Tensor copies as they read a map in global memory.
     MapRead,

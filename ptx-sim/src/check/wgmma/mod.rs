@@ -1,7 +1,6 @@
 //! The rules of `wgmma`.
 //!
-//! Each warp's products lie on a strand of their own, whose time counts them. So the four warps of a
-//! warpgroup give one product the same time.
+//! A warpgroup's products lie on one strand, whose time counts them and whose lanes are its warps.
 
 mod order;
 mod registers;
@@ -9,6 +8,7 @@ mod registers;
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Checker;
+use super::history::Needs;
 use super::order::{Clock, Time};
 use crate::Class;
 use crate::matrix::Pending;
@@ -19,8 +19,16 @@ use registers::Registers;
 #[derive(Default)]
 pub(super) struct Products {
     warps: Vec<WarpProducts>,
-    /// By a warpgroup's first warp and a product's time: that its warps have got as far as its issue.
-    starts: BTreeMap<(usize, Time), Clock>,
+    /// By a warpgroup's first warp and a product's time, until all its warps have waited for it.
+    starts: BTreeMap<(usize, Time), Start>,
+}
+
+#[derive(Default)]
+struct Start {
+    /// That its warps have got as far as its issue.
+    clock: Clock,
+    /// What each must know to read B.
+    needs: Needs,
 }
 
 #[derive(Default)]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Products;
-use crate::check::history::{Clash, Deed, Kind, Path};
+use super::{Products, Start};
+use crate::check::history::{Clash, Deed, Kind, Path, Record, Side, Touch};
 use crate::check::order::{Event, Fact, Knowledge, Stamp, Strand, Ties, Time, View, Work};
 use crate::check::{Checker, Findings};
-use crate::lanes::ALL_LANES;
+use crate::lanes;
 use crate::matrix::{GROUP_WARPS, PIECE_BYTES, Pending, WARP_ROWS, members};
 use crate::memory::Space;
 use crate::schedule::Grid;
@@ -29,16 +29,25 @@ impl Checker<'_> {
         self.threads.release(at, &mut known);
         let view = View { known: Arc::new(known), own: Arc::default() };
 
-        let first_row = (at.warp % GROUP_WARPS) as u32 * WARP_ROWS;
-        let a =
-            sources.a.map(|a| a.addresses(first_row..first_row + WARP_ROWS)).unwrap_or_default();
-        let ranges = a.iter().chain(&sources.b_addresses).map(|&address| (address, PIECE_BYTES));
-        let stamp = Stamp { strand: Strand::of(Work::Product, at.warp), time };
+        let (first, member) = (members(at.warp).start, at.warp % GROUP_WARPS);
+        let stamp = Stamp { strand: Strand::of(Work::Product, first), time };
+        let cluster = self.reporter.cluster;
+        let by = |warps| Record::new(cluster, Origin { warp: first, lanes: warps, ..at }, stamp, 0);
         let kind = Kind::weak(Deed::Read, Path::AsyncProxy);
-        self.enter_ranges_knowing(&view, at.lane(0), Space::Shared, ranges, kind, stamp);
 
-        let start = Fact { ties: Ties::ENDED, ..self.threads.done(Work::Ordinary, at) };
-        self.products.starts.entry((members(at.warp).start, time)).or_default().learn(start);
+        // The first warp enters B for all four, and each looks closer only if something is amiss.
+        let start = self.products.starts.entry((first, time)).or_insert_with(|| {
+            let (mut start, all) = (Start::default(), by((1 << GROUP_WARPS) - 1));
+            let enter = |touch: &Touch| self.shared.enter_read(touch, &mut start.needs);
+            Touch::each_line(kind, all, pieces(&sources.b_addresses), enter);
+            start
+        });
+        start.clock.learn(Fact { ties: Ties::ENDED, ..self.threads.done(Work::Ordinary, at) });
+        let b = if start.needs.are_met(&view.known.clock) { &[] } else { &sources.b_addresses[..] };
+        let rows = member as u32 * WARP_ROWS..(member as u32 + 1) * WARP_ROWS;
+        let a = sources.a.map(|a| a.addresses(rows)).unwrap_or_default();
+        let check = |touch: &Touch| self.touch(Space::Shared, touch, None, &view);
+        Touch::each_line(kind, by(1 << member), pieces(&a).chain(pieces(b)), check);
     }
 
     /// A warp's oldest `count` products have ended, which takes all four warps to have started them.
@@ -48,9 +57,14 @@ impl Checker<'_> {
         }
         let (warp, group) = (self.products.warp(at.warp), members(at.warp));
         warp.ended += count;
-        let (before, strand) = (warp.ended, Strand::of(Work::Product, at.warp));
-        let mut clock = self.products.starts[&(group.start, before - 1)].clone();
-        clock.learn(Fact { strand, lanes: ALL_LANES, before, ties: Ties::VISIBLE });
+        let (before, strand) = (warp.ended, Strand::of(Work::Product, group.start));
+        let mut clock = self.products.starts[&(group.start, before - 1)].clock.clone();
+        clock.learn(Fact {
+            strand,
+            lanes: 1 << (at.warp - group.start),
+            before,
+            ties: Ties::VISIBLE,
+        });
         self.threads.acquire(at, &Knowledge { clock, ..Knowledge::default() });
 
         let slowest = group.clone().map(|warp| self.products.warp(warp).ended).min().unwrap_or(0);
@@ -75,14 +89,14 @@ impl Products {
     /// is that of the later access.
     #[cold]
     pub fn report(&self, clash: &Clash, view: &View, grid: &Grid, findings: &mut Findings) {
-        let Strand::Warp(Work::Product, warp) = clash.earlier.strand else {
+        let Side { strand: strand @ Strand::Warp(Work::Product, _), time, origin, .. } =
+            clash.earlier
+        else {
             return findings.add_clash(grid, clash);
         };
-        let (warp, time, clock) = (usize::from(warp), clash.earlier.time, &view.known.clock);
-        let has_waited = |other| {
-            clock.lanes(Stamp { strand: Strand::of(Work::Product, other), time }, Ties::ENDED) != 0
-        };
-        if let Some(waiter) = members(warp).find(|&other| has_waited(other)) {
+        let (warp, clock) = (origin.warp, &view.known.clock);
+        if let Some(member) = lanes::each(clock.lanes(Stamp { strand, time }, Ties::ENDED)).next() {
+            let waiter = members(warp).start + member;
             let word = || released_by_another(clash, grid, waiter);
             return findings.add(Class::WarpgroupRelease, clash.culprits(), word);
         }
@@ -102,6 +116,10 @@ impl Products {
     }
 }
 
+fn pieces(addresses: &[u64]) -> impl Iterator<Item = (u64, usize)> {
+    addresses.iter().map(|&address| (address, PIECE_BYTES))
+}
+
 fn released_by_another(clash: &Clash, grid: &Grid, waiter: usize) -> Finding {
     let (element, reader) = (grid.element(clash.place), clash.earlier.origin);
     let waiter = Origin { warp: waiter, ..reader }.warp_in_block();
@@ -111,9 +129,7 @@ fn released_by_another(clash: &Clash, grid: &Grid, waiter: usize) -> Finding {
         reader.warp_in_block()
     );
     let help = "have one lane of each warp arrive after its `wgmma.wait_group`, or run a barrier after the wait";
-    let at = |side: crate::check::history::Side| {
-        grid.location(side.cluster, &[side.origin], side.verb())
-    };
+    let at = |side: Side| grid.location(side.cluster, &[side.origin], side.verb());
     Finding::new(Class::WarpgroupRelease, message, help)
         .about(element)
         .at(at(clash.later))
