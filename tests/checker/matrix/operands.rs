@@ -41,6 +41,21 @@ fn a_tile_that_cp_async_has_filled() {
 }
 
 #[test]
+fn every_warp_must_wait_for_the_load_of_b() {
+    let waited_by = |threads: &str| {
+        warpgroup(&format!(
+            "INIT 1;
+            @%first mbarrier.arrive.expect_tx.shared.b64 _, [bar], 2048;
+            @%first LOAD [tile], [%in], 2048, [bar];
+            ONLY {threads};\nWAIT 0;\nALL;\n{CYCLE}"
+        ))
+    };
+    waited_by("0..128").is_clean();
+    waited_by("0..96").reports(Race).at("mma_async", 96..128).at("cp.async.bulk", 0..1);
+    waited_by("32..128").reports(Race).at("mma_async", 0..32);
+}
+
+#[test]
 fn a_warp_reads_only_its_own_rows_of_a() {
     let of_a = |first_piece: u32| {
         warpgroup(&format!(

@@ -94,7 +94,14 @@ impl Products {
         else {
             return findings.add_clash(grid, clash);
         };
-        let (warp, clock) = (origin.warp, &view.known.clock);
+        // B is entered for all four warps, of which some may be yet to come.
+        let has_started = |&warp: &usize| self.warps.get(warp).is_some_and(|it| it.started > time);
+        let warp = [origin.warp].into_iter().chain(members(origin.warp)).find(has_started);
+        let (warp, clock) = (warp.unwrap_or(origin.warp), &view.known.clock);
+        let clash = &Clash {
+            earlier: Side { origin: Origin { warp, ..origin }, ..clash.earlier },
+            ..*clash
+        };
         if let Some(member) = lanes::each(clock.lanes(Stamp { strand, time }, Ties::ENDED)).next() {
             let waiter = members(warp).start + member;
             let word = || released_by_another(clash, grid, waiter);
@@ -102,7 +109,7 @@ impl Products {
         }
         findings.add(Class::Race, clash.culprits(), || {
             let is_early = |it: &&Release| it.in_flight.contains(&time) && it.event.is_in(clock);
-            let release = self.warps[warp].releases.iter().rfind(is_early);
+            let release = self.warps.get(warp).and_then(|it| it.releases.iter().rfind(is_early));
             let deed = "arrives here, before a wait covers that `wgmma`";
             let at = |it: &Release| grid.location(clash.earlier.cluster, &[it.event.origin], deed);
             let mut finding = clash.finding(grid);
