@@ -1,6 +1,7 @@
 //! A GPU or a simulator, and the state that its streams share.
 
 use crate::backend::{self, Backend, Properties, StreamHandle};
+use crate::cache::Cache;
 use crate::error::{Result, require};
 use crate::memory::Allocation;
 use crate::module::{self, Module};
@@ -11,6 +12,7 @@ use ptx_dsl::Kernel;
 use ptx_ir::Target;
 use std::ffi::{OsStr, c_void};
 use std::fmt;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 /// A GPU, or the simulator. Clones are the same device, and any thread may use them.
@@ -26,6 +28,7 @@ struct State {
     queues: Mutex<Vec<Weak<Queue>>>,
     /// Holding these keeps a dropped kernel loaded, and its failures heard, until it has run.
     modules: Mutex<Vec<Arc<Module>>>,
+    cache: Cache,
     /// What every call returns once the context is lost.
     lost: OnceLock<Error>,
 }
@@ -87,6 +90,7 @@ impl Device {
             default_queue,
             queues: Mutex::default(),
             modules: Mutex::default(),
+            cache: Cache::default(),
             lost: OnceLock::new(),
         }))
     }
@@ -164,6 +168,24 @@ impl Device {
         let module = Arc::new(Module::new(compiled, program));
         lock(&self.0.modules).push(Arc::clone(&module));
         Ok(LoadedKernel::new(self.clone(), module))
+    }
+
+    /// [`load`](Self::load)s `make(key)` the first time that this device sees this function with this
+    /// key, and keeps it for as long as the device lives. `make` cannot capture anything.
+    pub fn load_once<K, P, F>(&self, key: K, make: F) -> Result<LoadedKernel<P>>
+    where
+        K: Clone + Eq + Hash + Send + 'static,
+        F: FnOnce(K) -> Kernel<P> + 'static,
+    {
+        const { assert!(size_of::<F>() == 0, "put what the kernel depends on in the key") };
+        let slot = self.0.cache.slot::<F, K>(&key);
+        // Others who want this kernel wait for it, and those who want another do not.
+        let mut slot = lock(&slot);
+        let module = match &*slot {
+            Some(module) => module,
+            None => slot.insert(self.load(make(key))?.into_module()),
+        };
+        Ok(LoadedKernel::new(self.clone(), Arc::clone(module)))
     }
 
     /// The stream of the calls that take none. It is not CUDA's legacy stream.

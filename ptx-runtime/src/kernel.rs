@@ -26,6 +26,10 @@ impl<P> LoadedKernel<P> {
         Self { device, module, parameters: PhantomData }
     }
 
+    pub(crate) fn into_module(self) -> Arc<Module> {
+        self.module
+    }
+
     /// The name of its `.entry`.
     pub fn name(&self) -> &str {
         &self.module.compiled.entry

@@ -19,6 +19,7 @@ pub mod access;
 pub mod argument;
 mod backend;
 mod buffer;
+mod cache;
 mod device;
 mod environment;
 mod error;

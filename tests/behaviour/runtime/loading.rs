@@ -26,3 +26,26 @@ fn shared_memory_works_up_to_the_limit_and_is_refused_past_it() -> Result<(), Er
     assert!(message.contains(&(most + 1024).to_string()), "{message}");
     Ok(())
 }
+
+#[test]
+fn load_once_builds_once_for_each_device_and_key() -> Result<(), ptx_runtime::Error> {
+    use std::sync::atomic::AtomicUsize;
+    static BUILDS: AtomicUsize = AtomicUsize::new(0);
+    #[kernel(block = 1)]
+    fn write(#[comptime] value: u32, output: &mut [u32]) {
+        output[0] = value;
+    }
+    let make = |value| {
+        BUILDS.fetch_add(1, Ordering::Relaxed);
+        write(value)
+    };
+    for device in [device(), device()] {
+        let mut output = device.zeros(1)?;
+        for value in [3, 4, 3] {
+            device.load_once(value, make)?.launch(ptx_runtime::Grid::blocks(1), (&mut output,))?;
+            assert_eq!(output.to_vec()?, [value]);
+        }
+    }
+    assert_eq!(BUILDS.load(Ordering::Relaxed), 4);
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Tuned GPU kernels, written with the public, safe API of `ptx-dsl`.
+//!
+//! Each operation is one call, which picks its own configuration and compiles it on first use. Under
+//! it lies a plan, for callers who bring their own stream and workspace: running a plan never
+//! allocates, synchronises or compiles.
+
+#![forbid(unsafe_code)]
