@@ -16,6 +16,7 @@ mod epilogue;
 mod ladder;
 mod launch;
 mod parity;
+mod peers;
 mod python;
 mod report;
 mod row;

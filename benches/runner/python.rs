@@ -40,12 +40,15 @@ impl Python {
     }
 
     pub fn peer(&self, name: &'static str) -> (&'static str, Round<'_>) {
-        let round = move || {
-            let mut process = self.process.borrow_mut();
-            writeln!(process.stdin.as_mut().ok_or("the script has no input")?, "{name}")?;
-            Ok(serde_json::from_str(&self.read_line()?)?)
-        };
-        (name, Box::new(round))
+        (name, Box::new(move || self.round(name)))
+    }
+
+    /// The samples with which the script answers one line.
+    pub fn round(&self, request: &str) -> Result<Vec<f64>> {
+        let mut process = self.process.borrow_mut();
+        writeln!(process.stdin.as_mut().ok_or("the script has no input")?, "{request}")?;
+        let samples: Option<_> = serde_json::from_str(&self.read_line()?)?;
+        Ok(samples.ok_or("the Python peer failed")?)
     }
 
     fn read_line(&self) -> Result<String> {

@@ -8,10 +8,10 @@ use std::cell::RefCell;
 use std::time::Instant;
 
 const ROUNDS: usize = 15;
-const SAMPLES_PER_ROUND: usize = 5;
+pub const SAMPLES_PER_ROUND: usize = 5;
 
 /// Several times any card's L2 cache.
-const FLUSH_BYTES: usize = 256 << 20;
+pub const FLUSH_BYTES: usize = 256 << 20;
 
 /// Runs one short round, and returns its samples in microseconds.
 pub type Round<'a> = Box<dyn FnMut() -> Result<Vec<f64>> + 'a>;

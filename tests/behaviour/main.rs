@@ -5,6 +5,7 @@ mod asynchronous;
 mod cluster;
 mod collective;
 mod combining;
+mod kernels;
 mod language;
 mod numbers;
 mod pipelines;

@@ -1,0 +1,56 @@
+"""Times PyTorch for every memory-bound row of a run, as `GpuTimer` times ours.
+
+Each line of input is a JSON pair: the name of a peer, and Python that defines `run()`.
+"""
+
+import json
+import sys
+import traceback
+
+import torch
+
+FLUSH_BYTES, SAMPLES = map(int, sys.argv[1:])
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
+events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(SAMPLES)]
+
+
+def normal(dtype, *shape):
+    return torch.randn(shape, dtype=DTYPES[dtype], device="cuda")
+
+
+def define(source):
+    torch.cuda.empty_cache()
+    torch.manual_seed(0)
+    scope = {"torch": torch, "F": torch.nn.functional, "normal": normal}
+    exec(source, scope)
+    return {"torch": scope["run"]}
+
+
+def time_round(run):
+    for start, end in events:
+        flush.zero_()
+        start.record()
+        run()
+        end.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) * 1e3 for start, end in events]
+
+
+print("ready", flush=True)
+defined, peers = None, {}
+for line in sys.stdin:
+    name, source = json.loads(line)
+    try:
+        if source != defined:
+            defined, peers = None, {}
+            defined, peers = source, define(source)
+        if name not in peers:
+            torch.compiler.reset()
+            peers[name] = torch.compile(peers["torch"], dynamic=False)
+        samples = time_round(peers[name])
+    except Exception:  # The later rows still need this process.
+        traceback.print_exc()
+        samples = None
+    print(json.dumps(samples), flush=True)
