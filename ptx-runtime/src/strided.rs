@@ -2,7 +2,7 @@
 
 use crate::access::{Exclusive, Shared, Writable};
 use crate::error::{Result, require};
-use crate::{Buffer, Error};
+use crate::{Buffer, Device, Error};
 use bytemuck::Pod;
 use ptx_dsl::abi::MAX_LENGTH;
 use std::fmt;
@@ -69,6 +69,17 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
     /// The distance in elements between neighbours in each dimension.
     pub fn strides(&self) -> [usize; RANK] {
         self.strides
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        self.span.device()
+    }
+
+    /// Whether rows are contiguous and each starts on `alignment` bytes, as a kernel's view with
+    /// that `ALIGN` needs.
+    pub fn has_aligned_rows(&self, alignment: usize) -> bool {
+        alignment > 0 && self.check_rows(alignment).is_ok()
     }
 
     /// Cuts one dimension before `index`. The parts share no element, so one launch can write both.
