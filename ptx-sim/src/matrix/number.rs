@@ -11,6 +11,52 @@ pub(super) fn is_special(exponent: i16) -> bool {
     exponent >= OF_SPECIAL + OF_ZERO
 }
 
+/// Whether the product of two factors with such exponents is exact in an `f32`, and is zero or above
+/// `2^-100`. No factor has more than 11 bits.
+#[inline(always)]
+pub(super) fn is_moderate(exponent: i16) -> bool {
+    (exponent == OF_ZERO) | (exponent.unsigned_abs() <= 40)
+}
+
+/// A float in which a sum's terms are counted in whole units. Twice as many `f32`s fit a vector.
+pub(super) trait Term: Copy + Default + std::ops::Mul<Output = Self> {
+    /// It may stop at the type's limits: past them, all terms that the type is used for are zero or
+    /// far below a unit.
+    fn power_of_two(exponent: i32) -> Self;
+    fn from_factor(value: f64) -> Self;
+
+    /// # Safety
+    /// It is finite, and its whole part fits.
+    unsafe fn whole(self) -> i32;
+}
+
+macro_rules! terms {
+    ($($float:ty, $power:expr;)*) => {$(
+        impl Term for $float {
+            #[inline(always)]
+            fn power_of_two(exponent: i32) -> Self {
+                $power(exponent)
+            }
+
+            #[inline(always)]
+            fn from_factor(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            unsafe fn whole(self) -> i32 {
+                // SAFETY: the caller's promise.
+                unsafe { self.to_int_unchecked() }
+            }
+        }
+    )*};
+}
+
+terms! {
+    f64, power_of_two;
+    f32, |exponent: i32| f32::from_bits((exponent.clamp(-126, 127).wrapping_add(127) as u32) << 23);
+}
+
 /// Its value is finite, and in magnitude below `2^(exponent + 1)`.
 #[derive(Clone, Copy)]
 pub(super) struct Number {

@@ -2,7 +2,7 @@
 
 use ptx_ir::{Factor, Fragment};
 
-use super::number::{Format, Number};
+use super::number::{Format, Number, is_moderate};
 use super::on_wide_vectors;
 use crate::lanes::{Lanes, WARP_SIZE};
 
@@ -11,6 +11,8 @@ pub(crate) struct Operand {
     /// Both hold all the lines of one K together, so that loops over B's columns vectorise.
     values: Vec<f64>,
     exponents: Vec<i16>,
+    /// The values again, unless some are too large or too small for products in `f32`.
+    singles: Option<Vec<f32>>,
     lines: usize,
     ty: Factor,
 }
@@ -19,7 +21,7 @@ impl Operand {
     /// Takes each element from the low bits of a word, with all the lines of one K together.
     pub fn new(words: &[u64], lines: usize, ty: Factor) -> Self {
         let (values, exponents) = (vec![0.0; words.len()], vec![0; words.len()]);
-        let mut operand = Self { values, exponents, lines, ty };
+        let mut operand = Self { values, exponents, singles: None, lines, ty };
         on_wide_vectors(
             #[inline(always)]
             || operand.decode(words),
@@ -52,6 +54,9 @@ impl Operand {
             Factor::S8 => self.fill(words, |bits| plain((bits as i8).into())),
             Factor::U8 => self.fill(words, |bits| plain((bits as u8).into())),
         }
+        if self.exponents.iter().fold(true, |all, &exponent| all & is_moderate(exponent)) {
+            self.singles = Some(self.values.iter().map(|&value| value as f32).collect());
+        }
     }
 
     #[inline(always)]
@@ -74,6 +79,17 @@ impl Operand {
         &self.values[k * self.lines..][..self.lines]
     }
 
+    /// All of them, with the lines of one K together.
+    #[inline(always)]
+    pub(super) fn doubles(&self) -> &[f64] {
+        &self.values
+    }
+
+    #[inline(always)]
+    pub(super) fn singles(&self) -> Option<&[f32]> {
+        self.singles.as_deref()
+    }
+
     #[inline(always)]
     pub(super) fn exponents(&self, k: usize) -> &[i16] {
         &self.exponents[k * self.lines..][..self.lines]
@@ -86,7 +102,7 @@ impl Operand {
         let numbers = chosen.flat_map(|k| (0..lines).map(move |line| self.get(line, k)));
         let numbers = numbers.map(|it| if ty == Factor::E4m3 { it.normalised() } else { it });
         let (values, exponents) = numbers.map(|it| (it.value, it.exponent)).unzip();
-        Self { values, exponents, lines, ty: Factor::F16 }
+        Self { values, exponents, singles: None, lines, ty: Factor::F16 }
     }
 }
 
@@ -116,5 +132,39 @@ impl Iterator for Positions<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let (row, column) = self.firsts.next()?;
         Some(((row + self.step.0) as usize, (column + self.step.1) as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use ptx_ir::{Product, Round, Type};
+
+    use super::*;
+    use crate::matrix::Multiplier;
+
+    /// A `bf16` that is zero or of moderate size, often at the edge of that.
+    fn moderate() -> impl Strategy<Value = u64> {
+        let field = prop_oneof![Just(87u64), Just(167), 87..168u64];
+        prop_oneof![Just(0), (0..2u64, field, 0..128u64).prop_map(|(s, e, f)| s << 15 | e << 7 | f)]
+    }
+
+    proptest! {
+        #[test]
+        fn terms_in_singles_give_the_bits_of_terms_in_doubles(
+            a in prop::collection::vec(moderate(), 16 * 16),
+            b in prop::collection::vec(moderate(), 16 * 8),
+            c in prop::collection::vec(prop_oneof![Just(0), 0..1u64 << 32], 16 * 8),
+        ) {
+            let product = Product { m: 16, n: 8, k: 16, d: Type::F32, a: Factor::Bf16, b: Factor::Bf16 };
+            let multiplier = Multiplier { product, saturates: false, round: Round::Rn, negates: false };
+            let (a, mut b) = (Operand::new(&a, 16, Factor::Bf16), Operand::new(&b, 8, Factor::Bf16));
+            prop_assert!(a.singles.is_some() && b.singles.is_some());
+            let (mut in_singles, mut in_doubles) = (c.clone(), c);
+            multiplier.run(&a, &b, 0, &mut in_singles);
+            b.singles = None;
+            multiplier.run(&a, &b, 0, &mut in_doubles);
+            prop_assert_eq!(in_singles, in_doubles);
+        }
     }
 }

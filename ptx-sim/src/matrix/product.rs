@@ -2,13 +2,13 @@
 //!
 //! For each element of D, the exact products and C are aligned to the greatest of their exponents,
 //! cut off a fixed number of bits below that, and added as integers. The sum is then cut to `f32`,
-//! or rounded to `f16`. Every step here is exact in an `f64` or an `i32`, so no host can differ.
+//! or rounded to `f16`. Every step here is exact in a float or an `i32`, so no host can differ.
 
 use std::ops::Range;
 
 use ptx_ir::{Apply, Factor, Op, Product, Round, Type};
 
-use super::number::{Format, Number, Rounding, is_special, power_of_two};
+use super::number::{Format, Number, Rounding, Term, is_special, power_of_two};
 use super::{Operand, on_wide_vectors};
 
 /// The bits that each term keeps below the greatest exponent.
@@ -125,30 +125,9 @@ impl Task<'_> {
         let unit = |greatest: i16| {
             i32::from(greatest.clamp(LOWEST_ALIGNMENT, HIGHEST_ALIGNMENT)).wrapping_sub(kept_bits)
         };
-        // SAFETY: a `Number` is finite and below twice the power of its exponent, so a term is below
-        // `2^(greatest + 2)`, and in units below `2^(kept_bits + 2)`, which fits.
-        let whole = |units: f64| unsafe { units.to_int_unchecked::<i32>() };
-        let (mut scales, mut units) = (vec![0.0; n], vec![0i32; n]);
-        for ((line, totals), greatest) in self.rows(&mut totals).zip(greatest.chunks(n)) {
-            let (totals, greatest) = (&mut totals[..n], &greatest[..n]);
-            for at in 0..n {
-                (scales[at], units[at]) = (power_of_two(unit(greatest[at]).wrapping_neg()), 0);
-            }
-            for k in self.depth().step_by(PASS) {
-                let a: [_; PASS] = std::array::from_fn(|step| self.a(line, k + step).value);
-                let b: [_; PASS] = std::array::from_fn(|step| &self.b.values(k + step)[..n]);
-                for at in 0..n {
-                    // At most 16 terms below 2^27, or 32 far smaller ones.
-                    for step in 0..PASS {
-                        units[at] =
-                            units[at].wrapping_add(whole(a[step] * b[step][at] * scales[at]));
-                    }
-                }
-            }
-            for at in 0..n {
-                let units = f64::from(units[at]) + f64::from(whole(totals[at] * scales[at]));
-                totals[at] = units * power_of_two(unit(greatest[at]));
-            }
+        match self.a.singles().and(self.b.singles()) {
+            Some(b) => self.add_terms(b, &mut totals, &greatest, unit),
+            None => self.add_terms(self.b.doubles(), &mut totals, &greatest, unit),
         }
 
         if greatest.iter().fold(false, |any, &exponent| any | is_special(exponent)) {
@@ -158,6 +137,45 @@ impl Task<'_> {
         }
         for at in 0..count {
             sums[at] = format.encode(totals[at], rounding).into();
+        }
+    }
+
+    /// Adds the products to each total, with all cut to the `unit` for their greatest exponent.
+    #[inline(always)]
+    fn add_terms<T: Term>(
+        self,
+        b: &[T],
+        totals: &mut [f64],
+        greatest: &[i16],
+        unit: impl Fn(i16) -> i32,
+    ) {
+        let (n, lines) = (usize::from(self.multiplier.product.n), b.len() / self.depth().len());
+        let (mut scales, mut units) = (vec![T::default(); n], vec![0i32; n]);
+        for ((line, totals), greatest) in self.rows(totals).zip(greatest.chunks(n)) {
+            let (totals, greatest) = (&mut totals[..n], &greatest[..n]);
+            for at in 0..n {
+                (scales[at], units[at]) = (T::power_of_two(unit(greatest[at]).wrapping_neg()), 0);
+            }
+            for k in self.depth().step_by(PASS) {
+                let a: [_; PASS] =
+                    std::array::from_fn(|step| T::from_factor(self.a(line, k + step).value));
+                let b: [_; PASS] = std::array::from_fn(|step| &b[(k + step) * lines..][..n]);
+                for at in 0..n {
+                    // At most 16 terms below 2^27, or 32 far smaller ones.
+                    for step in 0..PASS {
+                        // SAFETY: a `Number` is finite and below twice the power of its exponent, so
+                        // a term is below `2^(greatest + 2)`, and in units below 2^27.
+                        let term = unsafe { (a[step] * b[step][at] * scales[at]).whole() };
+                        units[at] = units[at].wrapping_add(term);
+                    }
+                }
+            }
+            for at in 0..n {
+                let unit = unit(greatest[at]);
+                // SAFETY: as above.
+                let own = unsafe { (totals[at] * power_of_two(unit.wrapping_neg())).whole() };
+                totals[at] = (f64::from(units[at]) + f64::from(own)) * power_of_two(unit);
+            }
         }
     }
 

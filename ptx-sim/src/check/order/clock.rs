@@ -56,6 +56,17 @@ impl Strand {
         }
     }
 
+    /// Orders strands as `Ord` does, in one comparison.
+    #[inline]
+    fn key(self) -> u64 {
+        match self {
+            Self::Block(rank) => rank.into(),
+            Self::Warp(work, warp) => 1 << 32 | (work as u64) << 16 | u64::from(warp),
+            Self::Mbarrier(address) => 2 << 32 | u64::from(address),
+            Self::Prerequisite => 3 << 32,
+        }
+    }
+
     /// Whether the other is a part of it.
     #[inline]
     fn holds(self, other: Self) -> bool {
@@ -134,13 +145,17 @@ impl Fact {
 
 /// Facts in order of strand, none of which implies another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Clock(Vec<Fact>);
+pub(crate) struct Clock {
+    facts: Vec<Fact>,
+    /// That of each fact's strand.
+    keys: Vec<u64>,
+}
 
 impl Clock {
-    pub const EMPTY: Self = Self(Vec::new());
+    pub const EMPTY: Self = Self { facts: Vec::new(), keys: Vec::new() };
 
     pub fn facts(&self) -> impl Iterator<Item = Fact> {
-        self.0.iter().copied()
+        self.facts.iter().copied()
     }
 
     /// The lanes for which a stamp is tied to the present.
@@ -151,36 +166,46 @@ impl Clock {
             return ALL_LANES;
         }
         let good =
-            self.0[self.span(stamp.strand)].iter().filter(|fact| fact.is_as_good_as(&wanted));
+            self.facts[self.span(stamp.strand)].iter().filter(|fact| fact.is_as_good_as(&wanted));
         good.fold(0, |lanes, fact| lanes | fact.lanes)
     }
 
     pub fn learn(&mut self, mut new: Fact) {
         let span = self.span(new.strand);
-        let better = self.0[span.clone()].iter().filter(|known| known.is_as_good_as(&new));
+        let better = self.facts[span.clone()].iter().filter(|known| known.is_as_good_as(&new));
         new.lanes = better.fold(new.lanes, |lanes, known| lanes & !known.lanes);
         if new.lanes == 0 || self.whole_block_implies(&new) {
             return;
         }
-        let (mut is_any_empty, standard) = (false, new);
-        for known in self.0[span.clone()].iter_mut().filter(|known| standard.is_as_good_as(known)) {
+        let (mut emptied, standard) = (0, new);
+        for known in
+            self.facts[span.clone()].iter_mut().filter(|known| standard.is_as_good_as(known))
+        {
             if known.is_as_good_as(&new) {
                 new.lanes |= known.lanes;
             }
             known.lanes &= !new.lanes;
-            is_any_empty |= known.lanes == 0;
+            emptied += usize::from(known.lanes == 0);
         }
-        self.0.insert(span.end, new);
-        if is_any_empty || matches!(new.strand, Strand::Block(_)) {
+        match self.facts[span.clone()].iter_mut().find(|known| known.lanes == 0) {
+            Some(replaced) => *replaced = new,
+            None => {
+                self.facts.insert(span.end, new);
+                self.keys.insert(span.end, new.strand.key());
+            }
+        }
+        if emptied > 1 || matches!(new.strand, Strand::Block(_)) {
             let is_implied =
                 |known: &Fact| new.strand.holds(known.strand) && new.is_as_good_as(known);
-            self.0.retain(|known| known.lanes != 0 && !is_implied(known));
+            self.facts.retain(|known| known.lanes != 0 && !is_implied(known));
+            self.keys.clear();
+            self.keys.extend(self.facts.iter().map(|fact| fact.strand.key()));
         }
     }
 
     pub fn join(&mut self, other: &Self) {
-        if self.0.is_empty() {
-            self.0.clone_from(&other.0);
+        if self.facts.is_empty() {
+            self.clone_from(other);
         } else {
             other.facts().for_each(|fact| self.learn(fact));
         }
@@ -201,14 +226,16 @@ impl Clock {
     #[inline]
     fn whole_block_implies(&self, fact: &Fact) -> bool {
         let mut of_block =
-            self.0.iter().take_while(|known| matches!(known.strand, Strand::Block(_)));
-        of_block.any(|known| known.strand.holds(fact.strand) && known.is_as_good_as(fact))
+            self.facts.iter().take_while(|known| matches!(known.strand, Strand::Block(_)));
+        fact.strand.is_ordinary()
+            && of_block.any(|known| known.strand.holds(fact.strand) && known.is_as_good_as(fact))
     }
 
     #[inline]
     fn span(&self, strand: Strand) -> std::ops::Range<usize> {
-        let start = self.0.partition_point(|fact| fact.strand < strand);
-        start..start + self.0[start..].iter().take_while(|fact| fact.strand == strand).count()
+        let key = strand.key();
+        let start = self.keys.partition_point(|&known| known < key);
+        start..start + self.keys[start..].iter().take_while(|&&known| known == key).count()
     }
 }
 
