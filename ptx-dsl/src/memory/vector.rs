@@ -10,13 +10,17 @@ use crate::{Array, Element, Int, Slice, Val, lit};
 /// The widest access that a thread can make.
 const MAX_VECTOR_BYTES: u64 = 16;
 
+pub(super) fn vector_alignment<T: Element, const N: usize>() -> u32 {
+    1 << (Array::<T, N>::shape().bytes() | MAX_VECTOR_BYTES).trailing_zeros()
+}
+
 impl<T: Element> Slice<T> {
     /// The memory of `N` elements, or `None` if the slice is in registers.
     #[track_caller]
     pub(crate) fn vector_place<const N: usize>(&self, start: Val<usize>) -> Option<Place> {
         Range { start, end: start.wrapping_add(lit(N)) }.check(self.len());
         let (region, shape) = (self.region()?, Array::<T, N>::shape());
-        let align = 1 << (shape.bytes() | MAX_VECTOR_BYTES).trailing_zeros();
+        let align = vector_alignment::<T, N>();
         Some(with(|builder| {
             let mut place = builder.element(&region.place, start.raw()).part(0, &shape);
             builder.check_alignment(&mut place, align, None, "a vector");

@@ -1,6 +1,8 @@
 //! Strided views of any rank.
 
 use super::Region;
+use super::cells::{assign, read};
+use super::vector::vector_alignment;
 use crate::stage::builder::with;
 use crate::value::compare::PartialOrd;
 use crate::value::option::Option as Maybe;
@@ -66,6 +68,22 @@ impl<const RANK: usize> Strided<RANK> {
         indices.iter().enumerate().map(term).fold(lit(0), Int::wrapping_add)
     }
 
+    /// The row of this element, if rows are aligned well enough for vectors of `N`.
+    #[track_caller]
+    fn vector_row<'a, T: Element, const N: usize, const ALIGN: usize>(
+        &self,
+        data: &Slice<T>,
+        indices: Indices<RANK>,
+    ) -> Option<&'a mut Slice<T>> {
+        crate::stage::frames::note_position();
+        if ALIGN == 1 || ALIGN < vector_alignment::<T, N>() as usize {
+            return None;
+        }
+        let outer = &indices.0[..RANK - 1];
+        self.check(outer);
+        Some(self.row::<T, ALIGN>(data, outer))
+    }
+
     #[track_caller]
     fn row<'a, T, const ALIGN: usize>(
         &self,
@@ -104,6 +122,16 @@ macro_rules! reading {
                 const { assert_rows(OUTER, RANK, ALIGN) };
                 self.layout.check(&outer.0);
                 self.layout.row::<T, ALIGN>(self.data, &outer.0)
+            }
+
+            /// `N` elements of the innermost dimension, from these indices on. If `ALIGN` suits a
+            /// vector of them, this is [`Slice::load_vector`]; otherwise it loads them one by one.
+            #[track_caller]
+            pub fn load_vector<const N: usize>(&self, indices: Indices<RANK>) -> Array<T, N> {
+                match self.layout.vector_row::<T, N, ALIGN>(self.data, indices) {
+                    Some(row) => row.load_vector(indices.0[RANK - 1]),
+                    None => Array(std::array::from_fn(|k| read(&self[along_row(indices, k)]))),
+                }
             }
 
             /// The rest of the innermost dimension from this element on, which is empty if the
@@ -151,6 +179,11 @@ impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, AL
     }
 }
 
+fn along_row<const RANK: usize>(mut indices: Indices<RANK>, distance: usize) -> Indices<RANK> {
+    indices.0[RANK - 1] = indices.0[RANK - 1].wrapping_add(lit(distance));
+    indices
+}
+
 const fn assert_rows(outer: usize, rank: usize, align: usize) {
     assert!(outer + 1 == rank, "`row` takes an index for every dimension but the last");
     assert!(
@@ -166,6 +199,17 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
         const { assert_rows(OUTER, RANK, ALIGN) };
         self.layout.check(&outer.0);
         self.layout.row::<T, ALIGN>(self.data, &outer.0)
+    }
+
+    /// Like [`load_vector`](Self::load_vector), for writing.
+    #[track_caller]
+    pub fn store_vector<const N: usize>(&mut self, indices: Indices<RANK>, values: Array<T, N>) {
+        if let Some(row) = self.layout.vector_row::<T, N, ALIGN>(self.data, indices) {
+            return row.store_vector(indices.0[RANK - 1], values);
+        }
+        for (k, value) in values.0.into_iter().enumerate() {
+            assign(&mut self[along_row(indices, k)], value);
+        }
     }
 }
 

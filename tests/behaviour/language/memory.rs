@@ -275,6 +275,34 @@ fn a_kernel_can_be_generic() {
 }
 
 #[test]
+fn a_view_moves_vectors_if_its_alignment_allows() {
+    #[kernel(block = 2)]
+    fn shift<const ALIGN: usize>(
+        x: View<u32, 2, ALIGN>,
+        mut y: ViewMut<u32, 2, ALIGN>,
+        from: usize,
+    ) {
+        y.store_vector([thread_index(), 0], x.load_vector::<4>([thread_index(), from]));
+    }
+    fn check<const ALIGN: usize>(has_vectors: bool) {
+        let device = device();
+        let kernel = device.load(shift::<ALIGN>()).unwrap();
+        assert_eq!(kernel.ptx().contains("ld.global.nc.v4"), has_vectors);
+        let x = device.upload(&std::array::from_fn::<u32, 16, _>(|i| i as u32)).unwrap();
+        let mut y = device.zeros::<u32>(8).unwrap();
+        let mut run = |from: usize| {
+            kernel.launch(Grid::blocks(1), (x.view([2, 8])?, y.view_mut([2, 4])?, from))?;
+            y.to_vec()
+        };
+        assert_eq!(run(4).unwrap(), [4, 5, 6, 7, 12, 13, 14, 15]);
+        assert!(run(8).unwrap_err().check_failure().is_some());
+    }
+    check::<16>(true);
+    check::<4>(false);
+    check::<1>(false);
+}
+
+#[test]
 fn slices_can_be_chosen_and_exchanged_at_run_time() {
     #[kernel(block = 8)]
     fn prefix_sums(input: &[u32], output: &mut [u32]) {
