@@ -13,6 +13,7 @@ mod build;
 mod copy;
 mod data;
 mod epilogue;
+mod grids;
 mod ladder;
 mod launch;
 mod parity;
@@ -42,6 +43,8 @@ struct Family {
 const FAMILIES: &[Family] = &[
     copy::FAMILY,
     epilogue::FAMILY,
+    grids::TRANSPOSE,
+    grids::STENCIL,
     ladder::FAMILY,
     launch::FAMILY,
     parity::FAMILY,

@@ -5,3 +5,9 @@
 //! allocates, synchronises or compiles.
 
 #![forbid(unsafe_code)]
+
+mod stencil;
+mod transpose;
+
+pub use stencil::{Boundary, Neighbours, Stencil, StencilOptions, Update, stencil};
+pub use transpose::{Transpose, transpose};

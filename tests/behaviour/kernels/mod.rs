@@ -1,5 +1,8 @@
 //! The operations of `ptx-kernels`.
 
+mod stencil;
+mod transpose;
+
 use ptx_dsl::Target;
 use ptx_runtime::{Device, Error, SimulatorOptions};
 use rand::rngs::SmallRng;

@@ -1,0 +1,194 @@
+//! Time steps of a two-dimensional stencil.
+
+mod config;
+mod kernel;
+mod load;
+mod window;
+
+pub use window::Neighbours;
+
+use config::{MAX_RADIUS, Pass, Rule, Schedule};
+use load::PassKernel;
+use ptx_dsl::{Number, Stage, Staged};
+use ptx_runtime::access::{Exclusive, Writable};
+use ptx_runtime::{Buffer, Device, Error, Pod, Stream, Strided};
+use std::collections::HashMap;
+
+/// What a stencil does where a cell's neighbours would be outside the grid.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Boundary<T> {
+    /// Every cell outside has this value.
+    Constant(T),
+    /// Cells within the radius of an edge keep their values.
+    Fixed,
+    /// A cell outside has the value of the nearest one inside.
+    Clamp,
+    /// The grid repeats in both directions.
+    Wrap,
+}
+
+/// All that describes a stencil but its update.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StencilOptions<T> {
+    /// How many rows and columns away the update may look, up to 4.
+    pub radius: usize,
+    /// The rule at the edges, which holds at every step.
+    pub boundary: Boundary<T>,
+    /// How many times every cell is updated.
+    pub steps: usize,
+}
+
+/// A `device_closure!` or `#[device]` function from a cell's [`Neighbours`] to its next value.
+///
+/// It also runs on values whose results are thrown away, so it must not fail on any.
+pub trait Update<T: Stage>:
+    Fn(Neighbours<Staged<T>>) -> Staged<T> + Clone + Send + Sync + 'static
+{
+}
+
+impl<T: Stage, F> Update<T> for F where
+    F: Fn(Neighbours<Staged<T>>) -> Staged<T> + Clone + Send + Sync + 'static
+{
+}
+
+/// Sets `y` to the grid `x` after some steps, each of which updates all cells at once.
+///
+/// An update that captures values is compiled at every call; keep a [`Stencil`] for it instead.
+pub fn stencil<T: Pod + Stage<Staged: Number>, A>(
+    options: StencilOptions<T>,
+    update: impl Update<T>,
+    x: Strided<T, 2, A>,
+    y: Strided<T, 2, Exclusive<'_>>,
+) -> Result<(), Error> {
+    let (device, steps) = (x.device().clone(), Steps::new(options)?);
+    check_shapes(x.shape(), y.shape())?;
+    let mut workspace = device.zeros(steps.workspace_len(x.shape()))?;
+    let kernel = |pass, is_aligned| PassKernel::load(&device, pass, is_aligned, update.clone());
+    steps.run(&device.default_stream(), x, y, &mut workspace, kernel)
+}
+
+/// The plan of [`stencil`], for grids of every shape and stride.
+#[derive(Clone)]
+pub struct Stencil<T: 'static> {
+    steps: Steps<T>,
+    kernels: HashMap<(Pass, bool), PassKernel<T>>,
+}
+
+impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
+    /// Compiles up to four kernels.
+    pub fn new(
+        device: &Device,
+        options: StencilOptions<T>,
+        update: impl Update<T>,
+    ) -> Result<Self, Error> {
+        let steps = Steps::new(options)?;
+        let Schedule { deep, first, .. } = steps.schedule;
+        let mut kernels = HashMap::new();
+        for pass in std::iter::once(deep).chain((first != deep).then_some(first)) {
+            for is_aligned in [true, false] {
+                let kernel = PassKernel::load(device, pass, is_aligned, update.clone())?;
+                kernels.insert((pass, is_aligned), kernel);
+            }
+        }
+        Ok(Self { steps, kernels })
+    }
+
+    /// The elements of workspace that a grid of this shape needs: none if one pass takes all steps.
+    pub fn workspace_len(&self, shape: [usize; 2]) -> usize {
+        self.steps.workspace_len(shape)
+    }
+
+    /// Puts all the steps on a stream.
+    pub fn run<A>(
+        &self,
+        stream: &Stream,
+        x: Strided<T, 2, A>,
+        y: Strided<T, 2, Exclusive<'_>>,
+        workspace: &mut Buffer<T, impl Writable>,
+    ) -> Result<(), Error> {
+        check_shapes(x.shape(), y.shape())?;
+        let kernel = |pass, is_aligned| Ok(self.kernels[&(pass, is_aligned)].clone());
+        self.steps.run(stream, x, y, workspace, kernel)
+    }
+}
+
+fn check_shapes(input: [usize; 2], output: [usize; 2]) -> Result<(), Error> {
+    if input == output {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "a stencil's output must have its input's shape, {input:?}, but has {output:?}"
+    )))
+}
+
+/// Options that have been checked.
+#[derive(Clone, Copy)]
+struct Steps<T> {
+    schedule: Schedule,
+    fill: T,
+}
+
+impl<T: Pod + Stage<Staged: Number>> Steps<T> {
+    fn new(StencilOptions { radius, boundary, steps }: StencilOptions<T>) -> Result<Self, Error> {
+        if radius > MAX_RADIUS {
+            return Err(Error::Invalid(format!(
+                "a stencil's radius can be at most {MAX_RADIUS}, but it is {radius}"
+            )));
+        }
+        let (rule, fill) = match boundary {
+            Boundary::Constant(value) => (Rule::Constant, value),
+            Boundary::Fixed => (Rule::Fixed, T::zeroed()),
+            Boundary::Clamp => (Rule::Clamp, T::zeroed()),
+            Boundary::Wrap => (Rule::Wrap, T::zeroed()),
+        };
+        Ok(Self { schedule: Schedule::new(radius, rule, steps, size_of::<T>()), fill })
+    }
+
+    fn workspace_len(&self, [rows, columns]: [usize; 2]) -> usize {
+        if self.schedule.passes > 1 { rows.saturating_mul(columns) } else { 0 }
+    }
+
+    /// Passes write the output and the workspace in turn, so that the last writes the output.
+    fn run<A>(
+        &self,
+        stream: &Stream,
+        x: Strided<T, 2, A>,
+        mut y: Strided<T, 2, Exclusive<'_>>,
+        workspace: &mut Buffer<T, impl Writable>,
+        kernel: impl Fn(Pass, bool) -> Result<PassKernel<T>, Error>,
+    ) -> Result<(), Error> {
+        let (shape, Schedule { deep, first, passes }) = (x.shape(), self.schedule);
+        let needed = self.workspace_len(shape);
+        if workspace.len() < needed {
+            return Err(Error::Invalid(format!(
+                "this stencil needs a workspace of {needed} elements for shape {shape:?}, but it \
+                 has {}; see `workspace_len`",
+                workspace.len()
+            )));
+        }
+        if shape.contains(&0) {
+            return Ok(());
+        }
+        let spare_shape = if passes > 1 { shape } else { [0, 0] };
+        let mut spare = workspace.view_strided_mut(spare_shape, [shape[1], 1])?;
+        let is_aligned =
+            x.has_aligned_rows(16) && y.has_aligned_rows(16) && spare.has_aligned_rows(16);
+        let deep_kernel = kernel(deep, is_aligned)?;
+        let first_kernel =
+            if first == deep { deep_kernel.clone() } else { kernel(first, is_aligned)? };
+        let fill = self.fill;
+        if passes % 2 == 1 {
+            first_kernel.launch(stream, first, fill, &x, &mut y)?;
+        } else {
+            first_kernel.launch(stream, first, fill, &x, &mut spare)?;
+        }
+        for remaining in (1..passes).rev() {
+            if remaining % 2 == 1 {
+                deep_kernel.launch(stream, deep, fill, &spare, &mut y)?;
+            } else {
+                deep_kernel.launch(stream, deep, fill, &y, &mut spare)?;
+            }
+        }
+        Ok(())
+    }
+}
