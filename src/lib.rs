@@ -17,6 +17,7 @@ pages! {
     banks "../docs/banks.md"
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
+    kernels_grids "../docs/kernels-grids.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"
     pipelines "../docs/pipelines.md"

@@ -171,7 +171,7 @@ fn sweep<T: Number, const ALIGN: usize>(
 #[kernel(block = 32, blocks_per_sm = 8)]
 pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
     #[comptime] pass: Pass,
-    #[comptime] update: impl Fn(Neighbours<T>) -> T + Clone,
+    #[comptime] update: impl Fn(Neighbours<T>) -> T,
     x: View<T, 2, ALIGN>,
     mut y: ViewMut<T, 2, ALIGN>,
     fill: T,
@@ -194,6 +194,7 @@ pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
         && strip.bottom + reach + GROUP as isize <= strip.rows
         && strip.left >= 0
         && strip.left + STRIP as isize <= strip.columns;
+    let update = |neighbours: Neighbours<T>| update(neighbours);
     if is_interior {
         sweep(host!(pass), host!(None::<Rule>), &update, (strip, fill), x, &mut y);
     } else {
