@@ -168,3 +168,20 @@ fn a_wrong_radius_is_refused() {
     let words = plan(0).err().unwrap().to_string();
     assert!(words.contains("`at(-1, 0)` needs a radius of 1, but the stencil's is 0"), "{words}");
 }
+
+#[test]
+fn small_elements_and_a_radius_of_zero_work() {
+    let (device, shape) = (device(), [40, 256]);
+    let input: Vec<u8> = normal(shape[0] * shape[1], 4).iter().map(|v| v.to_bits() as u8).collect();
+    let (x, mut y) = (device.upload(&input).unwrap(), device.zeros(input.len()).unwrap());
+    let options = StencilOptions { radius: 1, boundary: Boundary::Clamp, steps: 2 };
+    let update = device_closure!(|n: Neighbours<u8>| n.at(1, -1).wrapping_sub(n.at(-1, 1)));
+    stencil(options, update, x.view(shape).unwrap(), y.view_mut(shape).unwrap()).unwrap();
+    let expected = reference(options, |at| at(1, -1).wrapping_sub(at(-1, 1)), shape, input.clone());
+    assert!(y.to_vec().unwrap() == expected);
+
+    let options = StencilOptions { radius: 0, ..options };
+    let update = device_closure!(|n: Neighbours<u8>| n.at(0, 0) / 2);
+    stencil(options, update, x.view(shape).unwrap(), y.view_mut(shape).unwrap()).unwrap();
+    assert!(y.to_vec().unwrap().into_iter().eq(input.iter().map(|value| value / 4)));
+}
