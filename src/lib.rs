@@ -18,6 +18,7 @@ pages! {
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
     kernels_grids "../docs/kernels-grids.md"
+    kernels_rows "../docs/kernels-rows.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"
     pipelines "../docs/pipelines.md"

@@ -21,6 +21,7 @@ mod peers;
 mod python;
 mod report;
 mod row;
+mod rows;
 mod sim;
 mod timing;
 
@@ -48,6 +49,9 @@ const FAMILIES: &[Family] = &[
     ladder::FAMILY,
     launch::FAMILY,
     parity::FAMILY,
+    rows::SOFTMAX,
+    rows::RMS_NORM,
+    rows::CROSS_ENTROPY,
     build::FAMILY,
     sim::FAMILY,
 ];

@@ -6,8 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+mod rows;
 mod stencil;
 mod transpose;
 
+pub use rows::{CrossEntropy, CrossEntropyOptions, LayerNorm, RmsNorm, RowElement, Softmax};
+pub use rows::{cross_entropy, layer_norm, log_softmax, rms_norm, softmax};
 pub use stencil::{Boundary, Neighbours, Stencil, StencilOptions, Update, stencil};
 pub use transpose::{Transpose, transpose};

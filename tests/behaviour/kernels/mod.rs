@@ -1,5 +1,6 @@
 //! The operations of `ptx-kernels`.
 
+mod rows;
 mod stencil;
 mod transpose;
 

@@ -1,0 +1,157 @@
+//! `softmax/TYPE/RxC`, `rmsnorm/TYPE/RxC` and `cross_entropy/TYPE/RxC`.
+
+use crate::row::{Measurement, parse_sizes};
+use crate::timing::{GpuTimer, alternate};
+use crate::{Family, Result, data, peers};
+use half::{bf16, f16};
+use ptx_kernels::{CrossEntropyOptions, RowElement, cross_entropy, rms_norm, softmax};
+use ptx_runtime::{Buffer, Device};
+
+pub const SOFTMAX: Family = Family {
+    name: "softmax",
+    description: "The softmax of each row of an R x C matrix.",
+    listed: || listed(&["32768x4096", "4096x32768", "2048x131072", "1024x262144"]),
+    measure: |segments| measure(Operation::Softmax, segments),
+};
+
+pub const RMS_NORM: Family = Family {
+    name: "rmsnorm",
+    description: "The RMS norm of each row of an R x C matrix, with a weight.",
+    listed: || listed(&["32768x4096", "2048x131072"]),
+    measure: |segments| measure(Operation::RmsNorm, segments),
+};
+
+pub const CROSS_ENTROPY: Family = Family {
+    name: "cross_entropy",
+    description: "The losses of R rows of C logits, and their gradient.",
+    listed: || listed(&["4096x131072"]),
+    measure: |segments| measure(Operation::CrossEntropy, segments),
+};
+
+const EPSILON: f32 = 1e-5;
+/// The input repeats after this many rows, which spares the host drawing a gigabyte.
+const PERIOD: usize = 7;
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Softmax,
+    RmsNorm,
+    CrossEntropy,
+}
+
+impl Operation {
+    /// One row of the output.
+    fn reference(self, x: &[f64], weight: &[f64], target: usize) -> Vec<f64> {
+        if let Self::RmsNorm = self {
+            let mean = x.iter().map(|x| x * x).sum::<f64>() / x.len() as f64;
+            let root = (mean + f64::from(EPSILON)).sqrt();
+            return x.iter().zip(weight).map(|(x, weight)| x / root * weight).collect();
+        }
+        let sum: f64 = x.iter().map(|x| x.exp()).sum();
+        let mut row: Vec<f64> = x.iter().map(|x| x.exp() / sum).collect();
+        if let Self::CrossEntropy = self {
+            row[target] -= 1.0;
+        }
+        row
+    }
+
+    fn python(self, dtype: &str, [rows, width]: [usize; 2]) -> String {
+        let rest = match self {
+            Self::Softmax => "def run(): return x.softmax(-1)".into(),
+            Self::RmsNorm => format!(
+                "w = normal('{dtype}', {width})\n\
+                 def run(): return F.rms_norm(x, [{width}], w, {EPSILON})"
+            ),
+            Self::CrossEntropy => format!(
+                "t = torch.randint({width}, [{rows}], device='cuda')\n\
+                 loss = lambda x: F.cross_entropy(x, t, reduction='sum')\n\
+                 def run(): return torch.func.grad_and_value(loss)(x)"
+            ),
+        };
+        format!("x = normal('{dtype}', {rows}, {width})\n{rest}")
+    }
+}
+
+fn listed(shapes: &[&str]) -> Vec<String> {
+    shapes.iter().map(|shape| format!("bf16/{shape}")).collect()
+}
+
+fn measure(operation: Operation, segments: &[&str]) -> Result<Measurement> {
+    let &[dtype, shape] = segments else { return Err("the id ends in TYPE/RxC".into()) };
+    let shape = parse_sizes(shape)?;
+    let python = operation.python(dtype, shape);
+    match dtype {
+        "f32" => contest(operation, shape, &python, |value| value, 1e-5),
+        "f16" => contest(operation, shape, &python, f16::from_f32, 5e-4),
+        "bf16" => contest(operation, shape, &python, bf16::from_f32, 4e-3),
+        _ => Err("the type is f32, f16 or bf16".into()),
+    }
+}
+
+fn contest<T: RowElement + Into<f64>>(
+    operation: Operation,
+    shape @ [rows, width]: [usize; 2],
+    python: &str,
+    round: fn(f32) -> T,
+    tolerance: f64,
+) -> Result<Measurement> {
+    let device = Device::cuda(0)?;
+    let random = |len, seed| Vec::from_iter(data::normal(len, seed).into_iter().map(round));
+    let (sample, weights) = (random(PERIOD * width, 0), random(width, 1));
+    let (x, weight) = (repeated(&device, &sample, rows * width)?, device.upload(&weights)?);
+    let target = |row: usize| row % PERIOD * width / PERIOD;
+    let targets = device.upload(&Vec::from_iter((0..rows).map(|row| target(row) as i64)))?;
+    let mut y = repeated(&device, &[round(f32::NAN)], rows * width)?;
+    let mut losses = data::poisoned(&device, rows)?;
+    let mut run = |y: &mut Buffer<T>| {
+        let (x, y) = (x.view(shape)?, y.view_mut(shape)?);
+        match operation {
+            Operation::Softmax => softmax(x, y),
+            Operation::RmsNorm => rms_norm(x, None, &weight, EPSILON, y),
+            Operation::CrossEntropy => {
+                cross_entropy(x, &targets, CrossEntropyOptions::default(), &mut losses, Some(y))
+            }
+        }
+    };
+
+    run(&mut y)?;
+    let widen = |values: &[T]| Vec::from_iter(values.iter().map(|&value| value.into()));
+    let mut error = 0.0f64;
+    // The first rows, some in the middle, and the last.
+    for row in [0, rows / 2, rows.saturating_sub(2)].into_iter().flat_map(|row| (row..rows).take(2))
+    {
+        let input = widen(&sample[row % PERIOD * width..][..width]);
+        let expected = operation.reference(&input, &widen(&weights), target(row));
+        let actual = widen(&y.slice(row * width..(row + 1) * width)?.to_vec()?);
+        error = error.max(relative_error(&actual, &expected, tolerance)?);
+    }
+
+    let timer = GpuTimer::new(&device)?;
+    let traffic = 2 * rows * width * size_of::<T>();
+    let peers = peers::memcpy_and_torch(&device, &timer, traffic, python)?;
+    let medians = alternate(timer.round(|| run(&mut y)), peers)?;
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
+}
+
+/// A buffer that repeats the sample, made by doubling it on the device.
+fn repeated<T: RowElement>(device: &Device, sample: &[T], len: usize) -> Result<Buffer<T>> {
+    let (mut buffer, mut filled) = (device.zeros(len)?, sample.len().min(len));
+    buffer.slice_mut(..filled)?.copy_from_host(&sample[..filled])?;
+    while filled < len {
+        let count = filled.min(len - filled);
+        let (done, mut rest) = buffer.split_at_mut(filled)?;
+        rest.slice_mut(..count)?.copy_from(&done.slice(..count)?)?;
+        filled += count;
+    }
+    Ok(buffer)
+}
+
+/// Probabilities are far below 1, so the error is relative down to the least normal `f16`.
+fn relative_error(actual: &[f64], expected: &[f64], tolerance: f64) -> Result<f64> {
+    actual.iter().zip(expected).try_fold(0.0f64, |largest, (value, wanted)| {
+        match (value - wanted).abs() / wanted.abs().max(f16::MIN_POSITIVE.into()) {
+            error if error <= tolerance => Ok(largest.max(error)),
+            _ => Err(format!("wrong result: {value}, not {wanted}").into()),
+        }
+    })
+}

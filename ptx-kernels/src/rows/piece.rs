@@ -1,0 +1,109 @@
+//! Reading and writing up to 16 bytes of a row, however the row is aligned.
+
+use super::element::{Stored, narrow, widen};
+use super::layout::CHUNK_BYTES;
+use ptx_dsl::prelude::*;
+
+/// Consecutive columns that one thread works on: a chunk of `N`, or a shorter end of the row.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Piece<const N: usize> {
+    pub start: usize,
+    pub len: usize,
+    /// Its chunk of shared memory, if it is held.
+    pub slot: Option<usize>,
+}
+
+/// How many elements this one lies past a multiple of 16 bytes.
+#[device]
+pub fn skew<T: Stored>(element: &T) -> usize {
+    global_address(element) as usize % CHUNK_BYTES / std::mem::size_of::<T>()
+}
+
+/// Whether the elements are one aligned chunk.
+#[device]
+pub fn is_chunk<T: Stored, const N: usize>(part: &[T]) -> bool {
+    part.len() == N && skew(&part[0]) == 0
+}
+
+#[device]
+impl<const N: usize> Piece<N> {
+    /// Its elements in a row. All accesses go through such a part, so one bounds check serves them.
+    pub fn of<T: Stored>(self, row: &[T]) -> &[T] {
+        &row[self.start..][..self.len]
+    }
+
+    /// Its elements in a row of global memory, and then zeros. Where the row is aligned otherwise, it
+    /// reads the two chunks around them, so no other thread may be writing the row.
+    pub fn load<T: Stored>(self, row: &[T]) -> [f32; N] {
+        let skew = if self.len == N { skew(&self.of(row)[0]) } else { 0 };
+        if skew != 0
+            && let Some(rest) = row.get(self.start.wrapping_sub(skew)..)
+            && rest.len() >= 2 * N
+        {
+            shifted(widen(rest.load_vector::<N>(0)), widen(rest.load_vector::<N>(N)), skew)
+        } else {
+            self.load_alone(row)
+        }
+    }
+
+    /// Like [`load`](Self::load), but reads no other element.
+    pub fn load_alone<T: Stored>(self, row: &[T]) -> [f32; N] {
+        let part = self.of(row);
+        if is_chunk::<T, N>(part) {
+            widen(part.load_vector::<N>(0))
+        } else {
+            std::array::from_fn(|i| if i < part.len() { part[i].cast::<f32>() } else { 0.0 })
+        }
+    }
+
+    /// Rounds the values, and writes those that it covers to a row of global memory.
+    pub fn store<T: Stored>(self, row: &mut [T], values: [f32; N]) {
+        let (part, values) = (&mut row[self.start..][..self.len], narrow::<T, N>(values));
+        if is_chunk::<T, N>(&*part) {
+            part.store_vector(0, values);
+        } else {
+            #[unroll]
+            for i in 0..N {
+                if i < part.len() {
+                    part[i] = values[i];
+                }
+            }
+        }
+    }
+
+    /// Its values: from `held` if it has a slot there, and otherwise from the row.
+    pub fn fetch<T: Stored>(self, held: &[T], row: &[T]) -> [f32; N] {
+        match self.slot {
+            Some(slot) => widen(held.load_vector::<N>(slot * N)),
+            None => self.load_alone(row),
+        }
+    }
+
+    /// Rounds the values into its slot, if it has one.
+    pub fn keep<T: Stored>(self, held: &mut [T], values: [f32; N]) {
+        if let Some(slot) = self.slot {
+            held.store_vector(slot * N, narrow::<T, N>(values));
+        }
+    }
+
+    /// The values, with `padding` for those that it does not cover.
+    pub fn padded(self, values: [f32; N], padding: f32) -> [f32; N] {
+        std::array::from_fn(|i| if i < self.len { values[i] } else { padding })
+    }
+}
+
+/// The `N` values that begin `distance` into `low` and go on in `high`, a bit of it at a time.
+#[device]
+fn shifted<const N: usize>(mut low: [f32; N], mut high: [f32; N], distance: usize) -> [f32; N] {
+    #[unroll]
+    for bit in 0..host!(N.ilog2() as usize) {
+        let step = N >> (bit + 1);
+        let (a, b) = (low, high);
+        if distance & step != 0 {
+            low = std::array::from_fn(|i| if i + step < N { a[i + step] } else { b[i + step - N] });
+            high = std::array::from_fn(|i| b[(i + step) % N]);
+        }
+    }
+    low
+}

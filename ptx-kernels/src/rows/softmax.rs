@@ -1,0 +1,79 @@
+//! Softmax and its logarithm.
+
+use super::element::{RowElement, Stored};
+use super::exponentials::Exponentials;
+use super::layout::Layout;
+use super::plan::{Input, Output, Plan, load, only, require_shape};
+use super::share::{Share, holding, own_row};
+use ptx_dsl::prelude::*;
+use ptx_runtime::{Device, Error, Stream};
+use std::ops::RangeInclusive;
+
+#[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers())]
+fn softmax_rows<T: Stored, const N: usize>(
+    #[comptime] layout: Layout,
+    #[comptime] logarithm: bool,
+    x: View<T, 2, 2>,
+    mut y: ViewMut<T, 2, 2>,
+) {
+    let (row, is_own) = own_row(layout, x.shape()[0]);
+    let (x, y) = (x.row([row]), y.row_mut([row]));
+    let share = Share::<N>::new(layout, &*y, is_own);
+    let held = holding::<T, N>(layout);
+    let total = <Exponentials>::of_row(layout, share, &mut *held, x);
+    let scale = if logarithm { total.sum.ln() } else { total.sum.recip() };
+    share.for_each(|piece| {
+        let values = piece.fetch(&*held, x).map(|value| {
+            let distance = value - total.peak;
+            if logarithm { distance - scale } else { fast::exp(distance) * scale }
+        });
+        piece.store(&mut *y, values);
+    });
+}
+
+/// A plan for [`softmax`] or [`log_softmax`].
+#[derive(Clone, Debug)]
+pub struct Softmax<T: RowElement>(Plan<(View<'static, T, 2, 2>, ViewMut<'static, T, 2, 2>)>);
+
+impl<T: RowElement> Softmax<T> {
+    /// Compiles [`softmax`] for rows of these widths.
+    pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
+        Self::load(device, widths, false)
+    }
+
+    /// Compiles [`log_softmax`] for rows of these widths.
+    pub fn logarithmic(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
+        Self::load(device, widths, true)
+    }
+
+    fn load(device: &Device, widths: RangeInclusive<usize>, log: bool) -> Result<Self, Error> {
+        Plan::new::<T>(device, widths, |layout| load!(device, softmax_rows::<T>(layout, log)))
+            .map(Self)
+    }
+
+    /// Puts the operation on the stream. It never allocates, synchronises or compiles.
+    ///
+    /// # Errors
+    /// As for [`softmax`], and a width outside the plan's range.
+    pub fn run(&self, stream: &Stream, x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
+        require_shape("y", y.shape(), x.shape())?;
+        let (kernel, grid) = self.0.choose(x.shape())?;
+        kernel.launch_on(stream, grid, (x, y))
+    }
+}
+
+/// Writes `exp(x) / sum(exp(x))` for each row of `x`.
+///
+/// # Errors
+/// Shapes that differ, or rows that are not contiguous.
+pub fn softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
+    Softmax::new(x.device(), only(x.shape()))?.run(&x.device().default_stream(), x, y)
+}
+
+/// Writes `x - ln(sum(exp(x)))` for each row of `x`.
+///
+/// # Errors
+/// As for [`softmax`].
+pub fn log_softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
+    Softmax::logarithmic(x.device(), only(x.shape()))?.run(&x.device().default_stream(), x, y)
+}
