@@ -17,6 +17,7 @@ pages! {
     banks "../docs/banks.md"
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
+    kernels "../docs/kernels.md"
     kernels_grids "../docs/kernels-grids.md"
     kernels_rows "../docs/kernels-rows.md"
     language "../docs/language.md"

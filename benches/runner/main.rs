@@ -23,6 +23,7 @@ mod report;
 mod row;
 mod rows;
 mod sim;
+mod streams;
 mod timing;
 
 use row::Row;
@@ -43,6 +44,9 @@ struct Family {
 
 const FAMILIES: &[Family] = &[
     copy::FAMILY,
+    streams::MAP,
+    streams::SUM,
+    streams::SCAN,
     epilogue::FAMILY,
     grids::TRANSPOSE,
     grids::STENCIL,

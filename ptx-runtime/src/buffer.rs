@@ -80,6 +80,22 @@ impl<T: Pod, A> Buffer<T, A> {
         Ok(self.part(self.resolve(range)?))
     }
 
+    /// The same bytes as elements of another type, whose size and alignment they must suit.
+    pub fn cast<U: Pod>(self) -> Result<Buffer<U, A>> {
+        const { assert!(size_of::<U>() > 0, "bytes cannot be counted in a type of no size") };
+        let (bytes, size, align) = (self.bytes(), size_of::<U>(), align_of::<U>());
+        require!(
+            bytes.is_multiple_of(size),
+            "{bytes} bytes are not whole elements of {size} bytes"
+        );
+        let Self { allocation, address, .. } = self;
+        require!(
+            address.is_multiple_of(align as u64),
+            "the memory must start on a multiple of {align} bytes; slice it from one"
+        );
+        Ok(Buffer { allocation, address, len: bytes / size, marker: PhantomData })
+    }
+
     /// Copies the elements to the host. This synchronises the default stream.
     ///
     /// # Errors

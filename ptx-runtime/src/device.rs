@@ -129,6 +129,12 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A new buffer of `len` elements that hold anything, for work that writes before it reads.
+    /// Unlike [`zeros`](Self::zeros), it gives the device nothing to do.
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::uninitialized(self, len)
+    }
+
     /// A buffer over device memory that someone else owns. Dropping it frees nothing.
     ///
     /// # Safety

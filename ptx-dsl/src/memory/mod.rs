@@ -1,6 +1,7 @@
 //! GPU memory as device code sees it: layouts, addresses, slices, views and tiles.
 
 mod access;
+mod aligned;
 pub(crate) mod arena;
 pub(crate) mod cells;
 pub(crate) mod choice;

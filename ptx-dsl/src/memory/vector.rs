@@ -8,7 +8,7 @@ use crate::value::range::Range;
 use crate::{Array, Element, Int, Slice, Val, lit};
 
 /// The widest access that a thread can make.
-const MAX_VECTOR_BYTES: u64 = 16;
+pub(super) const MAX_VECTOR_BYTES: u64 = 16;
 
 pub(super) fn vector_alignment<T: Element, const N: usize>() -> u32 {
     1 << (Array::<T, N>::shape().bytes() | MAX_VECTOR_BYTES).trailing_zeros()

@@ -1,6 +1,9 @@
 //! The operations of `ptx-kernels`.
 
+mod map;
+mod reduce;
 mod rows;
+mod scan;
 mod stencil;
 mod transpose;
 

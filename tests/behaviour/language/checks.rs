@@ -77,6 +77,7 @@ fn each_kind_of_check_says_what_went_wrong() {
             4 => [1, 2, 3][x as usize + 3],
             5 => input.load_vector::<2>(x as usize + 1)[0],
             6 => panic!("{x} is not {}, nor {:?}", -2, 0.5),
+            8 => input[x as usize + 1..].aligned()[0],
             _ => {
                 assert!(x > 3);
                 x
@@ -92,6 +93,7 @@ fn each_kind_of_check_says_what_went_wrong() {
     assert_eq!(message(5, 3), "a vector must be aligned to 8 bytes, but is 4 bytes past that");
     assert_eq!(message(6, 2), "0 is not -2, nor 0.5");
     assert_eq!(message(7, 2), "assertion failed: x > 3");
+    assert_eq!(message(8, 2), "a slice must be aligned to 16 bytes, but is 4 bytes past that");
 }
 
 #[test]

@@ -17,6 +17,16 @@ fn parts_of_buffers_are_copied_and_zeroed() -> Result<(), Error> {
 }
 
 #[test]
+fn scratch_bytes_are_cast_to_elements_that_they_suit() -> Result<(), Error> {
+    let mut bytes = device().scratch::<u8>(9)?;
+    bytes.slice_mut(4..8)?.cast::<u16>()?.copy_from_host(&[0x0201, 0x0403])?;
+    assert_eq!(bytes.slice(4..8)?.to_vec()?, [1, 2, 3, 4]);
+    assert_refused(bytes.slice(1..5)?.cast::<u32>(), &["a multiple of 4 bytes"]);
+    assert_refused(bytes.cast::<u32>(), &["9 bytes are not whole elements"]);
+    Ok(())
+}
+
+#[test]
 fn zeros_does_not_show_what_the_memory_held() -> Result<(), Error> {
     let device = device();
     drop(device.upload(&[7u32; 4096])?);

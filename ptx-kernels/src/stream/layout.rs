@@ -1,0 +1,164 @@
+//! How each operation divides its elements among threads. It depends on no device, so neither does
+//! the order in which values combine.
+
+pub const VECTOR_BYTES: usize = 16;
+
+/// A warp's stores start on a cache line, so that no two warps share one.
+pub const LINE_BYTES: usize = 128;
+
+pub const MAP_THREADS: usize = 256;
+
+pub const REDUCE_THREADS: usize = 512;
+pub const REDUCE_ROUNDS: usize = 4;
+
+/// One block reads this many tiles in the time that a second launch would take.
+const MOST_TILES_ALONE: usize = 2;
+
+/// Enough blocks to keep every SM busy to the end, and few enough for one block to finish.
+const MOST_PARTIALS: usize = 8192;
+
+pub const SCAN_THREADS: usize = 256;
+
+/// A scan's block starts the tile this far ahead on its way into L2. Twice as far is slower.
+pub const PREFETCH_TILES: usize = 128;
+
+/// The totals of a scan form a tree in which a node has a child for each lane of a warp.
+pub const FAN_BITS: usize = 5;
+
+/// Where a buffer starts, and the size of its elements.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub address: u64,
+    pub element_bytes: usize,
+}
+
+impl Start {
+    /// How many elements it is past the start of a cache line.
+    pub fn lag(self) -> usize {
+        (self.address % LINE_BYTES as u64) as usize / self.element_bytes
+    }
+
+    fn is_aligned_at(self, index: usize) -> bool {
+        (self.lag() + index).is_multiple_of(VECTOR_BYTES / self.element_bytes)
+    }
+}
+
+/// A thread of a map takes enough elements to fill an access of the narrowest type.
+pub fn map_run(element_bytes: impl IntoIterator<Item = usize>) -> usize {
+    element_bytes.into_iter().map(|bytes| VECTOR_BYTES / bytes).fold(1, usize::max)
+}
+
+/// The elements of a map: `head` single ones, then `runs` runs, then single ones again.
+#[derive(Debug, PartialEq)]
+pub struct MapLayout {
+    pub head: usize,
+    pub runs: usize,
+    /// Whether the runs of some input start off a boundary.
+    pub is_shifted: bool,
+    pub threads: usize,
+}
+
+impl MapLayout {
+    pub fn new(len: usize, inputs: &[Start], output: Start) -> Self {
+        let run = map_run(inputs.iter().chain([&output]).map(|start| start.element_bytes));
+        let line = LINE_BYTES / output.element_bytes;
+        let head = (line - output.lag()) % line;
+        let is_shifted = inputs.iter().any(|input| !input.is_aligned_at(head));
+        // A shifted load reaches past its run on both sides.
+        let margin = if is_shifted { run } else { 0 };
+        let head = if head < margin { head + line } else { head };
+        let runs = len.saturating_sub(head + margin) / run;
+        Self { head, runs, is_shifted, threads: len - runs * (run - 1) }
+    }
+}
+
+/// The first launch of a reduction. With more than one block, a second combines their results.
+#[derive(Debug, PartialEq)]
+pub struct ReduceLayout {
+    pub blocks: usize,
+    pub tiles_per_block: usize,
+}
+
+impl ReduceLayout {
+    pub fn new(len: usize, element_bytes: usize) -> Self {
+        let tiles = reduce_tiles(len, element_bytes);
+        if tiles <= MOST_TILES_ALONE {
+            return Self { blocks: 1, tiles_per_block: tiles };
+        }
+        let tiles_per_block = tiles.div_ceil(MOST_PARTIALS);
+        Self { blocks: tiles.div_ceil(tiles_per_block), tiles_per_block }
+    }
+
+    /// The most partial results that any length up to `len` leaves in memory.
+    pub fn most_partials(len: usize, element_bytes: usize) -> usize {
+        let tiles = reduce_tiles(len, element_bytes);
+        if tiles <= MOST_TILES_ALONE { 0 } else { tiles.min(MOST_PARTIALS) }
+    }
+}
+
+pub fn reduce_tiles(len: usize, element_bytes: usize) -> usize {
+    len.div_ceil(REDUCE_THREADS * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes)
+}
+
+/// The accesses of a scan's thread, whose values fill 32 registers while it waits for other tiles.
+pub fn scan_rounds(element_bytes: usize) -> usize {
+    2 * element_bytes.min(4)
+}
+
+/// The tiles of a scan whose first starts `lag` elements before the output.
+pub fn scan_tiles(len: usize, lag: usize, element_bytes: usize) -> usize {
+    let tile = SCAN_THREADS * scan_rounds(element_bytes) * VECTOR_BYTES / element_bytes;
+    len.saturating_add(lag).div_ceil(tile)
+}
+
+/// The most tiles that a scan of `len` elements has, wherever they start.
+pub fn most_scan_tiles(len: usize, element_bytes: usize) -> usize {
+    scan_tiles(len, LINE_BYTES / element_bytes - 1, element_bytes)
+}
+
+/// The 64-bit words through which tiles talk: a counter, and one for each 32 bits of each total.
+pub fn scan_words(tiles: usize, partial_bytes: usize) -> usize {
+    let levels =
+        std::iter::successors(Some(tiles), |&nodes| (nodes > 0).then_some(nodes >> FAN_BITS));
+    if tiles <= 1 { 0 } else { 1 + levels.sum::<usize>() * partial_bytes.div_ceil(4) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_runs_of_a_map_are_aligned_and_their_loads_stay_inside() {
+        for (from, to) in [(1, 8), (2, 4), (4, 4), (8, 1)] {
+            for (skip, lag, len) in (0..4000).map(|case| (case % 17, case % 131, case / 7)) {
+                let input = Start { address: (skip * from) as u64, element_bytes: from };
+                let output = Start { address: (lag * to) as u64, element_bytes: to };
+                let MapLayout { head, runs, is_shifted, threads } =
+                    MapLayout::new(len, &[input], output);
+                let run = map_run([from, to]);
+                assert_eq!(threads - runs + runs * run, len);
+                assert!(threads - runs < LINE_BYTES + 3 * run);
+                assert!(output.is_aligned_at(head));
+                let reach = if is_shifted { VECTOR_BYTES / from } else { 0 };
+                assert!(runs == 0 || head >= reach && head + runs * run + reach <= len);
+            }
+        }
+    }
+
+    #[test]
+    fn small_inputs_take_one_launch_and_no_workspace() {
+        assert_eq!(ReduceLayout::new(0, 4), ReduceLayout { blocks: 1, tiles_per_block: 0 });
+        assert_eq!(ReduceLayout::new(16_384, 4).blocks, 1);
+        assert_eq!(ReduceLayout::most_partials(16_384, 4), 0);
+        assert_eq!(scan_words(scan_tiles(8192, 0, 4), 4), 0);
+    }
+
+    #[test]
+    fn a_workspace_serves_every_shorter_length() {
+        let longest = 8193 * 8192;
+        for len in [16_385, longest - 8192, longest] {
+            assert!(ReduceLayout::new(len, 4).blocks <= ReduceLayout::most_partials(longest, 4));
+        }
+        assert_eq!(scan_words(1025, 8), 1 + 2 * (1025 + 32 + 1));
+    }
+}

@@ -1,0 +1,11 @@
+//! Operations on a buffer as one long run of elements.
+
+mod access;
+mod check;
+pub mod item;
+mod layout;
+mod look_back;
+pub mod map;
+pub mod operator;
+pub mod reduce;
+pub mod scan;
