@@ -94,7 +94,7 @@ fn measure_stencil(segments: &[&str]) -> Result<Measurement> {
         mean,
     )?;
     let (stream, mut workspace) =
-        (device.default_stream(), device.zeros(plan.workspace_len(shape))?);
+        (device.default_stream(), device.scratch(plan.workspace_bytes(shape))?);
     plan.run(&stream, x.view(shape)?, y.view_mut(shape)?, &mut workspace)?;
     let error = data::check_sample(&y, |i| mean_reference(&input, sizes, i), 1e-5, 1 << 12)?;
 

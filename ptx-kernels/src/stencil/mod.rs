@@ -7,6 +7,7 @@ mod window;
 
 pub use window::Neighbours;
 
+use crate::stream::check;
 use config::{MAX_RADIUS, Pass, Rule, Schedule};
 use load::PassKernel;
 use ptx_dsl::{Number, Stage, Staged};
@@ -53,16 +54,17 @@ impl<T: Stage, F> Update<T> for F where
 
 /// Sets `y` to the grid `x` after some steps, each of which updates all cells at once.
 ///
-/// An update that captures values is compiled at every call; keep a [`Stencil`] for it instead.
+/// The update cannot capture anything; give one that does to a [`Stencil`].
 pub fn stencil<T: Pod + Stage<Staged: Number>, A>(
     options: StencilOptions<T>,
     update: impl Update<T>,
     x: Strided<T, 2, A>,
     y: Strided<T, 2, Exclusive<'_>>,
 ) -> Result<(), Error> {
+    check::captures_nothing(&update);
     let (device, steps) = (x.device().clone(), Steps::new(options)?);
     check_shapes(x.shape(), y.shape())?;
-    let mut workspace = device.zeros(steps.workspace_len(x.shape()))?;
+    let mut workspace = device.scratch(steps.workspace_bytes(x.shape()))?;
     let kernel = |pass, is_aligned| PassKernel::load(&device, pass, is_aligned, update.clone());
     steps.run(&device.default_stream(), x, y, &mut workspace, kernel)
 }
@@ -93,9 +95,9 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
         Ok(Self { steps, kernels })
     }
 
-    /// The elements of workspace that a grid of this shape needs: none if one pass takes all steps.
-    pub fn workspace_len(&self, shape: [usize; 2]) -> usize {
-        self.steps.workspace_len(shape)
+    /// The workspace that a grid of this shape needs: none if one pass takes all steps.
+    pub fn workspace_bytes(&self, shape: [usize; 2]) -> usize {
+        self.steps.workspace_bytes(shape)
     }
 
     /// Puts all the steps on a stream.
@@ -104,7 +106,7 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
         stream: &Stream,
         x: Strided<T, 2, A>,
         y: Strided<T, 2, Exclusive<'_>>,
-        workspace: &mut Buffer<T, impl Writable>,
+        workspace: &mut Buffer<u8, impl Writable>,
     ) -> Result<(), Error> {
         check_shapes(x.shape(), y.shape())?;
         let kernel = |pass, is_aligned| Ok(self.kernels[&(pass, is_aligned)].clone());
@@ -144,8 +146,12 @@ impl<T: Pod + Stage<Staged: Number>> Steps<T> {
         Ok(Self { schedule: Schedule::new(radius, rule, steps, size_of::<T>()), fill })
     }
 
-    fn workspace_len(&self, [rows, columns]: [usize; 2]) -> usize {
-        if self.schedule.passes > 1 { rows.saturating_mul(columns) } else { 0 }
+    fn workspace_bytes(&self, [rows, columns]: [usize; 2]) -> usize {
+        if self.schedule.passes > 1 {
+            rows.saturating_mul(columns).saturating_mul(size_of::<T>())
+        } else {
+            0
+        }
     }
 
     /// Passes write the output and the workspace in turn, so that the last writes the output.
@@ -154,18 +160,11 @@ impl<T: Pod + Stage<Staged: Number>> Steps<T> {
         stream: &Stream,
         x: Strided<T, 2, A>,
         mut y: Strided<T, 2, Exclusive<'_>>,
-        workspace: &mut Buffer<T, impl Writable>,
+        workspace: &mut Buffer<u8, impl Writable>,
         kernel: impl Fn(Pass, bool) -> Result<PassKernel<T>, Error>,
     ) -> Result<(), Error> {
         let (shape, Schedule { deep, first, passes }) = (x.shape(), self.schedule);
-        let needed = self.workspace_len(shape);
-        if workspace.len() < needed {
-            return Err(Error::Invalid(format!(
-                "this stencil needs a workspace of {needed} elements for shape {shape:?}, but it \
-                 has {}; see `workspace_len`",
-                workspace.len()
-            )));
-        }
+        let mut workspace = check::workspace::<T>(workspace, self.workspace_bytes(shape))?;
         if shape.contains(&0) {
             return Ok(());
         }

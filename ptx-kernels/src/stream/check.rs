@@ -18,7 +18,7 @@ pub fn captures_nothing<F>(_: &F) {
     const {
         assert!(
             size_of::<F>() == 0,
-            "this closure captures: give it to a `Map`, `Reduce` or `Scan`"
+            "this closure captures: give it to a `Map`, `Reduce`, `Scan` or `Stencil`"
         );
     }
 }

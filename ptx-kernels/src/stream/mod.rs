@@ -1,7 +1,7 @@
 //! Operations on a buffer as one long run of elements.
 
 mod access;
-mod check;
+pub mod check;
 pub mod item;
 mod layout;
 mod look_back;

@@ -99,7 +99,9 @@ fn a_wide_update_sees_its_corners() {
             let r = host!(r);
             (n.at(-r, -r) ^ (n.at(r, r) >> 1)).wrapping_add(n.at(r, -r)).wrapping_sub(n.at(-1, r))
         });
-        stencil(options, update, x.view(shape).unwrap(), y.view_mut(shape).unwrap()).unwrap();
+        let plan = Stencil::new(&device, options, update).unwrap();
+        let (from, to) = (x.view(shape).unwrap(), y.view_mut(shape).unwrap());
+        plan.run(&device.default_stream(), from, to, &mut device.scratch(0).unwrap()).unwrap();
         let update = |at: At<u32>| {
             (at(-r, -r) ^ (at(r, r) >> 1)).wrapping_add(at(r, -r)).wrapping_sub(at(-1, r))
         };
@@ -142,12 +144,12 @@ fn a_plan_uses_the_callers_stream_and_workspace() {
         (Stencil::new(&device, options, update).unwrap(), device.new_stream().unwrap());
     let input: Vec<f64> = normal(shape[0] * shape[1], 3).into_iter().map(f64::from).collect();
     let (x, mut y) = (device.upload(&input).unwrap(), device.zeros(input.len()).unwrap());
-    let mut run = |output_shape, workspace_len| {
-        let mut workspace = device.zeros(workspace_len).unwrap();
+    let mut run = |output_shape, workspace_bytes| {
+        let mut workspace = device.scratch(workspace_bytes).unwrap();
         plan.run(&stream, x.view(shape)?, y.view_mut(output_shape)?, &mut workspace)
     };
-    let needed = plan.workspace_len(shape);
-    assert!(refusal(run(shape, needed - 1)).contains("a workspace of 11000 elements"));
+    let needed = plan.workspace_bytes(shape);
+    assert!(refusal(run(shape, needed - 1)).contains("needs 88000"));
     assert!(refusal(run([250, 44], needed)).contains("its input's shape, [44, 250]"));
     run(shape, needed).unwrap();
     assert!(
