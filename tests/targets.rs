@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const TARGETS: &str = "sm_86,sm_89,sm_100,sm_120";
+const TARGETS: &str = "sm_86,sm_89,sm_90a,sm_100,sm_120";
 
 fn programs() -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));

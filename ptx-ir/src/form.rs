@@ -81,6 +81,8 @@ pub struct Slot {
     pub ty: Type,
     /// It must be an immediate.
     pub literal: bool,
+    /// It must be a register, or a vector that has one.
+    pub needs_register: bool,
     /// The least and the greatest that this immediate may be, if the table says.
     pub bounds: Option<(u8, u8)>,
     /// It may be left out. Only trailing operands can be, except the thread count of `bar.red`
@@ -101,6 +103,7 @@ impl Slot {
             shape,
             ty,
             literal: false,
+            needs_register: false,
             bounds: None,
             optional: false,
             sink: false,
@@ -124,6 +127,10 @@ impl Slot {
 
     pub(crate) const fn literal_in(self, least: u8, most: u8) -> Self {
         Self { bounds: Some((least, most)), ..self.literal() }
+    }
+
+    pub(crate) const fn in_register(self) -> Self {
+        Self { needs_register: true, ..self }
     }
 
     pub(crate) const fn optional(self) -> Self {

@@ -96,11 +96,42 @@ fn instructions(op: Op) -> Vec<Instruction> {
     all
 }
 
+/// `op` with constants for one source at a time, wherever the table lets it have them.
+fn with_constants(op: Op) -> Vec<Instruction> {
+    let Some(whole) = instructions(op).pop() else { return Vec::new() };
+    let is_read = |slot: &Slot| slot.role == Role::Source;
+    let replaced = |(index, slot): (usize, Slot)| {
+        let is_number = slot.ty == slot.ty.register_type() && slot.ty != Type::Pred;
+        if !is_read(&slot) || slot.literal || slot.needs_register || !is_number {
+            return None;
+        }
+        // Parities, and the numbers and thread counts of barriers, have ranges of their own.
+        let constant = Operand::Immediate(match op.mnemonic() {
+            name if name.ends_with("_wait") => 1,
+            name if name.starts_with("bar") && op.form().operands[..index].iter().any(is_read) => {
+                32
+            }
+            name if name.starts_with("bar") => 1,
+            _ => 16,
+        });
+        let mut instruction = whole.clone();
+        match (slot.shape, &mut instruction.operands[index]) {
+            (Shape::Scalar, operand) => *operand = constant,
+            (_, Operand::Vector(items) | Operand::Tensor { coordinates: items, .. }) => {
+                items.fill(constant);
+            }
+            _ => return None,
+        }
+        Some(instruction)
+    };
+    op.form().slots_for(whole.operands.len()).enumerate().filter_map(replaced).collect()
+}
+
 /// One module for each lowest target and version that the table claims.
-fn modules(forms: Vec<Op>) -> BTreeMap<String, Module> {
+fn modules(instructions: fn(Op) -> Vec<Instruction>) -> BTreeMap<String, Module> {
     let declarations = kernel(String::new());
     let mut groups = HashMap::<_, Vec<Instruction>>::new();
-    for instruction in forms.into_iter().flat_map(instructions) {
+    for instruction in forms().into_iter().flat_map(instructions) {
         let Requirement { version, target, .. } = instruction.requirement(&declarations);
         groups.entry((target, version.max(target.lowest_version()))).or_default().push(instruction);
     }
@@ -130,7 +161,7 @@ fn modules(forms: Vec<Op>) -> BTreeMap<String, Module> {
 
 #[test]
 fn every_form_survives_printing_and_parsing() {
-    for module in modules(forms()).values() {
+    for module in modules(instructions).values() {
         let text = module.print(false);
         let parsed = parse(&text).unwrap();
         verify(&parsed).unwrap();
@@ -145,7 +176,7 @@ fn every_form_survives_printing_and_parsing() {
 #[ignore = "needs ptxas"]
 fn ptxas_takes_every_form_but_those_of_sm_90a_for_blackwell() {
     let mut complaints = String::new();
-    for (name, mut module) in modules(forms()) {
+    for (name, mut module) in modules(instructions) {
         let needed = module.target;
         for target in [Target::Sm100, Target::Sm120].into_iter().filter(|new| new.includes(needed))
         {
@@ -158,14 +189,22 @@ fn ptxas_takes_every_form_but_those_of_sm_90a_for_blackwell() {
     assert!(complaints.is_empty(), "{complaints}");
 }
 
+fn assert_assembled(prefix: &str, modules: &BTreeMap<String, Module>) {
+    let complaints = |(name, module): (&String, &Module)| {
+        assembler::assemble(&format!("{prefix}_{name}"), &module.print(false), module.target).err()
+    };
+    let complaints: String = modules.iter().filter_map(complaints).collect();
+    assert!(complaints.is_empty(), "{complaints}");
+}
+
 #[test]
 #[ignore = "needs ptxas"]
 fn ptxas_takes_every_form_at_its_lowest_target_and_version() {
-    let complaints: String = modules(forms())
-        .iter()
-        .filter_map(|(name, module)| {
-            assembler::assemble(name, &module.print(false), module.target).err()
-        })
-        .collect();
-    assert!(complaints.is_empty(), "{complaints}");
+    assert_assembled("lowest", &modules(instructions));
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn ptxas_takes_constants_wherever_the_table_does() {
+    assert_assembled("constant", &modules(with_constants));
 }

@@ -57,7 +57,7 @@ impl Legaliser<'_> {
                 }
                 // PTX has no way to write a 16-bit float.
                 _ if slot.ty != slot.ty.register_type() => false,
-                _ => !is_address && self.function.class(arg) != Class::Pred,
+                _ => !is_address && !slot.needs_register && self.function.class(arg) != Class::Pred,
             };
             if !accepted {
                 self.function.instructions[id].args[index] = self.in_register(block, arg);

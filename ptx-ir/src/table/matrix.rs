@@ -12,14 +12,16 @@ macro_rules! matrix_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
             .convergent();
     /// `[row], {a}` stores what `ldmatrix` loads.
     Stmatrix "stmatrix.sync.aligned.m8n8" { matrices: Matrices, trans: bool, space: Space => "b16" } =>
-        form([address(space), src(B32).shaped(Shape::Vector(matrices.count()))])
+        form([address(space), src(B32).in_register().shaped(Shape::Vector(matrices.count()))])
             .spaces(space, LOCAL)
             .needs(ptx(7, 8).on(Sm90, "store each pair with `st.shared`"))
             .writes(Shared)
             .convergent();
     /// `d, a` transposes a matrix of 8 by 8 16-bit values.
     Movmatrix "movmatrix.sync.aligned.m8n8.trans.b16" =>
-        unary(B32).needs(ptx(7, 8).on(Sm75, "transpose with shuffles")).convergent();
+        form([dst(B32), src(B32).in_register()])
+            .needs(ptx(7, 8).on(Sm75, "transpose with shuffles"))
+            .convergent();
     /// `{d}, {a}, {b}, {c}` is a warp's `D = A * B + C`.
     Mma "mma.sync.aligned" { product: Product = "row.col", satfinite: bool, round: Option<Round> } =>
         mma(product, satfinite, round);
@@ -31,7 +33,7 @@ macro_rules! matrix_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
         wgmma(product, satfinite, src(B64)).operand_if(product.has_transposes(), FLAG);
     /// The same with `{a}` in registers, and so with no `transpose_a`.
     WgmmaFromRegisters "wgmma.mma_async.sync.aligned" { product: Product, satfinite: bool } =>
-        wgmma(product, satfinite, held(src(B32), product.a_fragment()));
+        wgmma(product, satfinite, held(src(B32).in_register(), product.a_fragment()));
     /// Orders earlier accesses to registers before the `wgmma`s that follow.
     WgmmaFence "wgmma.fence.sync.aligned" => warpgroup(form([]));
     /// Closes this warp's open `wgmma`s into a group.
@@ -61,11 +63,11 @@ fn multiplying(form: Form, product: Product, satfinite: bool) -> Form {
 }
 
 pub(super) fn mma(product: Product, satfinite: bool, round: Option<Round>) -> Form {
-    let factor = src(match product.a {
-        Factor::F64 => F64,
-        Factor::F16 => F16x2,
-        _ => B32,
-    });
+    let factor = match product.a {
+        Factor::F64 => src(F64),
+        Factor::F16 => src(F16x2),
+        _ => src(B32).in_register(),
+    };
     let form = form([
         held(dst(sums(product)), product.d_fragment()),
         held(factor, product.a_fragment()),

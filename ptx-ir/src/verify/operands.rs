@@ -78,6 +78,12 @@ impl Verifier<'_> {
     }
 
     pub fn operand(&self, op: Op, operand: &Operand, slot: Slot) -> Check {
+        let is_constant = |item: &Operand| matches!(item, Operand::Immediate(_));
+        let has_only_constants = match operand {
+            Operand::Vector(items) => items.iter().all(is_constant),
+            scalar => is_constant(scalar),
+        };
+        ensure!(!(slot.needs_register && has_only_constants), "put the constant in a register");
         match (slot.shape, operand) {
             (Shape::Pair, Operand::Pair(value, predicate)) => {
                 let value = value.map_or(Operand::Sink, Operand::Register);
