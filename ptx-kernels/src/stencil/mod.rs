@@ -7,7 +7,7 @@ mod window;
 
 pub use window::Neighbours;
 
-use crate::stream::check;
+use crate::check;
 use config::{MAX_RADIUS, Pass, Rule, Schedule};
 use load::PassKernel;
 use ptx_dsl::{Number, Stage, Staged};

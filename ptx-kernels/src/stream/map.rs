@@ -1,9 +1,9 @@
 //! A function of the elements at each index of one to four inputs.
 
 use super::access::{load, load_shifted, store, width};
-use super::check;
 use super::item::Item;
 use super::layout::{MAP_THREADS, MapLayout, map_run};
+use crate::check;
 use ptx_dsl::Staged;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;

@@ -1,9 +1,8 @@
 //! Operations on a buffer as one long run of elements.
 
 mod access;
-pub mod check;
 pub mod item;
-mod layout;
+pub mod layout;
 mod look_back;
 pub mod map;
 pub mod operator;

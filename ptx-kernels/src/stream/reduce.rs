@@ -2,10 +2,10 @@
 //! combines those, so the order never depends on which block ends first.
 
 use super::access::{load_padded, part_of, width};
-use super::check;
 use super::item::{Partial, Reducible};
 use super::layout::{REDUCE_ROUNDS, REDUCE_THREADS, ReduceLayout, reduce_tiles};
 use super::operator::{self, Combine, Operator};
+use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Stream};

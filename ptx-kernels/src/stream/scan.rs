@@ -1,13 +1,13 @@
 //! Running totals in one pass: a block keeps its tile in registers while it looks back.
 
 use super::access::{join, load_padded, part_of, store_clipped, width};
-use super::check;
 use super::item::{Partial, Reducible};
 use super::layout::{
     LINE_BYTES, PREFETCH_TILES, SCAN_THREADS, most_scan_tiles, scan_rounds, scan_tiles, scan_words,
 };
 use super::look_back::{draw_tile, look_back};
 use super::operator::{Combine, Operator};
+use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Stream};

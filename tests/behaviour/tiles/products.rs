@@ -205,3 +205,24 @@ fn integer_sums_wrap_or_saturate_in_single_instructions() {
         assert_eq!(out.to_vec().unwrap(), expected.repeat(128));
     }
 }
+
+#[test]
+fn fragments_may_be_constants() {
+    #[kernel(block = 32)]
+    fn constants(out: &mut [u32]) {
+        let ones = [0x0101_0101u32; 4];
+        let sums = mma::multiply::<u8, u8, i32>(&ones, &ones[..2], &[0i32; 4], false);
+        let flipped = mma::transpose_matrix::<bf16>(Bf16x2::from_bits(0x3F80_0000));
+        let matrix = shared_slice::<u32>(32);
+        mma::store_matrices(&mut matrix[thread_index() % 8 * 4..], &[7u32], false);
+        sync_threads();
+        out[thread_index()] =
+            sums[0] as u32 + (flipped.to_bits() & 0xFFFF) + matrix[thread_index()];
+    }
+    let device = device_with(Target::Sm90);
+    let mut out = device.zeros::<u32>(32).unwrap();
+    device.load(constants()).unwrap().launch(Grid::blocks(1), (&mut out,)).unwrap();
+    // Columns of zeros and ones have become rows, each held by four lanes.
+    let expected: Vec<u32> = (0..32).map(|lane| 32 + lane / 4 % 2 * 0x3F80 + 7).collect();
+    assert_eq!(out.to_vec().unwrap(), expected);
+}

@@ -1,6 +1,6 @@
-//! What the one-dimensional operations refuse.
+//! What the operations refuse.
 
-use super::layout::Start;
+use crate::stream::layout::Start;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Error, Pod, SliceMut};
 use std::ops::RangeInclusive;
