@@ -1,4 +1,4 @@
-//! The kernels of the examples and the behaviour tests, built and assembled for GPUs that never ran them.
+//! The kernels of the examples and the behaviour tests, built and assembled for several GPUs.
 
 #[path = "../ptx-ir/tests/assembler/mod.rs"]
 mod assembler;

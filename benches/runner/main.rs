@@ -4,7 +4,7 @@
 //! cargo bench --bench runner -- [ID or PREFIX]...   the rows named, or all listed rows
 //! cargo bench --bench runner -- sim                 the rows that need no GPU
 //! cargo bench --bench runner -- --list              the listed rows' ids
-//! cargo bench --bench runner -- --report FILE       docs/performance.md, from one run's lines
+//! cargo bench --bench runner -- --report FILE       docs/performance.md, from the runner's lines
 //! cargo bench --bench runner -- --simulate          checks our `parity` kernels, with no GPU
 //! cargo bench --bench runner -- --ptx parity/NAME   our PTX; `--nvcc-ptx` for the peer's
 //! ```

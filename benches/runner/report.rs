@@ -1,4 +1,4 @@
-//! Turns one run's lines into docs/performance.md.
+//! Turns the runner's lines into docs/performance.md.
 
 use crate::row::{Resources, Row};
 use crate::{FAMILIES, Result};

@@ -46,4 +46,7 @@ assert torch.allclose(c.float(), a.float() @ b.float().T, 2e-3, 2e-3), "triton g
 
 print("ready", flush=True)
 for _ in sys.stdin:
-    print(json.dumps([sample()]), flush=True)
+    taken = sample()
+    # The threads of NumPy's BLAS spin for 0.2 s after a product, and would slow the next turn.
+    time.sleep(0.3)
+    print(json.dumps([taken]), flush=True)

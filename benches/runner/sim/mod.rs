@@ -14,7 +14,8 @@ use std::process::Command;
 
 pub const FAMILY: Family = Family {
     name: "sim",
-    description: "The simulator's time for a launch, by the wall clock, with all checks on. `add` \
+    description: "The simulator's time for a launch, by the wall clock, with all checks on. These \
+                  rows need no GPU, and may come from another machine than the rest. `add` \
                   sums two vectors of that many f32, with a thread for each. `gemm` is \
                   the last step of the [tutorial](tutorial.md). `unchecked` is the simulator with \
                   its checks off. `triton` is Triton's interpreter, which checks nothing: with \

@@ -6,12 +6,15 @@ use std::process::Command;
 
 /// Assembles `text` through files called `name`, and gives any complaints with their lines.
 pub fn assemble(name: &str, text: &str, target: Target) -> Result<(), String> {
+    // Optimising is slow, but without it a pipeline of large accumulators runs out of registers.
+    let is_pipeline = text.contains("wgmma.mma_async") && text.contains("mbarrier.try_wait");
+    let level = if is_pipeline { "-O3" } else { "-O0" };
     let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.ptx"));
     std::fs::write(&source, text).unwrap();
     // CUDA 13 still reads PTX for Volta, but makes no code for it.
     let machine = if target == Target::Sm70 { Target::Sm75 } else { target };
     let output = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()))
-        .args(["-O0", &format!("-arch={machine}"), "-o"])
+        .args([level, &format!("-arch={machine}"), "-o"])
         .args([&source.with_extension("cubin"), &source])
         .output()
         .expect("ptxas should be on the PATH, or named by PTXAS");
