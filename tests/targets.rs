@@ -61,7 +61,9 @@ fn check(index: usize, path: &Path) -> Result<(), String> {
         (path.file_name().unwrap().to_string_lossy(), std::fs::read_to_string(path).unwrap());
     let target: Target = name.split('.').nth(1).unwrap().parse().unwrap();
     if is_ptx(path) {
-        return assembler::assemble(&format!("saved_{index}"), &text, target)
+        // Unoptimised, a role does not fit its budget of registers.
+        let level = if text.contains("setmaxnreg") { "-O3" } else { "-O0" };
+        return assembler::assemble_at(level, &format!("saved_{index}"), &text, target)
             .map_err(|e| format!("{name}: {e}"));
     }
     let lacks =

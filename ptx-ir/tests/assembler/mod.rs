@@ -5,10 +5,13 @@ use std::path::Path;
 use std::process::Command;
 
 /// Assembles `text` through files called `name`, and gives any complaints with their lines.
+#[allow(dead_code, reason = "some tests choose the level")]
 pub fn assemble(name: &str, text: &str, target: Target) -> Result<(), String> {
-    // Optimising is slow, but without it a pipeline of large accumulators runs out of registers.
-    let is_pipeline = text.contains("wgmma.mma_async") && text.contains("mbarrier.try_wait");
-    let level = if is_pipeline { "-O3" } else { "-O0" };
+    assemble_at("-O0", name, text, target)
+}
+
+/// The same at another level of optimisation, which takes longer.
+pub fn assemble_at(level: &str, name: &str, text: &str, target: Target) -> Result<(), String> {
     let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.ptx"));
     std::fs::write(&source, text).unwrap();
     // CUDA 13 still reads PTX for Volta, but makes no code for it.
