@@ -172,6 +172,18 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 }
 
+pub(super) fn is_collective(op: Op) -> bool {
+    has_member_mask(op)
+        || is_block_barrier(op)
+        || matches!(
+            op,
+            Op::ClusterArrive { .. }
+                | Op::ClusterWait { .. }
+                | Op::TensormapPublish { .. }
+                | Op::Setmaxnreg { .. }
+        )
+}
+
 fn is_block_barrier(op: Op) -> bool {
     matches!(op, Op::BarSync { .. } | Op::BarArrive { .. } | Op::BarRed { .. })
 }

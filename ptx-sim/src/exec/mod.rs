@@ -184,20 +184,7 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             return self.use_mbarrier(step, op, operand);
         }
         match op {
-            Op::Shfl { .. }
-            | Op::Vote { .. }
-            | Op::Redux { .. }
-            | Op::MatchAny { .. }
-            | Op::MatchAll { .. }
-            | Op::Elect
-            | Op::BarWarpSync
-            | Op::BarSync { .. }
-            | Op::BarArrive { .. }
-            | Op::BarRed { .. }
-            | Op::ClusterArrive { .. }
-            | Op::ClusterWait { .. }
-            | Op::TensormapPublish { .. }
-            | Op::Setmaxnreg { .. } => self.join_collective(step, op),
+            _ if collective::is_collective(op) => self.join_collective(step, op),
             _ if matrix::is_matrix(op) => self.join_matrix(step, op),
             Op::Activemask => {
                 let lanes = step.origin.lanes;
