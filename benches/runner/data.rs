@@ -1,7 +1,7 @@
 //! Inputs, and the check that comes before any timing.
 
 use crate::Result;
-use ptx_runtime::{Buffer, Device};
+use ptx_runtime::{Buffer, Device, Pod};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -11,9 +11,22 @@ pub fn normal(len: usize, seed: u64) -> Vec<f32> {
     SmallRng::seed_from_u64(seed).sample_iter(StandardNormal).take(len).collect()
 }
 
+/// A buffer that repeats the sample, made by doubling it on the device.
+pub fn repeated<T: Pod>(device: &Device, sample: &[T], len: usize) -> Result<Buffer<T>> {
+    let (mut buffer, mut filled) = (device.zeros(len)?, sample.len().min(len));
+    buffer.slice_mut(..filled)?.copy_from_host(&sample[..filled])?;
+    while filled < len {
+        let count = filled.min(len - filled);
+        let (done, mut rest) = buffer.split_at_mut(filled)?;
+        rest.slice_mut(..count)?.copy_from(&done.slice(..count)?)?;
+        filled += count;
+    }
+    Ok(buffer)
+}
+
 /// An output full of NaN, in which an element that is never written fails the check.
 pub fn poisoned(device: &Device, len: usize) -> Result<Buffer<f32>> {
-    Ok(device.upload(&vec![f32::NAN; len])?)
+    repeated(device, &[f32::NAN], len)
 }
 
 /// The largest error, relative where the reference is above 1, if it is within `tolerance`.
@@ -26,7 +39,7 @@ pub fn check(
 }
 
 /// [`check`] on about `samples` scattered elements. The others only have to be finite.
-pub fn check_sample<T: bytemuck::Pod + Into<f64>>(
+pub fn check_sample<T: Pod + Into<f64>>(
     output: &Buffer<T>,
     reference: impl Fn(usize) -> f64,
     tolerance: f64,

@@ -24,8 +24,11 @@ mod row;
 mod rows;
 mod sim;
 mod streams;
+mod sweep;
 mod timing;
+mod turn;
 
+use rayon::prelude::*;
 use row::Row;
 use std::process::ExitCode;
 
@@ -46,6 +49,8 @@ const FAMILIES: &[Family] = &[
     copy::FAMILY,
     streams::MAP,
     streams::SUM,
+    streams::MINIMUM,
+    streams::MAXIMUM,
     streams::SCAN,
     epilogue::FAMILY,
     grids::TRANSPOSE,
@@ -54,8 +59,12 @@ const FAMILIES: &[Family] = &[
     launch::FAMILY,
     parity::FAMILY,
     rows::SOFTMAX,
+    rows::LOG_SOFTMAX,
     rows::RMS_NORM,
+    rows::RESIDUAL_RMS_NORM,
+    rows::LAYER_NORM,
     rows::CROSS_ENTROPY,
+    sweep::FAMILY,
     build::FAMILY,
     sim::FAMILY,
 ];
@@ -114,22 +123,27 @@ fn select(patterns: &[&str]) -> Vec<String> {
 
 /// A row that fails does not stop the others, since time on a GPU is dear.
 fn run(ids: &[String]) -> Result<()> {
-    let mut failed = 0;
-    for id in ids {
-        match measure(id) {
-            Ok(row) => println!("{}", serde_json::to_string(&row)?),
-            Err(error) => {
-                eprintln!("{id}: {error}");
-                failed += 1;
-            }
-        }
-    }
+    // These rows spend most of their time compiling, which they can do side by side.
+    let (swept, others): (Vec<_>, Vec<_>) =
+        ids.iter().partition(|id| id.starts_with(sweep::FAMILY.name));
+    let mut failed = others.into_iter().filter(|id| !print_row(id)).count();
+    failed += swept.into_iter().par_bridge().filter(|id| !turn::shared(|| print_row(id))).count();
     if failed == 0 { Ok(()) } else { Err(format!("{failed} of {} rows failed", ids.len()).into()) }
 }
 
-fn measure(id: &str) -> Result<Row> {
-    let segments: Vec<&str> = id.split('/').collect();
-    let family = FAMILIES.iter().find(|family| family.name == segments[0]);
+/// Tells whether the row could be measured.
+fn print_row(id: &str) -> bool {
+    let measured = measure(&Vec::from_iter(id.split('/')));
+    let line = measured.and_then(|measured| Ok(serde_json::to_string(&Row::new(id, measured))?));
+    match &line {
+        Ok(line) => println!("{line}"),
+        Err(error) => eprintln!("{id}: {error}"),
+    }
+    line.is_ok()
+}
+
+fn measure(segments: &[&str]) -> Result<row::Measurement> {
+    let family = FAMILIES.iter().find(|family| segments.first() == Some(&family.name));
     let family = family.ok_or("there is no such family of rows; see --list")?;
-    Ok(Row::new(id, (family.measure)(&segments[1..])?))
+    (family.measure)(&segments[1..])
 }

@@ -3,17 +3,39 @@
 Each line of input is a JSON pair: the name of a peer, and Python that defines `run()`.
 """
 
+import fcntl
 import json
+import os
 import sys
+import tempfile
 import traceback
 
-import torch
+# Several of these processes run at once, so none needs a pool of compilers.
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
-FLUSH_BYTES, SAMPLES = map(int, sys.argv[1:])
+import torch
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+FLUSH_BYTES, SAMPLES, RUNNER = map(int, sys.argv[1:])
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+HEAD_START_CYCLES = 2_000_000
 
 flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
 events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(SAMPLES)]
+
+
+def one_at_a_time(tune):
+    """Two autotuners at once would mislead each other, to the peer's cost."""
+
+    def locked(*arguments, **options):
+        with open(f"{tempfile.gettempdir()}/ptx-bench-{RUNNER}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return tune(*arguments, **options)
+
+    return locked
+
+
+CachingAutotuner.benchmark_all_configs = one_at_a_time(CachingAutotuner.benchmark_all_configs)
 
 
 def normal(dtype, *shape):
@@ -29,6 +51,8 @@ def define(source):
 
 
 def time_round(run):
+    # Python gets ahead of the GPU, so that its cost of launching is not timed.
+    torch.cuda._sleep(HEAD_START_CYCLES)
     for start, end in events:
         flush.zero_()
         start.record()

@@ -9,9 +9,10 @@ use std::rc::Rc;
 type Peer<'a> = (&'static str, Round<'a>);
 
 thread_local! {
-    /// One process serves every row, since importing PyTorch takes seconds.
+    /// One process serves all of a thread's rows, since importing PyTorch takes seconds.
     static PYTORCH: Option<Rc<Python>> = {
-        let arguments = [FLUSH_BYTES, SAMPLES_PER_ROUND].map(|number| number.to_string());
+        let numbers = [FLUSH_BYTES, SAMPLES_PER_ROUND, std::process::id() as usize];
+        let arguments = numbers.map(|number| number.to_string());
         Python::start(include_str!("peers.py"), &arguments).map(Rc::new)
     };
 }
@@ -19,7 +20,7 @@ thread_local! {
 /// `memcpy` for a job that reads and writes `traffic` bytes in all, and PyTorch's `run()`.
 ///
 /// `source` is Python that makes the inputs and defines `run`. It can use `torch`, `F` and
-/// `normal("bf16", rows, columns)`. With `PTX_BENCH_COMPILE=1`, `torch.compile(run)` is a peer too.
+/// `normal("bf16", rows, columns)`. `torch.compile(run)` is a peer too, unless `PTX_BENCH_COMPILE=0`.
 pub fn memcpy_and_torch<'a>(
     device: &Device,
     timer: &'a GpuTimer,
@@ -28,16 +29,15 @@ pub fn memcpy_and_torch<'a>(
 ) -> Result<Vec<Peer<'a>>> {
     let mut peers = vec![memcpy(device, timer, traffic.div_ceil(2))?];
     peers.extend(torch("torch", source));
-    if std::env::var_os("PTX_BENCH_COMPILE").is_some_and(|value| value == "1") {
+    if std::env::var_os("PTX_BENCH_COMPILE").is_none_or(|value| value != "0") {
         peers.extend(torch("compile", source));
     }
     Ok(peers)
 }
 
 fn memcpy<'a>(device: &Device, timer: &'a GpuTimer, bytes: usize) -> Result<Peer<'a>> {
-    // Repeating a sample is quicker than drawing a gigabyte, and draws as much power.
-    let sample: Vec<u8> = bytemuck::cast_slice(&crate::data::normal(1 << 16, 0)).to_vec();
-    let source = device.upload(&sample.repeat(bytes.div_ceil(sample.len()))[..bytes])?;
+    let sample = crate::data::normal(1 << 16, 0);
+    let source = crate::data::repeated::<u8>(device, bytemuck::cast_slice(&sample), bytes)?;
     let mut destination = device.zeros::<u8>(bytes)?;
     Ok(("memcpy", timer.round(move || destination.copy_from(&source))))
 }

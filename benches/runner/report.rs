@@ -1,7 +1,7 @@
 //! Turns the runner's lines into docs/performance.md.
 
 use crate::row::{Resources, Row};
-use crate::{FAMILIES, Result};
+use crate::{FAMILIES, Result, sweep};
 
 const METHOD: &str = "\
 Each row first checks our result on a poisoned output. Ours is called through the public API with
@@ -35,7 +35,11 @@ pub fn print(path: &str) -> Result<()> {
         let rows: Vec<&Row> = rows.iter().filter(|row| family_name(row) == family.name).collect();
         if !rows.is_empty() {
             println!("\n## {}\n\n{}\n", family.name, family.description);
-            print_table(&rows);
+            if family.name == sweep::FAMILY.name {
+                sweep::print_summary(&rows);
+            } else {
+                print_table(&rows);
+            }
             print_resources(&rows);
         }
     }

@@ -1,13 +1,13 @@
-//! `map/copy/TYPE/N`, `map/add/TYPE/N`, `sum/TYPE/N`, `scan/TYPE/N`: the one-dimensional operations
-//! of `ptx-kernels`. `N+K` starts the inputs `K` elements into their buffer.
+//! `map/copy/TYPE/N`, `map/add/TYPE/N`, `sum/TYPE/N` and the other one-dimensional operations of
+//! `ptx-kernels`. `N+K` starts the inputs `K` elements into their buffer.
 
 use crate::row::{Measurement, parse_sizes};
-use crate::timing::{GpuTimer, alternate};
+use crate::timing::{GpuTimer, alternate, gpu};
 use crate::{Family, Result, data, peers};
 use ptx_dsl::Staged;
 use ptx_dsl::prelude::*;
 use ptx_kernels::{Reducible, operator};
-use ptx_runtime::{Buffer, Device};
+use ptx_runtime::Buffer;
 
 pub const MAP: Family = Family {
     name: "map",
@@ -30,6 +30,20 @@ pub const SUM: Family = Family {
     measure: |segments| measure(Operation::Sum, segments),
 };
 
+pub const MINIMUM: Family = Family {
+    name: "minimum",
+    description: "The same for `ptx_kernels::minimum`.",
+    listed: || vec!["bf16/268435456".into()],
+    measure: |segments| measure(Operation::Minimum, segments),
+};
+
+pub const MAXIMUM: Family = Family {
+    name: "maximum",
+    description: "The same for `ptx_kernels::maximum`.",
+    listed: || vec!["f32/268435456".into()],
+    measure: |segments| measure(Operation::Maximum, segments),
+};
+
 pub const SCAN: Family = Family {
     name: "scan",
     description: "`ptx_kernels::inclusive_scan` with addition, of that many elements.",
@@ -42,6 +56,8 @@ enum Operation {
     Copy,
     Add,
     Sum,
+    Minimum,
+    Maximum,
     Scan,
 }
 
@@ -62,7 +78,8 @@ fn measure(operation: Operation, segments: &[&str]) -> Result<Measurement> {
     match dtype {
         "f32" => case.measure(|x| x, 2e-3),
         "bf16" => case.measure(bf16::from_f32, 8e-3),
-        _ => Err("the type is f32 or bf16".into()),
+        "f16" => case.measure(f16::from_f32, 2e-3),
+        _ => Err("the type is f32, f16 or bf16".into()),
     }
 }
 
@@ -77,22 +94,23 @@ impl Case<'_> {
         narrow: fn(f32) -> T,
         tolerance: f64,
     ) -> Result<Measurement> {
-        let (device, &Self { operation, dtype, len, offset }) = (Device::cuda(0)?, self);
+        let (device, &Self { operation, dtype, len, offset }) = (gpu()?, self);
         let period = Vec::from_iter(data::normal(PERIOD.min(len), 0).into_iter().map(narrow));
-        let input = period.repeat(len.div_ceil(period.len()));
         let place = || -> Result<Buffer<T>> {
             let mut buffer = device.zeros(offset + len)?;
-            buffer.slice_mut(offset..)?.copy_from_host(&input[..len])?;
+            buffer.slice_mut(offset..)?.copy_from(&data::repeated(&device, &period, len)?)?;
             Ok(buffer)
         };
         let (a, b) = (place()?, place()?);
         let (a, b) = (a.slice(offset..)?, b.slice(offset..)?);
-        let outputs = if operation == Operation::Sum { 1 } else { len };
-        let mut y = device.upload(&[narrow(f32::NAN)].repeat(outputs))?;
+        let reduces = matches!(operation, Operation::Sum | Operation::Minimum | Operation::Maximum);
+        let mut y = data::repeated(&device, &[narrow(f32::NAN)], if reduces { 1 } else { len })?;
         let run = |y: &mut Buffer<T>| match operation {
             Operation::Copy => ptx_kernels::copy(&a, y),
             Operation::Add => ptx_kernels::map(add::<Staged<T>>, (&a, &b), y),
             Operation::Sum => ptx_kernels::sum(&a, y),
+            Operation::Minimum => ptx_kernels::minimum(&a, y),
+            Operation::Maximum => ptx_kernels::maximum(&a, y),
             Operation::Scan => ptx_kernels::inclusive_scan(operator::add(), &a, y),
         };
         run(&mut y)?;
@@ -100,9 +118,11 @@ impl Case<'_> {
 
         let (arrays, call) = match operation {
             Operation::Copy => (2, "y.copy_(a)"),
-            Operation::Add => (3, "torch.add(a, b, out=y)"),
+            Operation::Add => (3, "a + b"),
             Operation::Sum => (1, "a.sum()"),
-            Operation::Scan => (2, "torch.cumsum(a, 0, out=y)"),
+            Operation::Minimum => (1, "a.min()"),
+            Operation::Maximum => (1, "a.max()"),
+            Operation::Scan => (2, "a.cumsum(0)"),
         };
         let source = format!(
             "a, b = (normal('{dtype}', {offset} + {len})[{offset}:] for _ in range(2))\n\
@@ -128,13 +148,16 @@ impl Case<'_> {
         period.iter().for_each(|&value| sums.push(sums[sums.len() - 1] + value.into()));
         let cycle = period.len();
         let sum_of = |len: usize| (len / cycle) as f64 * sums[cycle] + sums[len % cycle];
+        let values = || period.iter().map(|&value| value.into());
         let reference = |index: usize| match self.operation {
             Operation::Copy => period[index % cycle].into(),
             Operation::Add => 2.0 * period[index % cycle].into(),
             Operation::Sum => sum_of(self.len),
+            Operation::Minimum => values().fold(f64::INFINITY, f64::min),
+            Operation::Maximum => values().fold(f64::NEG_INFINITY, f64::max),
             Operation::Scan => sum_of(index + 1),
         };
-        let is_exact = matches!(self.operation, Operation::Copy | Operation::Add);
+        let is_exact = !matches!(self.operation, Operation::Sum | Operation::Scan);
         let tolerance = if is_exact { 0.0 } else { tolerance };
         let mut stretch = y.device().zeros::<T>(STRETCH.min(y.len()))?;
         let (len, mut largest) = (stretch.len(), 0.0f64);

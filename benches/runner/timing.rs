@@ -5,6 +5,7 @@ use cudarc::driver::result::event;
 use cudarc::driver::sys::{CUevent, CUevent_flags};
 use ptx_runtime::{Buffer, Device};
 use std::cell::RefCell;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 const ROUNDS: usize = 15;
@@ -12,6 +13,12 @@ pub const SAMPLES_PER_ROUND: usize = 5;
 
 /// Several times any card's L2 cache.
 pub const FLUSH_BYTES: usize = 256 << 20;
+
+/// The first GPU, which keeps its context and its compiled kernels from row to row.
+pub fn gpu() -> Result<Device> {
+    static GPU: OnceLock<std::result::Result<Device, String>> = OnceLock::new();
+    Ok(GPU.get_or_init(|| Device::cuda(0).map_err(|error| error.to_string())).clone()?)
+}
 
 /// Runs one short round, and returns its samples in microseconds.
 pub type Round<'a> = Box<dyn FnMut() -> Result<Vec<f64>> + 'a>;
@@ -48,11 +55,14 @@ pub fn alternate_for<'a>(
     }
     let count = rounds.len();
     let mut samples = vec![Vec::new(); count];
-    for first in 0..turns {
-        for turn in (first..first + count).map(|turn| turn % count) {
-            samples[turn].extend(rounds[turn]()?);
+    crate::turn::alone(|| -> Result<()> {
+        for first in 0..turns {
+            for turn in (first..first + count).map(|turn| turn % count) {
+                samples[turn].extend(rounds[turn]()?);
+            }
         }
-    }
+        Ok(())
+    })?;
     let medians: Vec<f64> = samples.into_iter().map(median).collect();
     Ok(Medians { ours: medians[0], peers: names.into_iter().zip(medians[1..].to_vec()).collect() })
 }

@@ -331,7 +331,10 @@ impl Stager<'_> {
             };
             (self.value(&each.expr), holds)
         };
-        let sequence = quote_spanned!(span=> #support::Loop::over(#sequence, #unroll));
+        let mut sequence = quote_spanned!(span=> #support::Loop::over(#sequence, #unroll));
+        if has_attribute(&each.attrs, "no_unroll") {
+            sequence.extend(quote_spanned!(span=> .kept_rolled()));
+        }
         self.repeat(span, each.label.as_ref(), &sequence, false, |stager, scope| {
             let item = quote_spanned!(span=> #scope.item());
             let binding = if holds == Holds::Comptime {

@@ -100,7 +100,7 @@ fn add_fallback(function: &mut Function, cfg: &Cfg) -> Block {
     cfg.order.iter().for_each(|block| function.blocks[copies[block]].is_fallback = true);
     for found in loops::all(cfg) {
         let has_checks = found.instructions(function).any(Instruction::is_check);
-        function.blocks[copies[&found.header]].stays_rolled = has_checks;
+        function.blocks[copies[&found.header]].stays_rolled |= has_checks;
     }
     let copied = |buffer: &Buffer| Buffer { start: copier.get(buffer.start), ..*buffer };
     function.buffers.extend(function.buffers.iter().map(copied).collect::<Vec<_>>());

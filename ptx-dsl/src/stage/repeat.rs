@@ -27,6 +27,8 @@ pub struct Loop<S, T> {
     /// Whether there is a round at `cursor`.
     more: Val<bool>,
     mode: Mode,
+    /// Whether the optimiser and the assembler must leave it a loop too.
+    stays_rolled: bool,
     done: bool,
     /// The number of the first edge of this round, if any older one can be pending.
     round_since: Option<u32>,
@@ -65,6 +67,15 @@ impl<S: Sequence> Loop<S, ()> {
         };
         Self::new(sequence, mode, Some(|| ()))
     }
+
+    /// For `#[no_unroll]`.
+    #[track_caller]
+    pub fn kept_rolled(self) -> Self {
+        if let Mode::Unrolled { .. } = self.mode {
+            refuse("this loop is always unrolled: remove `#[no_unroll]`, or loop over a range");
+        }
+        Self { stays_rolled: true, ..self }
+    }
 }
 
 impl<S: Sequence, T: Carry> Loop<S, T> {
@@ -81,6 +92,7 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
             cursor,
             more,
             mode,
+            stays_rolled: false,
             done,
             round_since: None,
             continues,
@@ -119,6 +131,9 @@ impl<S: Sequence, T: Carry> Loop<S, T> {
         }
         let is_rolled = matches!(self.mode, Mode::Rolled { .. });
         self.round_since = open_round(&mut self.mode, &mut self.variables);
+        if self.stays_rolled {
+            keep_rolled(&self.mode);
+        }
         self.show_own_variables();
         if is_rolled {
             self.sequence.describe(self.cursor);
@@ -214,6 +229,12 @@ fn enter_unless(more: Val<bool>) -> Option<Block> {
             more
         })
     })
+}
+
+fn keep_rolled(mode: &Mode) {
+    if let &Mode::Rolled { header: Some(header) } = mode {
+        with(|builder| builder.function.blocks[header].stays_rolled = true);
+    }
 }
 
 fn resume_at(block: Block) {

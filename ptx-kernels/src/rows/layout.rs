@@ -1,10 +1,8 @@
 //! Chooses how many threads share a row, and how much of it each holds.
 
+use crate::access::VECTOR_BYTES;
 use ptx_dsl::Target;
 use std::ops::RangeInclusive;
-
-/// The widest access, and so the size of the chunks that a row is cut into.
-pub const CHUNK_BYTES: usize = 16;
 
 /// How rows are spread over threads. All its numbers are powers of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,7 +67,7 @@ impl Layout {
 
     /// Whether it can take rows of this many bytes. Their ragged ends have slots of their own.
     pub fn takes(self, bytes: usize) -> bool {
-        self.overflows || bytes / CHUNK_BYTES <= self.group * self.cluster * self.depth
+        self.overflows || bytes / VECTOR_BYTES <= self.group * self.cluster * self.depth
     }
 
     /// The layouts for rows of these sizes in bytes. A row gets the first that takes it.
@@ -79,7 +77,7 @@ impl Layout {
             .chain((!target.has_clusters()).then_some(LARGE_BLOCK))
             .map(|[group, cluster, depth]| Self { group, cluster, depth, overflows: false })
             .filter(|layout| layout.cluster <= limits.blocks_per_cluster as usize)
-            .filter(|layout| layout.slots() * CHUNK_BYTES < limits.shared_per_block as usize)
+            .filter(|layout| layout.slots() * VECTOR_BYTES < limits.shared_per_block as usize)
             .collect();
         ladder.extend(ladder.last().map(|&widest| Self { overflows: true, ..widest }));
         let rung = |bytes| ladder.partition_point(|layout| !layout.takes(bytes));
@@ -108,7 +106,7 @@ mod tests {
     fn a_range_gives_each_row_the_layout_that_it_would_get_alone() {
         for target in [Target::Sm80, Target::Sm86, Target::Sm90a, Target::Sm120] {
             let all = Layout::covering(target, 0..=usize::MAX);
-            for bytes in (0..24).flat_map(|power| [1 << power, (1 << power) + CHUNK_BYTES]) {
+            for bytes in (0..24).flat_map(|power| [1 << power, (1 << power) + VECTOR_BYTES]) {
                 let first = all.iter().find(|layout| layout.takes(bytes));
                 assert_eq!(first, Some(&chosen(target, bytes)));
             }

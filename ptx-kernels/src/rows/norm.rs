@@ -53,15 +53,12 @@ fn normalise_rows<T: Stored, const N: usize>(
     let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
     let scale = squares.mul_add(per_column, epsilon).rsqrt();
 
-    share.for_each(|piece| {
-        let weight = piece.load(weight);
+    let (batch, bias) = if centred { (2, bias) } else { (4, None) };
+    share.for_each_with(batch, (weight, bias), |piece, weight, bias| {
         let values = piece.fetch(&*held, source).map(|value| centre(value) * scale);
-        let results: [f32; N] = if centred && let Some(bias) = bias {
-            let bias = piece.load(bias);
-            std::array::from_fn(|i| values[i].mul_add(weight[i], bias[i]))
-        } else {
-            std::array::from_fn(|i| values[i] * weight[i])
-        };
+        let results = std::array::from_fn(|i| {
+            if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
+        });
         piece.store(&mut *y, results);
     });
 }

@@ -1,7 +1,7 @@
 //! Reading and writing up to 16 bytes of a row, however the row is aligned.
 
 use super::element::{Stored, narrow, widen};
-use super::layout::CHUNK_BYTES;
+use crate::access::{load_padded, shift_at};
 use ptx_dsl::prelude::*;
 
 /// Consecutive columns that one thread works on: a chunk of `N`, or a shorter end of the row.
@@ -14,16 +14,10 @@ pub struct Piece<const N: usize> {
     pub slot: Option<usize>,
 }
 
-/// How many elements this one lies past a multiple of 16 bytes.
-#[device]
-pub fn skew<T: Stored>(element: &T) -> usize {
-    global_address(element) as usize % CHUNK_BYTES / std::mem::size_of::<T>()
-}
-
 /// Whether the elements are one aligned chunk.
 #[device]
 pub fn is_chunk<T: Stored, const N: usize>(part: &[T]) -> bool {
-    part.len() == N && skew(&part[0]) == 0
+    part.len() == N && shift_at(part, 0) == 0
 }
 
 #[device]
@@ -36,15 +30,8 @@ impl<const N: usize> Piece<N> {
     /// Its elements in a row of global memory, and then zeros. Where the row is aligned otherwise, it
     /// reads the two chunks around them, so no other thread may be writing the row.
     pub fn load<T: Stored>(self, row: &[T]) -> [f32; N] {
-        let skew = if self.len == N { skew(&self.of(row)[0]) } else { 0 };
-        if skew != 0
-            && let Some(rest) = row.get(self.start.wrapping_sub(skew)..)
-            && rest.len() >= 2 * N
-        {
-            shifted(widen(rest.load_vector::<N>(0)), widen(rest.load_vector::<N>(N)), skew)
-        } else {
-            self.load_alone(row)
-        }
+        let values = load_padded(row, self.start, 0, 1, 0.0);
+        self.padded(std::array::from_fn(|i| values[i]), 0.0)
     }
 
     /// Like [`load`](Self::load), but reads no other element.
@@ -91,19 +78,4 @@ impl<const N: usize> Piece<N> {
     pub fn padded(self, values: [f32; N], padding: f32) -> [f32; N] {
         std::array::from_fn(|i| if i < self.len { values[i] } else { padding })
     }
-}
-
-/// The `N` values that begin `distance` into `low` and go on in `high`, a bit of it at a time.
-#[device]
-fn shifted<const N: usize>(mut low: [f32; N], mut high: [f32; N], distance: usize) -> [f32; N] {
-    #[unroll]
-    for bit in 0..host!(N.ilog2() as usize) {
-        let step = N >> (bit + 1);
-        let (a, b) = (low, high);
-        if distance & step != 0 {
-            low = std::array::from_fn(|i| if i + step < N { a[i + step] } else { b[i + step - N] });
-            high = std::array::from_fn(|i| b[(i + step) % N]);
-        }
-    }
-    low
 }

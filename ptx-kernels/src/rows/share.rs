@@ -6,7 +6,8 @@
 
 use super::element::Stored;
 use super::layout::Layout;
-use super::piece::{Piece, is_chunk, skew};
+use super::piece::{Piece, is_chunk};
+use crate::access::{load_padded, shift_at};
 use ptx_dsl::prelude::*;
 
 /// This thread's part of a row, in chunks of `N` elements.
@@ -43,7 +44,7 @@ impl<const N: usize> Share<N> {
     /// Cuts a row so that the chunks of `anchor` are aligned.
     pub fn new<T: Stored>(#[comptime] layout: Layout, anchor: &[T], is_own: bool) -> Self {
         let width = if is_own { anchor.len() } else { 0 };
-        let head = if anchor.is_empty() { 0 } else { (N - skew(&anchor[0])) % N };
+        let head = if anchor.is_empty() { 0 } else { (N - shift_at(anchor, 0)) % N };
         Self {
             threads: layout.group * layout.cluster,
             depth: layout.depth,
@@ -60,23 +61,39 @@ impl<const N: usize> Share<N> {
         self.rank == 0
     }
 
+    fn chunks(self) -> usize {
+        (self.width - self.head) / N
+    }
+
+    fn rounds(self) -> usize {
+        (self.chunks() + (self.threads - 1 - self.rank)) / self.threads
+    }
+
+    fn chunk(self, round: usize, is_held: bool) -> Piece<N> {
+        let slot = if is_held { Some(round * block_size() + thread_index()) } else { None };
+        Piece::<N> { start: self.head + (round * self.threads + self.rank) * N, len: N, slot }
+    }
+
     /// One pass over this thread's pieces, always in the same order.
-    pub fn fold<A: Carry + Copy>(self, mut state: A, mut f: impl FnMut(A, Piece<N>) -> A) -> A {
-        let chunks = (self.width - self.head) / N;
-        let rounds = (chunks + (self.threads - 1 - self.rank)) / self.threads;
-        let first = self.head + self.rank * N;
-        for round in 0..rounds.min(self.depth) {
-            let slot = Some(round * block_size() + thread_index());
-            let start = first + round * self.threads * N;
-            state = f(state, Piece::<N> { start, len: N, slot });
+    pub fn fold<A: Carry + Copy>(self, state: A, f: impl FnMut(A, Piece<N>) -> A) -> A {
+        self.fold_from(0, state, f)
+    }
+
+    fn fold_from<A: Carry + Copy>(
+        self,
+        first: usize,
+        mut state: A,
+        mut f: impl FnMut(A, Piece<N>) -> A,
+    ) -> A {
+        for round in first..self.rounds().min(self.depth) {
+            state = f(state, self.chunk(round, true));
         }
         if self.overflows {
-            for round in self.depth..rounds {
-                let start = first + round * self.threads * N;
-                state = f(state, Piece::<N> { start, len: N, slot: None });
+            for round in self.depth..self.rounds() {
+                state = f(state, self.chunk(round, false));
             }
         }
-        let tail = self.head + chunks * N;
+        let tail = self.head + self.chunks() * N;
         let (start, end) = if self.rank == 0 { (0, self.head) } else { (tail, self.width) };
         if self.rank < 2 && start < end {
             let (len, slot) = ((end - start) % N, Some(self.ends + self.rank));
@@ -88,6 +105,38 @@ impl<const N: usize> Share<N> {
     /// A pass that only has effects.
     pub fn for_each(self, mut f: impl FnMut(Piece<N>)) {
         self.fold((), |(), piece| f(piece));
+    }
+
+    /// A pass that also gives each piece its columns of two vectors, or zeros for a missing one.
+    /// Those of `batch` chunks are in flight together, since they come from as far as the L2 cache.
+    pub fn for_each_with<T: Stored>(
+        self,
+        #[comptime] batch: usize,
+        (first, second): (&[T], Option<&[T]>),
+        mut f: impl FnMut(Piece<N>, [f32; N], [f32; N]),
+    ) {
+        let batches = self.rounds().min(self.depth) / batch;
+        #[no_unroll]
+        for index in 0..batches {
+            let (start, stride) = (self.chunk(index * batch, true).start, self.threads * N);
+            let firsts = load_padded(first, start, stride, batch, 0.0);
+            let seconds = match second {
+                Some(second) => load_padded(second, start, stride, batch, 0.0),
+                None => Registers::from_fn(batch * N, |_| 0.0),
+            };
+            #[unroll]
+            for k in 0..batch {
+                let part = |all: Registers<f32>| std::array::from_fn(|i| all[k * N + i]);
+                f(self.chunk(index * batch + k, true), part(firsts), part(seconds));
+            }
+        }
+        self.fold_from(batches * batch, (), |(), piece| {
+            let seconds = match second {
+                Some(second) => piece.load(second),
+                None => [0.0; N],
+            };
+            f(piece, piece.load(first), seconds);
+        });
     }
 
     /// Starts to bring this thread's pieces of a row into `held`. `cp_async::wait_all` ends that.

@@ -1,7 +1,7 @@
 //! How each operation divides its elements among threads. It depends on no device, so neither does
 //! the order in which values combine.
 
-pub const VECTOR_BYTES: usize = 16;
+use crate::access::VECTOR_BYTES;
 
 /// A warp's stores start on a cache line, so that no two warps share one.
 pub const LINE_BYTES: usize = 128;
@@ -19,8 +19,11 @@ const MOST_PARTIALS: usize = 8192;
 
 pub const SCAN_THREADS: usize = 256;
 
+/// The consecutive vectors of a scan's thread. An odd number keeps the lanes in different banks.
+pub const SCAN_ROUNDS: usize = 11;
+
 /// A scan's block starts the tile this far ahead on its way into L2. Twice as far is slower.
-pub const PREFETCH_TILES: usize = 128;
+pub const PREFETCH_TILES: usize = 96;
 
 /// The totals of a scan form a tree in which a node has a child for each lane of a warp.
 pub const FAN_BITS: usize = 5;
@@ -100,14 +103,9 @@ pub fn reduce_tiles(len: usize, element_bytes: usize) -> usize {
     len.div_ceil(REDUCE_THREADS * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes)
 }
 
-/// The accesses of a scan's thread, whose values fill 32 registers while it waits for other tiles.
-pub fn scan_rounds(element_bytes: usize) -> usize {
-    2 * element_bytes.min(4)
-}
-
 /// The tiles of a scan whose first starts `lag` elements before the output.
 pub fn scan_tiles(len: usize, lag: usize, element_bytes: usize) -> usize {
-    let tile = SCAN_THREADS * scan_rounds(element_bytes) * VECTOR_BYTES / element_bytes;
+    let tile = SCAN_THREADS * SCAN_ROUNDS * VECTOR_BYTES / element_bytes;
     len.saturating_add(lag).div_ceil(tile)
 }
 

@@ -1,6 +1,6 @@
 //! A function of the elements at each index of one to four inputs.
 
-use super::access::{load, load_shifted, store, width};
+use crate::access::{load, load_shifted, store};
 use super::item::Item;
 use super::layout::{MAP_THREADS, MapLayout, map_run};
 use crate::check;
@@ -122,7 +122,7 @@ macro_rules! arity {
                 } else {
                     ($(load($x, start, run),)*)
                 };
-                store(y, start, width::<U>(), Registers::from_fn(run, |k| function($($x[k]),*)));
+                store(y, start, Registers::from_fn(run, |k| function($($x[k]),*)));
             } else {
                 let single = thread - runs;
                 let index = if single < head { single } else { single + runs * run };

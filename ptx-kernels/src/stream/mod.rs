@@ -1,6 +1,5 @@
 //! Operations on a buffer as one long run of elements.
 
-mod access;
 pub mod item;
 pub mod layout;
 mod look_back;

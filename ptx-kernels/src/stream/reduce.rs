@@ -1,7 +1,7 @@
 //! All elements combined into one. Blocks leave their results in a workspace, and a second launch
 //! combines those, so the order never depends on which block ends first.
 
-use super::access::{load_padded, part_of, width};
+use crate::access::{load_padded, part_of, width};
 use super::item::{Partial, Reducible};
 use super::layout::{REDUCE_ROUNDS, REDUCE_THREADS, ReduceLayout, reduce_tiles};
 use super::operator::{self, Combine, Operator};

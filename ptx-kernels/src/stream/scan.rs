@@ -1,9 +1,9 @@
-//! Running totals in one pass: a block keeps its tile in registers while it looks back.
+//! Running totals in one pass: a block keeps its tile in shared memory while it looks back.
 
-use super::access::{join, load_padded, part_of, store_clipped, width};
+use crate::access::{cast, load, load_padded, shift_at, store, store_clipped, width};
 use super::item::{Partial, Reducible};
 use super::layout::{
-    LINE_BYTES, PREFETCH_TILES, SCAN_THREADS, most_scan_tiles, scan_rounds, scan_tiles, scan_words,
+    LINE_BYTES, PREFETCH_TILES, SCAN_ROUNDS, SCAN_THREADS, most_scan_tiles, scan_tiles, scan_words,
 };
 use super::look_back::{draw_tile, look_back};
 use super::operator::{Combine, Operator};
@@ -115,23 +115,16 @@ fn kernel_for<T: Reducible<Partial = W>, W: Partial>(
     is_inclusive: bool,
     combine: impl Combine<W>,
 ) -> Kernel<Parameters<T, W>> {
-    let shape = Shape { is_inclusive, rounds: scan_rounds(size_of::<T>()) };
-    scan_tiles_once::<T, W>(shape, combine, W::to_word, W::from_word)
+    scan_tiles_once::<T, W>(is_inclusive, combine, W::to_word, W::from_word)
 }
 
-#[derive(Clone, Copy)]
-struct Shape {
-    is_inclusive: bool,
-    rounds: usize,
-}
-
-/// The first tile starts `lag` elements before `y`, where its stores are aligned.
-// A fourth block on an SM would spill registers, which costs more than it gains.
-#[kernel(block = SCAN_THREADS, blocks_per_sm = 3)]
+/// The first tile starts `lag` elements before `y`, where its stores are aligned. A warp moves its
+/// elements a vector to a lane, and in between each lane scans a consecutive run of them.
+#[kernel(block = SCAN_THREADS, blocks_per_sm = 5)]
 #[allow(clippy::too_many_arguments)]
 #[allow(clippy::implied_bounds_in_impls, reason = "the body needs `Clone` spelt out")]
 fn scan_tiles_once<T: Number, W: Number>(
-    #[comptime] shape: Shape,
+    #[comptime] is_inclusive: bool,
     #[comptime] combine: impl Fn(W, W) -> W + Clone,
     #[comptime] to_word: impl Fn(W) -> u64 + Clone,
     #[comptime] from_word: impl Fn(u64) -> W + Clone,
@@ -143,76 +136,113 @@ fn scan_tiles_once<T: Number, W: Number>(
 ) {
     let (width, is_alone) = (width::<T>(), block_count() == 1);
     let tile = if is_alone { 0 } else { draw_tile(&mut *words) };
+    let held = shared_slice::<T>(SCAN_THREADS * SCAN_ROUNDS * width);
+    let origin = (tile * held.len()).wrapping_sub(lag);
+    let filled = x.len().wrapping_sub(origin).min(held.len());
+    let moved = Slots::new(warp_index() * 32 * SCAN_ROUNDS + lane_index(), 32, width, filled);
+    let run = Slots::new(thread_index() * SCAN_ROUNDS, 1, width, filled);
+    start_loading(&mut *held, moved, x, origin);
     // The distance suits Hopper's L2, and would flood a small one.
     if host!(target().has_wgmma()) {
-        prefetch_tile(x, tile + PREFETCH_TILES, SCAN_THREADS * shape.rounds * width);
+        prefetch_tile(x, tile + PREFETCH_TILES, held.len());
     }
-    // A warp's elements are consecutive, so that only its total concerns the others.
-    let stride = 32 * width;
-    let first = (tile * (SCAN_THREADS / 32) + warp_index()) * shape.rounds * stride;
-    let start = (first + lane_index() * width).wrapping_sub(lag);
-    let values = load_padded(x, start, stride, shape.rounds, identity);
+    cp_async::wait_all();
+    sync_warp();
 
-    let (in_warp, warp_total) = scan_warp(shape, shape.rounds, values, identity, &combine);
-    let own = if lane_index() == 31 { warp_total } else { identity };
+    let fetch = |held: &[T], slot: usize| {
+        let (values, start) = (cast::<T, W>(load(held, slot, width)), origin.wrapping_add(slot));
+        let is_inside = |k: usize| start.wrapping_add(k) < x.len();
+        if is_inside(0) && is_inside(width - 1) {
+            values
+        } else {
+            Registers::from_fn(width, |k| if is_inside(k) { values[k] } else { identity })
+        }
+    };
+    let mut own = identity;
+    #[no_unroll]
+    for round in 0..run.count {
+        let values = fetch(&*held, run.at(round));
+        own = values.iter().fold(own, |own, &value| combine(own, value));
+    }
     let (mut before, total) = block::exclusive_scan(own, identity, combine);
     if !is_alone {
         let earlier = look_back(&mut *words, tile, total, identity, &combine, &to_word, &from_word);
         before = combine(earlier, before);
     }
-    let results = Registers::from_fn(in_warp.len(), |k| combine(before, in_warp[k]).cast::<T>());
-    store_clipped(y, start, stride, results);
+
+    // Kept apart from `before`, the run's own total rounds at its own, smaller size.
+    let mut running = identity;
+    #[no_unroll]
+    for round in 0..run.count {
+        let values = fetch(&*held, run.at(round));
+        let results = Registers::from_fn(width, |k| {
+            let previous = running;
+            running = combine(running, values[k]);
+            combine(before, if is_inclusive { running } else { previous }).cast::<T>()
+        });
+        store(&mut *held, run.at(round), results);
+    }
+    sync_warp();
+    #[no_unroll]
+    for round in 0..moved.count {
+        let slot = moved.at(round);
+        store_clipped(&mut *y, origin.wrapping_add(slot), load(&*held, slot, width));
+    }
+}
+
+/// Where a thread's vectors are in a tile, as far as that is filled.
+#[device]
+#[derive(Clone, Copy)]
+struct Slots {
+    first: usize,
+    #[comptime]
+    stride: usize,
+    count: usize,
+}
+
+#[device]
+impl Slots {
+    fn new(first: usize, #[comptime] step: usize, #[comptime] width: usize, filled: usize) -> Self {
+        let (first, stride) = (first * width, step * width);
+        Self { first, stride, count: filled.saturating_sub(first).div_ceil(stride).min(SCAN_ROUNDS) }
+    }
+
+    fn at(self, round: usize) -> usize {
+        self.first + round * self.stride
+    }
+}
+
+/// Starts to fill the slots from `x`, whose element at `origin` belongs in the first of `held`.
+#[device]
+fn start_loading<T: Number>(held: &mut [T], slots: Slots, x: &[T], origin: usize) {
+    let is_aligned = origin.wrapping_add(shift_at(x, 0)) % width::<T>() == 0;
+    if !is_aligned {
+        // The loop below then has one load in flight at a time, which is too few for main memory.
+        #[no_unroll]
+    for round in 0..slots.count {
+            if let Some(element) = x.get(origin.wrapping_add(slots.at(round))) {
+                prefetch_l2(element);
+            }
+        }
+    }
+    #[no_unroll]
+    for round in 0..slots.count {
+        let (slot, start) = (slots.at(round), origin.wrapping_add(slots.at(round)));
+        if is_aligned && start < x.len() && start + width::<T>() <= x.len() {
+            cp_async::copy(&mut held[slot..], &x[start..], cp_async::Size::Cg16);
+        } else {
+            store(&mut *held, slot, load_padded(x, start, 0, 1, T::ZERO));
+        }
+    }
 }
 
 /// Keeps memory busy while blocks wait for each other.
 #[device]
 fn prefetch_tile<T: Element>(x: &[T], tile: usize, #[comptime] len: usize) {
-    let offset = thread_index() * (LINE_BYTES / size_of::<T>());
-    if offset < len && (tile + 1) * len <= x.len() {
-        prefetch_l2(&x[tile * len + offset]);
-    }
-}
-
-/// Scans the values of a warp's first `rounds` accesses, and gives their total too.
-#[device]
-fn scan_warp<W: Number>(
-    #[comptime] shape: Shape,
-    #[comptime] rounds: usize,
-    values: Registers<W>,
-    identity: W,
-    combine: &impl Fn(W, W) -> W,
-) -> (Registers<W>, W) {
-    if rounds == 0 {
-        (Registers::from_fn(0, |_| identity), identity)
-    } else {
-        let (front, before) = scan_warp(shape, rounds - 1, values, identity, combine);
-        let last = part_of(values, rounds - 1, values.len() / shape.rounds);
-        let (back, total) = scan_round(shape, last, before, identity, combine);
-        (join(front, back), total)
-    }
-}
-
-/// Scans the values of a warp's lanes, which follow `before`. Also gives the total, with `before`.
-#[device]
-fn scan_round<W: Number>(
-    #[comptime] shape: Shape,
-    values: Registers<W>,
-    before: W,
-    identity: W,
-    combine: &impl Fn(W, W) -> W,
-) -> (Registers<W>, W) {
-    let mut running = values[0];
-    let in_lane = Registers::from_fn(values.len(), |k| {
-        if k > 0 {
-            running = combine(running, values[k]);
+    let line = LINE_BYTES / size_of::<T>();
+    if (tile + 1) * len <= x.len() {
+        for offset in (thread_index() * line..len).step_by(SCAN_THREADS * line) {
+            prefetch_l2(&x[tile * len + offset]);
         }
-        running
-    });
-    let (earlier_lanes, total) = warp::exclusive_scan(running, identity, combine);
-    let earlier = combine(before, earlier_lanes);
-    let skipped = if shape.is_inclusive { 0 } else { 1 };
-    let scanned = Registers::from_fn(values.len(), |k| {
-        if k < skipped { earlier } else { combine(earlier, in_lane[k - skipped]) }
-    });
-    (scanned, combine(before, total))
+    }
 }

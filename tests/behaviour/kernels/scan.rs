@@ -7,7 +7,7 @@ use ptx_kernels::{Operator, Reducible, Scan, exclusive_scan, inclusive_scan, ope
 use ptx_runtime::{Device, Error};
 
 /// Elements of 4 bytes in a block's tile.
-const TILE: usize = 8192;
+const TILE: usize = 11_264;
 
 /// Inclusive sums between parts of buffers that start at these offsets.
 fn sums<T: Reducible>(
@@ -51,7 +51,7 @@ fn sums_match_the_reference_at_any_length_and_alignment() -> Result<(), Error> {
 #[test]
 fn narrow_and_wide_elements_cross_tiles() -> Result<(), Error> {
     let device = device();
-    let random = normal(TILE + 999, 0);
+    let random = normal(4 * TILE + 999, 0);
     let halves = Vec::from_iter(random.iter().map(|&x| f16::from_f32(x)));
     assert_close(&sums(&device, &halves, [5, 2])?, &reference(&halves), 1e-3);
     let doubles = Vec::from_iter(random.iter().map(|&x| f64::from(x) / 3.0));
@@ -108,8 +108,8 @@ fn a_plan_keeps_the_order_of_an_operator_that_does_not_commute() -> Result<(), E
         };
     }
     let device = device();
-    // Totals get a level of their own at 32 tiles, and another at 1,024. Prefetches start at 129.
-    let longest = if device.is_simulator() { 130 * TILE } else { 2100 * TILE };
+    // Totals get a level of their own at 32 tiles, and another at 1,024. Prefetches start at 97.
+    let longest = if device.is_simulator() { 98 * TILE } else { 2100 * TILE };
     let values = Vec::from_iter(normal(longest, 0).iter().map(|x| x.to_bits() | (1 << 16)));
     let operator = Operator::new(1 << 16, compose!(device_closure));
     let plan = Scan::<u32>::exclusive(&device, operator, 1..=longest)?;

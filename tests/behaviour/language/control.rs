@@ -180,3 +180,20 @@ agree! { generics_traits_and_closures:
         repeat::<3>(a.twice(), |v| if v > 40 { v - offset } else { v + offset }) + b as u32 + calls
     }
 }
+
+#[test]
+fn a_loop_marked_no_unroll_stays_one() -> Result<(), ptx_runtime::Error> {
+    #[kernel(block = 1)]
+    fn squares(y: &mut [u32]) {
+        #[no_unroll]
+        for i in 0..3 {
+            y[i] = (i * i) as u32;
+        }
+    }
+    let device = crate::support::device();
+    let mut y = device.zeros(3)?;
+    device.load(squares())?.launch(ptx_runtime::Grid::blocks(1), (&mut y,))?;
+    assert_eq!(y.to_vec()?, [0, 1, 4]);
+    assert!(squares().ptx(Target::Sm80)?.contains(".pragma \"nounroll\";"));
+    Ok(())
+}

@@ -46,8 +46,10 @@ pub(super) fn run(function: &mut Function) -> bool {
 
 /// The test of a loop that has the right shape.
 pub(super) fn candidate(function: &Function, cfg: &Cfg, found: &Loop) -> Option<Test> {
+    let header = &function.blocks[found.header];
     found
         .last_test(function, cfg)
+        .filter(|_| header.is_fallback || !header.stays_rolled)
         .filter(|_| found.blocks.len() == 2 && found.is_plain(function, cfg))
 }
 

@@ -1,7 +1,9 @@
 //! Runs of elements in 16-byte accesses, wherever they start.
 
-use super::layout::VECTOR_BYTES;
 use ptx_dsl::prelude::*;
+
+/// The widest access that a thread can make.
+pub const VECTOR_BYTES: usize = 16;
 
 /// The elements in one access.
 #[device]
@@ -10,7 +12,7 @@ pub fn width<T: Element>() -> usize {
 }
 
 #[device]
-pub fn join<T: Element>(front: Registers<T>, back: Registers<T>) -> Registers<T> {
+fn join<T: Element>(front: Registers<T>, back: Registers<T>) -> Registers<T> {
     let split = front.len();
     Registers::from_fn(split + back.len(), |k| if k < split { front[k] } else { back[k - split] })
 }
@@ -58,20 +60,13 @@ fn load_at<T: Element>(x: &[T], start: usize, #[comptime] len: usize) -> Registe
     })
 }
 
-/// Stores one access's worth of the values at each of `start`, `start + stride` and so on.
+/// Like [`load`], for writing.
 #[device]
-pub fn store<T: Element>(
-    y: &mut [T],
-    start: usize,
-    #[comptime] stride: usize,
-    values: Registers<T>,
-) {
-    let width = width::<T>();
-    let rounds = values.len() / width;
-    let y = y[start..][..(rounds - 1) * stride + width].aligned_mut();
+pub fn store<T: Element>(y: &mut [T], start: usize, values: Registers<T>) {
+    let (width, y) = (width::<T>(), y[start..][..values.len()].aligned_mut());
     #[unroll]
-    for round in 0..rounds {
-        let (at, part) = (round * stride, part_of(values, round, width));
+    for round in 0..values.len() / width {
+        let (at, part) = (round * width, part_of(values, round, width));
         match width {
             2 => y.store_vector::<2>(at, std::array::from_fn(|k| part[k])),
             4 => y.store_vector::<4>(at, std::array::from_fn(|k| part[k])),
@@ -83,7 +78,7 @@ pub fn store<T: Element>(
 
 /// How many elements `x[start]` is past a boundary.
 #[device]
-fn shift_at<T: Element>(x: &[T], start: usize) -> usize {
+pub fn shift_at<T: Element>(x: &[T], start: usize) -> usize {
     global_address(&x[start]) as usize % VECTOR_BYTES / size_of::<T>()
 }
 
@@ -151,25 +146,19 @@ pub fn load_padded<T: Number, W: Number>(
 }
 
 #[device]
-fn cast<T: Number, W: Number>(values: Registers<T>) -> Registers<W> {
+pub fn cast<T: Number, W: Number>(values: Registers<T>) -> Registers<W> {
     Registers::from_fn(values.len(), |k| values[k].cast::<W>())
 }
 
-/// Like [`store`], of the values that fall inside `y`. `start` may have wrapped below zero.
+/// Stores those of one access's worth of values that fall inside `y`. `start` may have wrapped below zero.
 #[device]
-pub fn store_clipped<T: Element>(
-    y: &mut [T],
-    start: usize,
-    #[comptime] stride: usize,
-    values: Registers<T>,
-) {
-    let width = width::<T>();
-    if start < y.len() && start + (values.len() / width - 1) * stride + width <= y.len() {
-        store(y, start, stride, values);
-    } else if (start as isize) < y.len() as isize {
+pub fn store_clipped<T: Element>(y: &mut [T], start: usize, values: Registers<T>) {
+    if start < y.len() && start + values.len() <= y.len() {
+        store(y, start, values);
+    } else {
         #[unroll]
         for k in 0..values.len() {
-            let index = start.wrapping_add(k / width * stride + k % width);
+            let index = start.wrapping_add(k);
             if index < y.len() {
                 y[index] = values[k];
             }
