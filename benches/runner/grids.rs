@@ -111,7 +111,6 @@ fn measure_stencil(segments: &[&str]) -> Result<Measurement> {
     let ours =
         timer.round(|| plan.run(&stream, x.view(shape)?, y.view_mut(shape)?, &mut workspace));
     let source = format!("x, steps = normal('f32', {rows}, {columns}), {steps}{TORCH_STEPS}");
-    let medians =
-        alternate(ours, peers::memcpy_and_torch(&device, &timer, 8 * len, &source)?)?;
+    let medians = alternate(ours, peers::memcpy_and_torch(&device, &timer, 8 * len, &source)?)?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }

@@ -3,6 +3,7 @@
 Each line of input is a JSON pair: the name of a peer, and Python that defines `run()`.
 """
 
+import ctypes
 import fcntl
 import json
 import os
@@ -14,12 +15,15 @@ import traceback
 os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
 import torch
+import triton
+import triton.language as tl
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 FLUSH_BYTES, SAMPLES, RUNNER = map(int, sys.argv[1:])
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-HEAD_START_CYCLES = 2_000_000
+HEAD_START_CYCLES = 600_000
 
+driver = ctypes.CDLL("libcuda.so.1")
 flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
 events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(SAMPLES)]
 
@@ -42,18 +46,47 @@ def normal(dtype, *shape):
     return torch.randn(shape, dtype=DTYPES[dtype], device="cuda")
 
 
+@triton.autotune([triton.Config({}, num_warps=warps) for warps in (4, 8, 16, 32)], ["WIDTH"])
+@triton.jit
+def softmax_rows(x, y, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    row = tl.program_id(0).to(tl.int64) * WIDTH + columns
+    values = tl.load(x + row, columns < WIDTH, -float("inf")).to(tl.float32)
+    peak = tl.max(values)
+    total = tl.sum(tl.exp(values - peak))
+    for start in range(BLOCK, WIDTH, BLOCK):
+        more = tl.load(x + row + start, start + columns < WIDTH, -float("inf")).to(tl.float32)
+        higher = tl.maximum(peak, tl.max(more))
+        total = total * tl.exp(peak - higher) + tl.sum(tl.exp(more - higher))
+        peak = higher
+    tl.store(y + row, tl.exp(values - peak) / total, columns < WIDTH)
+    for start in range(BLOCK, WIDTH, BLOCK):
+        more = tl.load(x + row + start, start + columns < WIDTH).to(tl.float32)
+        tl.store(y + row + start, tl.exp(more - peak) / total, start + columns < WIDTH)
+
+
+def triton_softmax(x):
+    y = torch.empty_like(x)
+    rows, width = x.shape
+    softmax_rows[(rows,)](x, y, width, min(triton.next_power_of_2(width), 32768))
+    return y
+
+
 def define(source):
     torch.cuda.empty_cache()
     torch.manual_seed(0)
     scope = {"torch": torch, "F": torch.nn.functional, "normal": normal}
     exec(source, scope)
-    return {"torch": scope["run"]}
+    return {"torch": scope["run"], "triton": lambda: triton_softmax(scope["x"])}
 
 
 def time_round(run):
-    # Python gets ahead of the GPU, so that its cost of launching is not timed.
-    torch.cuda._sleep(HEAD_START_CYCLES)
     for start, end in events:
+        # Compiled kernels ask the L2 cache to keep some inputs, which would outlast the flush.
+        torch.cuda.synchronize()
+        assert driver.cuCtxResetPersistingL2Cache() == 0
+        # Python gets ahead of the GPU, so that its cost of launching is not timed.
+        torch.cuda._sleep(HEAD_START_CYCLES)
         flush.zero_()
         start.record()
         run()

@@ -8,10 +8,12 @@ use ptx_kernels::{CrossEntropyOptions, RowElement};
 use ptx_kernels::{cross_entropy, layer_norm, log_softmax, rms_norm, softmax};
 use ptx_runtime::Buffer;
 
+const SOFTMAX_SHAPES: [&str; 4] = ["32768x4096", "4096x32768", "2048x131072", "1024x262144"];
+
 pub const SOFTMAX: Family = Family {
     name: "softmax",
     description: "The softmax of each row of an R x C matrix.",
-    listed: || listed(&["32768x4096", "4096x32768", "2048x131072", "1024x262144"]),
+    listed: || listed(&SOFTMAX_SHAPES),
     measure: |segments| measure(Operation::Softmax, segments),
 };
 
@@ -67,7 +69,8 @@ enum Operation {
 impl Operation {
     /// One row of the output.
     fn reference(self, x: &[f64], weight: &[f64], target: usize) -> Vec<f64> {
-        let mean_of = |f: &dyn Fn(f64) -> f64| x.iter().map(|&x| f(x)).sum::<f64>() / x.len() as f64;
+        let mean_of =
+            |f: &dyn Fn(f64) -> f64| x.iter().map(|&x| f(x)).sum::<f64>() / x.len() as f64;
         let normalised = |scale: f64, mean: f64| {
             let root = (mean_of(&|x| (scale * x - mean).powi(2)) + f64::from(EPSILON)).sqrt();
             x.iter().zip(weight).map(move |(x, weight)| (scale * x - mean) / root * weight)
@@ -154,7 +157,8 @@ fn contest<T: RowElement + Into<f64>>(
     let mut losses = data::poisoned(&device, rows)?;
     let has_residual = operation == Operation::ResidualRmsNorm;
     // The checked run doubles the input, which rounds nothing.
-    let mut residual = data::repeated(&device, &sample, if has_residual { rows * width } else { 0 })?;
+    let mut residual =
+        data::repeated(&device, &sample, if has_residual { rows * width } else { 0 })?;
     let bias = device.upload(&Vec::from_iter(weights.iter().copied().rev()))?;
     let mut run = |y: &mut Buffer<T>| {
         let (x, y) = (x.view(shape)?, y.view_mut(shape)?);
@@ -186,7 +190,10 @@ fn contest<T: RowElement + Into<f64>>(
 
     let timer = GpuTimer::new(&device)?;
     let traffic = if has_residual { 4 } else { 2 } * rows * width * size_of::<T>();
-    let peers = peers::memcpy_and_torch(&device, &timer, traffic, python)?;
+    let mut peers = peers::memcpy_and_torch(&device, &timer, traffic, python)?;
+    if operation == Operation::Softmax && SOFTMAX_SHAPES.contains(&&*format!("{rows}x{width}")) {
+        peers.extend(peers::torch("triton", python));
+    }
     let medians = alternate(timer.round(|| run(&mut y)), peers)?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }

@@ -83,6 +83,13 @@ fn measure(operation: Operation, segments: &[&str]) -> Result<Measurement> {
     }
 }
 
+/// Their mean is so near zero that many periods of them add up to less than `f16` can hold.
+fn centred(len: usize) -> Vec<f32> {
+    let values = data::normal(len, 0);
+    let mean = values.iter().map(|&value| f64::from(value)).sum::<f64>() / PERIOD as f64;
+    values.into_iter().map(|value| value - mean as f32).collect()
+}
+
 #[device]
 fn add<T: Number>(a: T, b: T) -> T {
     a + b
@@ -95,7 +102,7 @@ impl Case<'_> {
         tolerance: f64,
     ) -> Result<Measurement> {
         let (device, &Self { operation, dtype, len, offset }) = (gpu()?, self);
-        let period = Vec::from_iter(data::normal(PERIOD.min(len), 0).into_iter().map(narrow));
+        let period = Vec::from_iter(centred(PERIOD.min(len)).into_iter().map(narrow));
         let place = || -> Result<Buffer<T>> {
             let mut buffer = device.zeros(offset + len)?;
             buffer.slice_mut(offset..)?.copy_from(&data::repeated(&device, &period, len)?)?;

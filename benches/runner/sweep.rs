@@ -109,7 +109,8 @@ pub fn print_summary(rows: &[&Row]) {
             .collect();
         if let Some((least, size, device)) = speeds.iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
             let count = speeds.len();
-            let mean = (speeds.iter().map(|(speed, ..)| speed.ln()).sum::<f64>() / count as f64).exp();
+            let mean =
+                (speeds.iter().map(|(speed, ..)| speed.ln()).sum::<f64>() / count as f64).exp();
             println!("| `{name}` | {device} | {count} | {mean:.2} | {least:.2} | `{size}` |");
         }
     }

@@ -8,6 +8,7 @@
 
 mod access;
 mod check;
+mod load;
 mod rows;
 mod stencil;
 mod stream;

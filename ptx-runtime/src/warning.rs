@@ -99,7 +99,9 @@ fn explain(line: &str) -> Option<(JitWarningKind, String, &'static str)> {
         let deed = "gives all its warps the same registers, because `setmaxnreg` was ignored";
         Some((SetmaxnregIgnored, deed.into(), help))
     } else if let Some((before, _)) = line.split_once(" bytes spill stores") {
-        let bytes = before.rsplit(' ').next().filter(|&bytes| bytes != "0")?;
+        // With no frame of its own it is the function that reports a failed check, once.
+        let has_frame = !before.contains(" 0 bytes stack frame");
+        let bytes = before.rsplit(' ').next().filter(|&bytes| has_frame && bytes != "0")?;
         let deed =
             format!("runs out of registers, and stores {bytes} bytes of them to local memory");
         Some((Spills, deed, FEWER_REGISTERS))
@@ -144,7 +146,7 @@ ptxas info    : (C7519) warpgroup.arrive is injected in around line 4 by compile
 ptxas info    : (C7517) warpgroup.wait is injected in around line 4 by compiler to allow use of registers defined by GMMA in function 'k'
 ptxas info    : (C7517) warpgroup.wait is injected in around line 9 by compiler to allow use of registers defined by GMMA in function 'k'
 ptxas         .     232 bytes stack frame, 228 bytes spill stores, 224 bytes spill loads
-ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ptxas         .     0 bytes stack frame, 8 bytes spill stores, 8 bytes spill loads
 ptxas info    : (C7599) Potential Performance Loss: something new";
         let warnings = read("k", log);
         let kinds: Vec<_> = warnings.iter().map(|warning| warning.kind).collect();

@@ -8,7 +8,8 @@ use crate::{Element, Slice};
 impl<T: Element> Slice<T> {
     /// The same elements of memory. Fails the launch unless they start on a multiple of 16 bytes.
     ///
-    /// A vector at a constant index then needs no check of its own, which saves registers.
+    /// A vector at a constant index, or at a product with a constant, then needs no such check of its
+    /// own, which saves registers.
     #[track_caller]
     pub fn aligned(&self) -> &Self {
         self.with_alignment()

@@ -142,7 +142,9 @@ impl Builder {
             None => {
                 let (start, index) = (self.address(place, 0), self.cast(index, ty));
                 let bytes = self.op(Op::mul_lo(ty), ty, &[index, Raw::constant(ty, size)]);
-                (self.op(Op::add(ty), ty, &[start, bytes]), size)
+                let index = self.value(index);
+                let stride = size.unbounded_shl(self.function.low_zeros(index));
+                (self.op(Op::add(ty), ty, &[start, bytes]), stride)
             }
         };
         Place { base, offset: 0, align: common_alignment(place.align, stride), ..place.clone() }

@@ -68,6 +68,26 @@ impl<const RANK: usize> Strided<RANK> {
         indices.iter().enumerate().map(term).fold(lit(0), Int::wrapping_add)
     }
 
+    /// Whether a box is within the view and as aligned, and its data and layout.
+    #[track_caller]
+    fn window<T: Element, const ALIGN: usize>(
+        &self,
+        data: &Slice<T>,
+        origin: Indices<RANK>,
+        shape: Indices<RANK>,
+    ) -> (Val<bool>, *mut Slice<T>, Self) {
+        crate::stage::frames::note_position();
+        let mut is_some = self.contains(&origin.0);
+        for ((start, len), extent) in origin.0.into_iter().zip(shape.0).zip(self.shape.0) {
+            is_some &= len.le(&extent.wrapping_sub(start));
+        }
+        let bytes = origin.0[RANK - 1].wrapping_mul(lit(T::shape().bytes() as usize));
+        is_some &= (bytes % lit(ALIGN.max(1))).le(&lit(0));
+        let offset = self.offset(&origin.0, ALIGN > 1);
+        let rest = data.len().wrapping_sub(offset);
+        (is_some, Slice::part(data.into(), offset, rest), Self { shape, ..*self })
+    }
+
     /// The row of this element, if rows are aligned well enough for vectors of `N`.
     #[track_caller]
     fn vector_row<'a, T: Element, const N: usize, const ALIGN: usize>(
@@ -164,18 +184,9 @@ impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, AL
     /// aligned. One test then stands for the checks of every constant index into it.
     #[track_caller]
     pub fn window(&self, origin: Indices<RANK>, shape: Indices<RANK>) -> Maybe<Self> {
-        crate::stage::frames::note_position();
-        let mut is_some = self.layout.contains(&origin.0);
-        for ((start, len), extent) in origin.0.into_iter().zip(shape.0).zip(self.layout.shape.0) {
-            is_some &= len.le(&extent.wrapping_sub(start));
-        }
-        let bytes = origin.0[RANK - 1].wrapping_mul(lit(T::shape().bytes() as usize));
-        is_some &= (bytes % lit(ALIGN.max(1))).le(&lit(0));
-        let offset = self.layout.offset(&origin.0, ALIGN > 1);
-        let rest = self.data.len().wrapping_sub(offset);
+        let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
         // SAFETY: it is a handle, which is followed only if the box is within the view.
-        let data = unsafe { &*Slice::part(self.data.into(), offset, rest) };
-        Maybe { is_some, value: Self { data, layout: Strided { shape, ..self.layout } } }
+        Maybe { is_some, value: Self { data: unsafe { &*data }, layout } }
     }
 }
 
@@ -193,6 +204,18 @@ const fn assert_rows(outer: usize, rank: usize, align: usize) {
 }
 
 impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALIGN> {
+    /// Like [`View::window`], for writing.
+    #[track_caller]
+    pub fn window_mut(
+        &mut self,
+        origin: Indices<RANK>,
+        shape: Indices<RANK>,
+    ) -> Maybe<ViewMut<'_, T, RANK, ALIGN>> {
+        let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
+        // SAFETY: it is a handle, which is followed only if the box is within the view.
+        Maybe { is_some, value: ViewMut { data: unsafe { &mut *data }, layout } }
+    }
+
     /// Like [`row`](Self::row), for writing.
     #[track_caller]
     pub fn row_mut<const OUTER: usize>(&mut self, outer: Indices<OUTER>) -> &mut Slice<T> {

@@ -106,6 +106,11 @@ impl Function {
         self.learn(value, Facts::any(self.class(value)).with_zeros(bytes.max(1).trailing_zeros()));
     }
 
+    /// How many of the value's low bits are certainly zero.
+    pub fn low_zeros(&self, value: Value) -> u32 {
+        self.values[value].facts.zeros
+    }
+
     /// The least and the greatest that the value can be, read as unsigned.
     pub fn range(&self, value: Value) -> (u64, u64) {
         let Facts { min, max, .. } = self.values[value].facts;

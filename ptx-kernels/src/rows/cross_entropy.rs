@@ -3,21 +3,14 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, load, only, require_shape};
-use super::share::{Share, holding, own_row};
+use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row};
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
-use ptx_runtime::{Buffer, Device, Error, Stream};
+use ptx_runtime::{Buffer, Device, Error, LoadedKernel, Stream};
 use std::ops::RangeInclusive;
 
-/// With fewer, the kernels for `f32` spill. The others stay well below it.
-const LEAST_REGISTERS: usize = 112;
-
-#[kernel(
-    block = layout.block(),
-    cluster = layout.cluster,
-    max_registers = layout.registers().max(LEAST_REGISTERS)
-)]
+#[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers(96))]
 fn cross_entropy_rows<T: Stored, const N: usize>(
     #[comptime] layout: Layout,
     logits: View<T, 2, 2>,
@@ -34,16 +27,15 @@ fn cross_entropy_rows<T: Stored, const N: usize>(
         None => Share::<N>::new(layout, logits, is_own),
     };
     let (target, is_ignored) = (targets[row] as usize, targets[row] == ignored_index);
-    let held = holding::<T, N>(layout);
-    let total = <Exponentials>::of_row(layout, share, &mut *held, logits);
+    let (held, total) = <Exponentials>::of_row(layout, share, share.columns(logits));
 
     // A failed check would take the context from the whole process, so a bad target gives NaN.
     let is_class = target < logits.len();
     if let Some(gradient) = &mut gradient {
-        let gradient = gradient.row_mut([row]);
+        let gradient = share.columns_mut(gradient.row_mut([row]));
         let scale = if is_class { gradient_scale / total.sum } else { f32::NAN };
         share.for_each(|piece| {
-            let fetched = piece.fetch(&*held, logits);
+            let fetched = piece.padded(held.fetch(piece), f32::NEG_INFINITY);
             let mut values = fetched.map(|value| fast::exp(value - total.peak) * scale);
             let place = target.wrapping_sub(piece.start);
             if is_ignored {
@@ -85,6 +77,13 @@ type Parameters<T> = (
     Option<ViewMut<'static, T, 2, 2>>,
 );
 
+fn kernel<T: RowElement>(
+    device: &Device,
+    layout: Layout,
+) -> Result<LoadedKernel<Parameters<T>>, Error> {
+    load!(device, cross_entropy_rows::<T>(layout))
+}
+
 /// A plan for [`cross_entropy`].
 #[derive(Clone, Debug)]
 pub struct CrossEntropy<T: RowElement>(Plan<Parameters<T>>);
@@ -92,8 +91,7 @@ pub struct CrossEntropy<T: RowElement>(Plan<Parameters<T>>);
 impl<T: RowElement> CrossEntropy<T> {
     /// Compiles for these numbers of classes.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, |layout| load!(device, cross_entropy_rows::<T>(layout)))
-            .map(Self)
+        Plan::new::<T>(device, widths, kernel::<T>).map(Self)
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -113,7 +111,7 @@ impl<T: RowElement> CrossEntropy<T> {
         require_shape("targets", [targets.len()], [rows])?;
         require_shape("losses", [losses.len()], [rows])?;
         require_shape("gradient", gradient.as_ref().map_or(shape, Output::shape), shape)?;
-        let (kernel, grid) = self.0.choose(shape)?;
+        let (kernel, grid) = self.0.choose(&logits, gradient.as_ref().is_none_or(is_aligned))?;
         let CrossEntropyOptions { ignored_index, gradient_scale } = options;
         let arguments = (logits, targets, ignored_index, gradient_scale, losses, gradient);
         kernel.launch_on(stream, grid, arguments)
@@ -134,6 +132,6 @@ pub fn cross_entropy<T: RowElement, A>(
     losses: &mut Buffer<f32, impl Writable>,
     gradient: Option<Output<'_, T>>,
 ) -> Result<(), Error> {
-    let plan = CrossEntropy::new(logits.device(), only(logits.shape()))?;
+    let plan = CrossEntropy(Plan::on_demand(kernel::<T>));
     plan.run(&logits.device().default_stream(), logits, targets, options, losses, gradient)
 }

@@ -26,7 +26,7 @@ pub fn prepare<V: Element>(#[comptime] layout: Layout, #[comptime] rounds: usize
 }
 
 /// Gives each thread of a row the combination of all their values, in a fixed order. `combine` must
-/// be commutative to the last bit, and each call needs its own barrier from [`prepare`].
+/// be commutative to the last bit, and in a cluster each call needs its own barrier from [`prepare`].
 ///
 /// Each warp sends its total to every block, which needs no barrier of the cluster. A block cannot
 /// exit under a sender, because it waits for all that is sent to it.

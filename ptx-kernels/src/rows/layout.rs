@@ -4,50 +4,87 @@ use crate::access::VECTOR_BYTES;
 use ptx_dsl::Target;
 use std::ops::RangeInclusive;
 
-/// How rows are spread over threads. All its numbers are powers of two.
+/// How rows are spread over threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    /// The threads of a block that share a row: at least two, and either within a warp or all.
+    /// The elements in a chunk: one, or 16 bytes of them.
+    pub chunk: usize,
+    /// The threads of a block that share a row: a power of two, and either within a warp or all.
     pub group: usize,
     /// The blocks that share a row.
     pub cluster: usize,
-    /// The chunks that each thread holds in shared memory.
+    /// The chunks that each thread holds.
     pub depth: usize,
+    /// Whether it holds them in registers, and not in shared memory. Such a kernel has no loops and
+    /// no ragged ends, so it starts sooner, but it keeps fewer bytes in flight.
+    pub in_registers: bool,
     /// Whether a row may be wider than what is held. Each pass reads the rest again.
     pub overflows: bool,
 }
 
-/// Group, cluster and depth, from narrow to wide. A block stays at 32 KiB for as long as the cluster
-/// can grow: with several on a multiprocessor, some always load while the others compute.
-const LADDER: [[usize; 3]; 13] = [
-    [2, 1, 2],
-    [4, 1, 4],
-    [8, 1, 8],
-    [16, 1, 8],
-    [32, 1, 8],
-    [64, 1, 8],
-    [64, 1, 16],
-    [128, 1, 16],
-    [128, 2, 16],
-    [128, 4, 16],
-    [128, 8, 16],
-    [256, 8, 16],
-    [512, 8, 16],
+/// What a layout is chosen for.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    pub count: usize,
+    pub width: usize,
+    pub element_bytes: usize,
+    /// Whether each row of every operand starts on 16 bytes.
+    pub is_aligned: bool,
+}
+
+/// Group and depth in registers, for rows that are whole, aligned vectors.
+#[rustfmt::skip]
+const VECTORS: &[[usize; 2]] = &[
+    [1, 1], [2, 1], [2, 2], [4, 2], [8, 2], [16, 2], [32, 2], [32, 3], [64, 2], [64, 3],
+    [128, 2], [128, 3], [256, 2], [256, 3], [512, 2], [512, 3], [512, 4],
+];
+
+/// The same for any row, an element at a time.
+#[rustfmt::skip]
+const ELEMENTS: &[[usize; 2]] = &[
+    [1, 1], [1, 2], [1, 4], [2, 4], [4, 4], [8, 4], [8, 6], [8, 8], [16, 6], [16, 8], [32, 6], [32, 8],
+    [128, 4], [256, 4], [512, 4], [1024, 4], [1024, 8],
+];
+
+/// Group, cluster and depth in shared memory. A block stays at 32 KiB for as long as the cluster can
+/// grow: with several on a multiprocessor, some always load while the others compute.
+#[rustfmt::skip]
+const SHARED: &[[usize; 3]] = &[
+    [8, 1, 8], [16, 1, 8], [32, 1, 8], [64, 1, 8], [64, 1, 16], [128, 1, 16],
+    [128, 2, 16], [128, 4, 16], [128, 8, 16], [256, 8, 16], [512, 8, 16],
 ];
 
 /// The widest layout where there are no clusters.
 const LARGE_BLOCK: [usize; 3] = [256, 1, 16];
 
+/// The most elements that a row has in registers.
+const WIDEST_IN_REGISTERS: usize = 8192;
+
+/// Single elements are slower than shared memory for rows wider than this...
+const NARROW: usize = 256;
+
+/// ...unless the matrix has at most this many, so that starting is most of the time.
+const SMALL: usize = 1 << 21;
+
 impl Layout {
     /// The threads of a block.
     pub fn block(self) -> usize {
-        if self.group > 32 { self.group } else { 128 }
+        match self.group {
+            33.. => self.group,
+            // Blocks with less work would end faster than others can start.
+            _ if self.depth * self.chunk <= 2 => 512,
+            _ => 128,
+        }
     }
 
     /// A thread's registers. Left alone, the assembler takes so many that they, and not shared memory,
-    /// limit the blocks on a multiprocessor.
-    pub fn registers(self) -> usize {
-        if self.overflows { 128 } else { 96 }
+    /// limit the blocks on a multiprocessor. `in_shared` is the fewest with which the kernel does not spill.
+    pub fn registers(self, in_shared: usize) -> usize {
+        match self {
+            Self { in_registers: true, .. } => 64,
+            Self { overflows: true, .. } => 128,
+            _ => in_shared,
+        }
     }
 
     /// The rows that a block works on.
@@ -65,23 +102,84 @@ impl Layout {
         rows.div_ceil(self.rows_per_block()) * self.cluster
     }
 
-    /// Whether it can take rows of this many bytes. Their ragged ends have slots of their own.
-    pub fn takes(self, bytes: usize) -> bool {
-        self.overflows || bytes / VECTOR_BYTES <= self.group * self.cluster * self.depth
+    /// The widest row that it holds. In shared memory, ragged ends have slots of their own.
+    fn capacity(self) -> usize {
+        let ragged = if self.in_registers { 0 } else { self.chunk - 1 };
+        self.group * self.cluster * self.depth * self.chunk + ragged
     }
 
-    /// The layouts for rows of these sizes in bytes. A row gets the first that takes it.
-    pub fn covering(target: Target, bytes: RangeInclusive<usize>) -> Vec<Self> {
-        let limits = target.limits();
-        let mut ladder: Vec<Self> = (LADDER.into_iter())
-            .chain((!target.has_clusters()).then_some(LARGE_BLOCK))
-            .map(|[group, cluster, depth]| Self { group, cluster, depth, overflows: false })
-            .filter(|layout| layout.cluster <= limits.blocks_per_cluster as usize)
-            .filter(|layout| layout.slots() * VECTOR_BYTES < limits.shared_per_block as usize)
-            .collect();
-        ladder.extend(ladder.last().map(|&widest| Self { overflows: true, ..widest }));
-        let rung = |bytes| ladder.partition_point(|layout| !layout.takes(bytes));
-        ladder[rung(*bytes.start())..=rung(*bytes.end())].to_vec()
+    fn in_registers(chunk: usize) -> impl Iterator<Item = Self> {
+        let ladder = if chunk == 1 { ELEMENTS } else { VECTORS };
+        let (cluster, in_registers, overflows) = (1, true, false);
+        (ladder.iter())
+            .map(move |&[group, depth]| Self {
+                chunk,
+                group,
+                cluster,
+                depth,
+                in_registers,
+                overflows,
+            })
+            .filter(|layout| layout.capacity() <= WIDEST_IN_REGISTERS)
+    }
+
+    fn in_shared(target: Target, chunk: usize) -> impl Iterator<Item = Self> {
+        let (limits, in_registers, overflows) = (target.limits(), false, false);
+        (SHARED.iter().copied().chain((!target.has_clusters()).then_some(LARGE_BLOCK)))
+            .map(move |[group, cluster, depth]| Self {
+                chunk,
+                group,
+                cluster,
+                depth,
+                in_registers,
+                overflows,
+            })
+            .filter(move |layout| layout.cluster <= limits.blocks_per_cluster as usize)
+            .filter(move |layout| layout.slots() * VECTOR_BYTES < limits.shared_per_block as usize)
+    }
+
+    pub fn choose(target: Target, Rows { count, width, element_bytes, is_aligned }: Rows) -> Self {
+        let vector = VECTOR_BYTES / element_bytes;
+        let chunk =
+            if is_aligned && width > 0 && width.is_multiple_of(vector) { vector } else { 1 };
+        let is_small = width.saturating_mul(count) <= SMALL;
+        let fits = |layout: &Self| width <= layout.capacity();
+        if (chunk > 1 || width <= NARROW || is_small)
+            && let Some(layout) = Self::in_registers(chunk).find(fits)
+        {
+            return layout;
+        }
+        // A few rows finish sooner on more threads. Aligned rows keep their bits in any company instead.
+        let rungs = if is_small && chunk == 1 { 2 } else { 1 };
+        Self::in_shared(target, vector).filter(fits).take(rungs).last().unwrap_or_else(|| {
+            let widest = Self::in_shared(target, vector).last().expect("a warp's rows always fit");
+            Self { overflows: true, ..widest }
+        })
+    }
+
+    /// Every layout that is chosen for some matrix with one of these widths.
+    pub fn covering(
+        target: Target,
+        widths: &RangeInclusive<usize>,
+        element_bytes: usize,
+    ) -> Vec<Self> {
+        let vector = VECTOR_BYTES / element_bytes;
+        let all = [1, vector]
+            .into_iter()
+            .flat_map(Self::in_registers)
+            .chain(Self::in_shared(target, vector));
+        // The choice changes only just past a capacity, and between whole vectors and other widths.
+        let firsts = all.map(|layout| layout.capacity() + 1).chain([*widths.start()]);
+        let mut layouts = Vec::new();
+        for width in firsts.flat_map(|first| first..=first.saturating_add(vector)) {
+            for (count, is_aligned) in [(1, true), (1, false), (usize::MAX, false)] {
+                let layout = Self::choose(target, Rows { count, width, element_bytes, is_aligned });
+                if widths.contains(&width) && !layouts.contains(&layout) {
+                    layouts.push(layout);
+                }
+            }
+        }
+        layouts
     }
 }
 
@@ -89,26 +187,37 @@ impl Layout {
 mod tests {
     use super::*;
 
-    fn chosen(target: Target, bytes: usize) -> Layout {
-        let [layout] = Layout::covering(target, bytes..=bytes)[..] else { panic!("one is enough") };
-        layout
+    fn chosen(target: Target, count: usize, width: usize) -> Layout {
+        Layout::choose(target, Rows { count, width, element_bytes: 2, is_aligned: true })
     }
 
     #[test]
     fn hopper_holds_a_megabyte_and_ampere_what_one_block_can() {
-        assert!(!chosen(Target::Sm90a, 1 << 20).overflows);
-        assert!(chosen(Target::Sm90a, 2 << 20).overflows);
-        assert!(!chosen(Target::Sm80, 64 << 10).overflows);
-        assert_eq!(chosen(Target::Sm80, usize::MAX).cluster, 1);
+        assert!(!chosen(Target::Sm90a, 1, 1 << 19).overflows);
+        assert!(chosen(Target::Sm90a, 1, 1 << 20).overflows);
+        assert!(!chosen(Target::Sm80, 1, 32 << 10).overflows);
+        assert_eq!(chosen(Target::Sm80, 1, usize::MAX).cluster, 1);
     }
 
     #[test]
-    fn a_range_gives_each_row_the_layout_that_it_would_get_alone() {
-        for target in [Target::Sm80, Target::Sm86, Target::Sm90a, Target::Sm120] {
-            let all = Layout::covering(target, 0..=usize::MAX);
-            for bytes in (0..24).flat_map(|power| [1 << power, (1 << power) + VECTOR_BYTES]) {
-                let first = all.iter().find(|layout| layout.takes(bytes));
-                assert_eq!(first, Some(&chosen(target, bytes)));
+    fn the_number_of_aligned_rows_does_not_change_their_layout() {
+        for width in (0..40_000).step_by(8) {
+            assert_eq!(chosen(Target::Sm90a, 1, width), chosen(Target::Sm90a, 1 << 30, width));
+        }
+    }
+
+    #[test]
+    fn a_range_covers_every_matrix_in_it() {
+        let ranges = [0..=300, 1021..=1030, 4000..=70_000, 524_000..=525_000];
+        for (target, element_bytes) in [(Target::Sm80, 4), (Target::Sm90a, 2), (Target::Sm120, 4)] {
+            for widths in &ranges {
+                let all = Layout::covering(target, widths, element_bytes);
+                for (width, count) in
+                    widths.clone().flat_map(|width| [(width, 3), (width, 1 << 20)])
+                {
+                    let rows = Rows { count, width, element_bytes, is_aligned: width % 3 > 0 };
+                    assert!(all.contains(&Layout::choose(target, rows)), "{rows:?}");
+                }
             }
         }
     }

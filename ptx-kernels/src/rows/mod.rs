@@ -1,9 +1,11 @@
 //! Operations that reduce each row of a matrix, and then rewrite it with the result.
 
+mod affine;
 mod cross_entropy;
 mod element;
 mod exchange;
 mod exponentials;
+mod held;
 mod layout;
 mod norm;
 mod piece;

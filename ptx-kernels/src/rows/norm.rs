@@ -1,16 +1,23 @@
 //! RMS norm and layer norm.
 
+use super::affine::Affine;
 use super::element::{RowElement, Stored};
 use super::exchange;
+use super::held::Held;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, load, only, require_shape};
-use super::share::{Share, holding, own_row};
+use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row};
+use crate::access::VECTOR_BYTES;
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Buffer, Device, Error, Slice, Stream};
+use ptx_runtime::{Buffer, Device, Error, LoadedKernel, Slice, Stream};
 use std::ops::RangeInclusive;
 
 /// Without `centred` it is RMS norm, which takes the mean to be zero.
-#[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers())]
+#[kernel(
+    block = layout.block(),
+    cluster = layout.cluster,
+    max_registers = layout.registers(if centred { 96 } else { 80 } + if size_of::<T>() == 4 { 16 } else { 0 })
+)]
 fn normalise_rows<T: Stored, const N: usize>(
     #[comptime] layout: Layout,
     #[comptime] centred: bool,
@@ -23,66 +30,44 @@ fn normalise_rows<T: Stored, const N: usize>(
 ) {
     let (row, is_own) = own_row(layout, x.shape()[0]);
     let (x, y) = (x.row([row]), y.row_mut([row]));
+    let width = x.len() as f32;
     let share = Share::<N>::new(layout, &*y, is_own);
-    let held = holding::<T, N>(layout);
-    share.start_loading(&mut *held, x);
-    let landed = exchange::prepare::<f32>(layout, if centred { 2 } else { 1 });
-    match &mut residual {
-        Some(residual) => add_residual(share, &mut *held, x, residual.row_mut([row])),
-        None => cp_async::wait_all(),
-    }
-    let source = match &residual {
-        Some(residual) => residual.row([row]),
-        None => x,
-    };
+    let (x, y) = (share.columns(x), share.columns_mut(y));
+    let bias = if centred && let Some(bias) = bias { Some(share.columns(bias)) } else { None };
+    let affine = <Affine<T, N>>::load(share, share.columns(weight), bias);
+    let exchanges = if centred { 2 } else { 1 };
+    let (held, landed) = <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut residual, row);
+    let held = held.backed_by(match &residual {
+        Some(residual) if layout.overflows => residual.row([row]),
+        _ => x,
+    });
 
-    let per_column = (x.len() as f32).recip();
     // The variance is taken about the mean, in a pass of its own, so that nothing cancels.
     let mean = if centred {
-        let own = share
-            .fold(0.0, |sum, piece| sum + piece.fetch(&*held, source).iter().copied().sum::<f32>());
-        exchange::reduce(layout, landed[1], own, |a, b| a + b) / x.len() as f32
+        let own =
+            share.fold(0.0, |sum, piece| sum + held.fetch(piece).iter().copied().sum::<f32>());
+        let sum = exchange::reduce(layout, landed[1], own, |a, b| a + b);
+        // A step of Newton's makes it exact for a constant row, without the call in a division.
+        let guess = fast::div(sum, width);
+        guess + fast::div((-guess).mul_add(width, sum), width)
     } else {
         0.0
     };
     let centre = |value: f32| if centred { value - mean } else { value };
     let own = share.fold(0.0, |sum, piece| {
-        let values = piece.padded(piece.fetch(&*held, source).map(&centre), 0.0);
+        let values = held.fetch(piece).map(&centre);
+        let values = if centred { piece.padded(values, 0.0) } else { values };
         sum + values.iter().fold(0.0, |sum, &value| value.mul_add(value, sum))
     });
     let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
-    let scale = squares.mul_add(per_column, epsilon).rsqrt();
+    let scale = (fast::div(squares, width) + epsilon).rsqrt();
 
-    let (batch, bias) = if centred { (2, bias) } else { (4, None) };
-    share.for_each_with(batch, (weight, bias), |piece, weight, bias| {
-        let values = piece.fetch(&*held, source).map(|value| centre(value) * scale);
+    affine.for_each(share, |piece, weight, bias| {
+        let values = held.fetch(piece).map(|value| centre(value) * scale);
         let results = std::array::from_fn(|i| {
             if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
         });
         piece.store(&mut *y, results);
-    });
-}
-
-/// Adds `x`, which is on its way into `held`, to `residual`, and holds the rounded sum instead.
-#[device]
-fn add_residual<T: Stored, const N: usize>(
-    share: Share<N>,
-    held: &mut [T],
-    x: &[T],
-    residual: &mut [T],
-) {
-    // The pass below has one load in flight at a time, which is too few for main memory.
-    share.for_each(|piece| {
-        if piece.slot.is_some() {
-            prefetch_l2(&residual[piece.start]);
-        }
-    });
-    cp_async::wait_all();
-    share.for_each(|piece| {
-        let (new, old) = (piece.fetch(&*held, x), piece.load_alone(&*residual));
-        let sums: [f32; N] = std::array::from_fn(|i| new[i] + old[i]);
-        piece.keep(&mut *held, sums);
-        piece.store(&mut *residual, sums);
     });
 }
 
@@ -95,16 +80,18 @@ type Parameters<T> = (
     ViewMut<'static, T, 2, 2>,
 );
 
+fn kernel<T: RowElement, const CENTRED: bool>(
+    device: &Device,
+    layout: Layout,
+) -> Result<LoadedKernel<Parameters<T>>, Error> {
+    load!(device, normalise_rows::<T>(layout, CENTRED))
+}
+
 /// What both plans are.
 #[derive(Clone, Debug)]
 struct Norm<T: RowElement>(Plan<Parameters<T>>);
 
 impl<T: RowElement> Norm<T> {
-    fn new(device: &Device, widths: RangeInclusive<usize>, centred: bool) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, |layout| load!(device, normalise_rows::<T>(layout, centred)))
-            .map(Self)
-    }
-
     fn run(
         &self,
         stream: &Stream,
@@ -119,7 +106,11 @@ impl<T: RowElement> Norm<T> {
         require_shape("weight", [weight.len()], [width])?;
         require_shape("bias", [bias.as_ref().map_or(width, Slice::len)], [width])?;
         require_shape("y", y.shape(), shape)?;
-        let (kernel, grid) = self.0.choose(shape)?;
+        let mut vectors = std::iter::once(&weight).chain(&bias);
+        let are_aligned = vectors
+            .all(|vector| vector.address().is_multiple_of(VECTOR_BYTES as u64))
+            && std::iter::once(&y).chain(&residual).all(is_aligned);
+        let (kernel, grid) = self.0.choose(&x, are_aligned)?;
         kernel.launch_on(stream, grid, (x, residual, weight, bias, epsilon, y))
     }
 }
@@ -131,7 +122,7 @@ pub struct RmsNorm<T: RowElement>(Norm<T>);
 impl<T: RowElement> RmsNorm<T> {
     /// Compiles for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Norm::new(device, widths, false).map(Self)
+        Ok(Self(Norm(Plan::new::<T>(device, widths, kernel::<T, false>)?)))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -158,7 +149,7 @@ pub struct LayerNorm<T: RowElement>(Norm<T>);
 impl<T: RowElement> LayerNorm<T> {
     /// Compiles for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Norm::new(device, widths, true).map(Self)
+        Ok(Self(Norm(Plan::new::<T>(device, widths, kernel::<T, true>)?)))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -192,7 +183,7 @@ pub fn rms_norm<T: RowElement, A>(
     epsilon: f32,
     y: Output<'_, T>,
 ) -> Result<(), Error> {
-    let plan = RmsNorm::new(x.device(), only(x.shape()))?;
+    let plan = RmsNorm(Norm(Plan::on_demand(kernel::<T, false>)));
     plan.run(&x.device().default_stream(), x, residual, weight, epsilon, y)
 }
 
@@ -209,6 +200,6 @@ pub fn layer_norm<T: RowElement, A>(
     epsilon: f32,
     y: Output<'_, T>,
 ) -> Result<(), Error> {
-    let plan = LayerNorm::new(x.device(), only(x.shape()))?;
+    let plan = LayerNorm(Norm(Plan::on_demand(kernel::<T, true>)));
     plan.run(&x.device().default_stream(), x, residual, (weight, bias), epsilon, y)
 }

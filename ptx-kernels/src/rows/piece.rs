@@ -1,6 +1,6 @@
 //! Reading and writing up to 16 bytes of a row, however the row is aligned.
 
-use super::element::{Stored, narrow, widen};
+use super::element::{Chunk, Stored, narrow, widen};
 use crate::access::{load_padded, shift_at};
 use ptx_dsl::prelude::*;
 
@@ -10,8 +10,13 @@ use ptx_dsl::prelude::*;
 pub struct Piece<const N: usize> {
     pub start: usize,
     pub len: usize,
-    /// Its chunk of shared memory, if it is held.
+    /// Its chunk of shared memory or of the thread's registers, if it is held.
     pub slot: Option<usize>,
+    /// False for registers past the row's end, which hold zeros.
+    pub exists: bool,
+    /// Whether it is a whole chunk, which starts on a multiple of its size in every operand.
+    #[comptime]
+    pub is_aligned: bool,
 }
 
 /// Whether the elements are one aligned chunk.
@@ -46,14 +51,29 @@ impl<const N: usize> Piece<N> {
 
     /// Rounds the values, and writes those that it covers to a row of global memory.
     pub fn store<T: Stored>(self, row: &mut [T], values: [f32; N]) {
-        let (part, values) = (&mut row[self.start..][..self.len], narrow::<T, N>(values));
-        if is_chunk::<T, N>(&*part) {
-            part.store_vector(0, values);
+        self.store_rounded(row, narrow::<T, N>(values));
+    }
+
+    pub fn store_rounded<T: Stored>(self, row: &mut [T], values: [T; N]) {
+        if self.is_aligned && N > 1 {
+            let row = row.aligned_mut();
+            if self.exists {
+                row.store_vector(self.start, values);
+            }
+        } else if self.is_aligned {
+            if self.exists {
+                row.store_vector(self.start, values);
+            }
         } else {
-            #[unroll]
-            for i in 0..N {
-                if i < part.len() {
-                    part[i] = values[i];
+            let part = &mut row[self.start..][..self.len];
+            if is_chunk::<T, N>(&*part) {
+                part.store_vector(0, values);
+            } else {
+                #[unroll]
+                for i in 0..N {
+                    if i < part.len() {
+                        part[i] = values[i];
+                    }
                 }
             }
         }
@@ -67,6 +87,11 @@ impl<const N: usize> Piece<N> {
         }
     }
 
+    /// Its values among the thread's registers.
+    pub fn pick<T: Stored>(self, registers: Registers<Chunk<N>>) -> [f32; N] {
+        registers[self.slot.unwrap()].widen::<T>()
+    }
+
     /// Rounds the values into its slot, if it has one.
     pub fn keep<T: Stored>(self, held: &mut [T], values: [f32; N]) {
         if let Some(slot) = self.slot {
@@ -76,6 +101,6 @@ impl<const N: usize> Piece<N> {
 
     /// The values, with `padding` for those that it does not cover.
     pub fn padded(self, values: [f32; N], padding: f32) -> [f32; N] {
-        std::array::from_fn(|i| if i < self.len { values[i] } else { padding })
+        std::array::from_fn(|i| if self.exists & (i < self.len) { values[i] } else { padding })
     }
 }

@@ -1,8 +1,10 @@
 //! What the plans of all row operations share.
 
-use super::layout::Layout;
+use super::layout::{Layout, Rows};
+use crate::access::VECTOR_BYTES;
+use crate::check::require;
 use ptx_runtime::access::{Exclusive, Shared};
-use ptx_runtime::{Device, Error, Grid, LoadedKernel, Strided};
+use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Strided};
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -12,49 +14,64 @@ pub type Input<'a, T> = Strided<T, 2, Shared<'a>>;
 /// A matrix that is written.
 pub type Output<'a, T> = Strided<T, 2, Exclusive<'a>>;
 
+/// Loads an operation's kernel for a layout, unless the device has it already.
+pub type Load<P> = fn(&Device, Layout) -> Result<LoadedKernel<P>, Error>;
+
 /// One operation's kernels for a range of widths.
 pub struct Plan<P> {
     widths: RangeInclusive<usize>,
-    element_bytes: usize,
     kernels: Vec<(Layout, LoadedKernel<P>)>,
+    load: Load<P>,
 }
 
 impl<P> Plan<P> {
-    /// Loads a kernel for each layout that rows of `T` with these widths need.
+    /// Loads a kernel for each layout that rows of `T` with these widths may need.
     pub fn new<T>(
         device: &Device,
         widths: RangeInclusive<usize>,
-        load: impl Fn(Layout) -> Result<LoadedKernel<P>, Error>,
+        load: Load<P>,
     ) -> Result<Self, Error> {
-        if widths.is_empty() {
-            let reason = format!("the widths {widths:?} are none: put the least first");
-            return Err(Error::Invalid(reason));
-        }
-        let element_bytes = size_of::<T>();
-        let bytes = |width: &usize| width.saturating_mul(element_bytes);
-        let layouts =
-            Layout::covering(device.target(), bytes(widths.start())..=bytes(widths.end()));
-        let kernels = layouts.into_iter().map(|layout| Ok((layout, load(layout)?)));
-        Ok(Self { widths, element_bytes, kernels: kernels.collect::<Result<_, Error>>()? })
+        require(!widths.is_empty(), || {
+            format!("the widths {widths:?} are none: put the least first")
+        })?;
+        let layouts = Layout::covering(device.target(), &widths, size_of::<T>());
+        let kernels = layouts.into_iter().map(|layout| Ok((layout, load(device, layout)?)));
+        Ok(Self { widths, kernels: kernels.collect::<Result<_, Error>>()?, load })
     }
 
-    /// The kernel and the grid for a matrix of this shape.
-    pub fn choose(&self, [rows, width]: [usize; 2]) -> Result<(&LoadedKernel<P>, Grid), Error> {
-        let Self { widths, element_bytes, kernels } = self;
-        let found = kernels.iter().find(|(layout, _)| layout.takes(width * element_bytes));
-        match found.filter(|_| widths.contains(&width)) {
-            Some((layout, kernel)) => Ok((kernel, Grid::blocks(layout.blocks(rows)))),
-            None => Err(Error::Invalid(format!(
+    /// For a plain call, which loads only the kernel that it needs.
+    pub fn on_demand(load: Load<P>) -> Self {
+        Self { widths: 0..=usize::MAX, kernels: Vec::new(), load }
+    }
+
+    /// The kernel and the grid for `x`, given whether all other operands have aligned rows.
+    pub fn choose<T: Pod>(
+        &self,
+        x: &Input<'_, T>,
+        others_are_aligned: bool,
+    ) -> Result<(LoadedKernel<P>, Grid), Error> {
+        let (Self { widths, kernels, load }, [count, width]) = (self, x.shape());
+        require(widths.contains(&width), || {
+            format!(
                 "the rows are {width} wide, but the plan is for widths {widths:?}: make one with \
                  a range that includes {width}"
-            ))),
-        }
+            )
+        })?;
+        let device = kernels.first().map_or(x.device(), |(_, kernel)| kernel.device());
+        let is_aligned = others_are_aligned && is_aligned(x);
+        let rows = Rows { count, width, element_bytes: size_of::<T>(), is_aligned };
+        let layout = Layout::choose(device.target(), rows);
+        let kernel = match kernels.iter().find(|(ready, _)| *ready == layout) {
+            Some((_, kernel)) => kernel.clone(),
+            None => load(device, layout)?,
+        };
+        Ok((kernel, Grid::blocks(layout.blocks(count))))
     }
 }
 
 impl<P> Clone for Plan<P> {
     fn clone(&self) -> Self {
-        Self { widths: self.widths.clone(), kernels: self.kernels.clone(), ..*self }
+        Self { widths: self.widths.clone(), kernels: self.kernels.clone(), load: self.load }
     }
 }
 
@@ -64,9 +81,8 @@ impl<P> fmt::Debug for Plan<P> {
     }
 }
 
-/// The range of widths that has only this shape's.
-pub fn only([_, width]: [usize; 2]) -> RangeInclusive<usize> {
-    width..=width
+pub fn is_aligned<T: Pod, A>(matrix: &Strided<T, 2, A>) -> bool {
+    matrix.has_aligned_rows(VECTOR_BYTES)
 }
 
 /// Refuses an operand whose shape is not the one that the input calls for.
@@ -75,21 +91,18 @@ pub fn require_shape<const RANK: usize>(
     given: [usize; RANK],
     needed: [usize; RANK],
 ) -> Result<(), Error> {
-    if given == needed {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!("`{name}` has shape {given:?}, but the input calls for {needed:?}")))
+    require(given == needed, || {
+        format!("`{name}` has shape {given:?}, but the input calls for {needed:?}")
+    })
 }
 
-/// Loads `kernel::<T, N>(arguments)` once, where `N` elements of `T` make a chunk.
+/// Loads `kernel::<T, N>(layout, flag)` once, where `N` elements make a chunk of the layout.
 macro_rules! load {
-    ($device:expr, $kernel:ident::<$element:ty>($($argument:ident),*)) => {
-        $device.load_once(($($argument,)*), |($($argument,)*)| {
-            if const { size_of::<$element>() == 4 } {
-                $kernel::<$element, 4>($($argument),*)
-            } else {
-                $kernel::<$element, 8>($($argument),*)
-            }
+    ($device:expr, $kernel:ident::<$element:ty>($layout:ident $(, $flag:ident)?)) => {
+        $device.load_once($layout, |layout| match layout.chunk {
+            1 => $kernel::<$element, 1>(layout $(, $flag)?),
+            _ if const { size_of::<$element>() == 4 } => $kernel::<$element, 4>(layout $(, $flag)?),
+            _ => $kernel::<$element, 8>(layout $(, $flag)?),
         })
     };
 }

@@ -3,13 +3,13 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, load, only, require_shape};
-use super::share::{Share, holding, own_row};
+use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row};
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Device, Error, Stream};
+use ptx_runtime::{Device, Error, LoadedKernel, Stream};
 use std::ops::RangeInclusive;
 
-#[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers())]
+#[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers(80))]
 fn softmax_rows<T: Stored, const N: usize>(
     #[comptime] layout: Layout,
     #[comptime] logarithm: bool,
@@ -19,11 +19,11 @@ fn softmax_rows<T: Stored, const N: usize>(
     let (row, is_own) = own_row(layout, x.shape()[0]);
     let (x, y) = (x.row([row]), y.row_mut([row]));
     let share = Share::<N>::new(layout, &*y, is_own);
-    let held = holding::<T, N>(layout);
-    let total = <Exponentials>::of_row(layout, share, &mut *held, x);
-    let scale = if logarithm { total.sum.ln() } else { total.sum.recip() };
+    let (x, y) = (share.columns(x), share.columns_mut(y));
+    let (held, total) = <Exponentials>::of_row(layout, share, x);
+    let scale = if logarithm { total.sum.ln() } else { fast::recip(total.sum) };
     share.for_each(|piece| {
-        let values = piece.fetch(&*held, x).map(|value| {
+        let values = piece.padded(held.fetch(piece), f32::NEG_INFINITY).map(|value| {
             let distance = value - total.peak;
             if logarithm { distance - scale } else { fast::exp(distance) * scale }
         });
@@ -31,24 +31,28 @@ fn softmax_rows<T: Stored, const N: usize>(
     });
 }
 
+type Parameters<T> = (View<'static, T, 2, 2>, ViewMut<'static, T, 2, 2>);
+
+fn kernel<T: RowElement, const LOGARITHM: bool>(
+    device: &Device,
+    layout: Layout,
+) -> Result<LoadedKernel<Parameters<T>>, Error> {
+    load!(device, softmax_rows::<T>(layout, LOGARITHM))
+}
+
 /// A plan for [`softmax`] or [`log_softmax`].
 #[derive(Clone, Debug)]
-pub struct Softmax<T: RowElement>(Plan<(View<'static, T, 2, 2>, ViewMut<'static, T, 2, 2>)>);
+pub struct Softmax<T: RowElement>(Plan<Parameters<T>>);
 
 impl<T: RowElement> Softmax<T> {
     /// Compiles [`softmax`] for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Self::load(device, widths, false)
+        Plan::new::<T>(device, widths, kernel::<T, false>).map(Self)
     }
 
     /// Compiles [`log_softmax`] for rows of these widths.
     pub fn logarithmic(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Self::load(device, widths, true)
-    }
-
-    fn load(device: &Device, widths: RangeInclusive<usize>, log: bool) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, |layout| load!(device, softmax_rows::<T>(layout, log)))
-            .map(Self)
+        Plan::new::<T>(device, widths, kernel::<T, true>).map(Self)
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -57,7 +61,7 @@ impl<T: RowElement> Softmax<T> {
     /// As for [`softmax`], and a width outside the plan's range.
     pub fn run(&self, stream: &Stream, x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
         require_shape("y", y.shape(), x.shape())?;
-        let (kernel, grid) = self.0.choose(x.shape())?;
+        let (kernel, grid) = self.0.choose(&x, is_aligned(&y))?;
         kernel.launch_on(stream, grid, (x, y))
     }
 }
@@ -67,7 +71,7 @@ impl<T: RowElement> Softmax<T> {
 /// # Errors
 /// Shapes that differ, or rows that are not contiguous.
 pub fn softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
-    Softmax::new(x.device(), only(x.shape()))?.run(&x.device().default_stream(), x, y)
+    Softmax(Plan::on_demand(kernel::<T, false>)).run(&x.device().default_stream(), x, y)
 }
 
 /// Writes `x - ln(sum(exp(x)))` for each row of `x`.
@@ -75,5 +79,5 @@ pub fn softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), E
 /// # Errors
 /// As for [`softmax`].
 pub fn log_softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
-    Softmax::logarithmic(x.device(), only(x.shape()))?.run(&x.device().default_stream(), x, y)
+    Softmax(Plan::on_demand(kernel::<T, true>)).run(&x.device().default_stream(), x, y)
 }

@@ -12,6 +12,34 @@ pub(super) const MAX_RADIUS: usize = LANE_COLUMNS;
 /// The most steps in one pass.
 pub(super) const MAX_DEPTH: usize = 8;
 
+/// The side of the square that a block of the kernel for small grids reads.
+pub(super) const PATCH: usize = 32;
+
+/// Which kernel takes a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Method {
+    Patches,
+    AlignedStrips,
+    Strips,
+}
+
+impl Method {
+    pub const ALL: [Self; 3] = [Self::Patches, Self::AlignedStrips, Self::Strips];
+
+    pub fn choose(pass: Pass, shape: [usize; 2], is_aligned: bool, sm_count: usize) -> Self {
+        // An SM takes about this many patches in the time that a warp takes for a short band.
+        const PATCHES_PER_SM: usize = 7;
+        let [down, across] = pass.patches(shape);
+        if down.saturating_mul(across) <= PATCHES_PER_SM * sm_count {
+            Self::Patches
+        } else if is_aligned {
+            Self::AlignedStrips
+        } else {
+            Self::Strips
+        }
+    }
+}
+
 /// A [`Boundary`](super::Boundary) without its value, which is given at each launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Rule {
@@ -61,6 +89,16 @@ impl Pass {
     /// The columns that a warp writes.
     pub fn width(self) -> usize {
         STRIP - 2 * self.margin()
+    }
+
+    /// The side of the square that a block of the kernel for small grids writes.
+    pub fn patch_side(self) -> usize {
+        PATCH - 2 * self.reach()
+    }
+
+    /// How many of those there are, down and across.
+    pub fn patches(self, shape: [usize; 2]) -> [usize; 2] {
+        shape.map(|side| side.div_ceil(self.patch_side()))
     }
 
     /// The rows that a warp writes. Tall bands repeat less of their neighbours' work, and short

@@ -54,7 +54,7 @@ impl Strip {
 
 /// The index that is read for one that may be outside the grid.
 #[device]
-fn source(index: isize, len: isize, #[comptime] rule: Rule) -> usize {
+pub(super) fn source(index: isize, len: isize, #[comptime] rule: Rule) -> usize {
     if host!(rule == Rule::Wrap) {
         index.rem_euclid(len) as usize
     } else {

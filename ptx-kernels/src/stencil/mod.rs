@@ -3,12 +3,13 @@
 mod config;
 mod kernel;
 mod load;
+mod patch;
 mod window;
 
 pub use window::Neighbours;
 
 use crate::check;
-use config::{MAX_RADIUS, Pass, Rule, Schedule};
+use config::{MAX_RADIUS, Method, Pass, Rule, Schedule};
 use load::PassKernel;
 use ptx_dsl::{Number, Stage, Staged};
 use ptx_runtime::access::{Exclusive, Writable};
@@ -65,7 +66,7 @@ pub fn stencil<T: Pod + Stage<Staged: Number>, A>(
     let (device, steps) = (x.device().clone(), Steps::new(options)?);
     check_shapes(x.shape(), y.shape())?;
     let mut workspace = device.scratch(steps.workspace_bytes(x.shape()))?;
-    let kernel = |pass, is_aligned| PassKernel::load(&device, pass, is_aligned, update.clone());
+    let kernel = |pass, method| PassKernel::load(&device, pass, method, update.clone());
     steps.run(&device.default_stream(), x, y, &mut workspace, kernel)
 }
 
@@ -73,11 +74,11 @@ pub fn stencil<T: Pod + Stage<Staged: Number>, A>(
 #[derive(Clone)]
 pub struct Stencil<T: 'static> {
     steps: Steps<T>,
-    kernels: HashMap<(Pass, bool), PassKernel<T>>,
+    kernels: HashMap<(Pass, Method), PassKernel<T>>,
 }
 
 impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
-    /// Compiles up to four kernels.
+    /// Compiles up to six kernels.
     pub fn new(
         device: &Device,
         options: StencilOptions<T>,
@@ -87,9 +88,9 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
         let Schedule { deep, first, .. } = steps.schedule;
         let mut kernels = HashMap::new();
         for pass in std::iter::once(deep).chain((first != deep).then_some(first)) {
-            for is_aligned in [true, false] {
-                let kernel = PassKernel::load(device, pass, is_aligned, update.clone())?;
-                kernels.insert((pass, is_aligned), kernel);
+            for method in Method::ALL {
+                let kernel = PassKernel::load(device, pass, method, update.clone())?;
+                kernels.insert((pass, method), kernel);
             }
         }
         Ok(Self { steps, kernels })
@@ -109,18 +110,15 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
         workspace: &mut Buffer<u8, impl Writable>,
     ) -> Result<(), Error> {
         check_shapes(x.shape(), y.shape())?;
-        let kernel = |pass, is_aligned| Ok(self.kernels[&(pass, is_aligned)].clone());
+        let kernel = |pass, method| Ok(self.kernels[&(pass, method)].clone());
         self.steps.run(stream, x, y, workspace, kernel)
     }
 }
 
 fn check_shapes(input: [usize; 2], output: [usize; 2]) -> Result<(), Error> {
-    if input == output {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!(
-        "a stencil's output must have its input's shape, {input:?}, but has {output:?}"
-    )))
+    check::require(input == output, || {
+        format!("a stencil's output must have its input's shape, {input:?}, but has {output:?}")
+    })
 }
 
 /// Options that have been checked.
@@ -132,11 +130,9 @@ struct Steps<T> {
 
 impl<T: Pod + Stage<Staged: Number>> Steps<T> {
     fn new(StencilOptions { radius, boundary, steps }: StencilOptions<T>) -> Result<Self, Error> {
-        if radius > MAX_RADIUS {
-            return Err(Error::Invalid(format!(
-                "a stencil's radius can be at most {MAX_RADIUS}, but it is {radius}"
-            )));
-        }
+        check::require(radius <= MAX_RADIUS, || {
+            format!("a stencil's radius can be at most {MAX_RADIUS}, but it is {radius}")
+        })?;
         let (rule, fill) = match boundary {
             Boundary::Constant(value) => (Rule::Constant, value),
             Boundary::Fixed => (Rule::Fixed, T::zeroed()),
@@ -161,7 +157,7 @@ impl<T: Pod + Stage<Staged: Number>> Steps<T> {
         x: Strided<T, 2, A>,
         mut y: Strided<T, 2, Exclusive<'_>>,
         workspace: &mut Buffer<u8, impl Writable>,
-        kernel: impl Fn(Pass, bool) -> Result<PassKernel<T>, Error>,
+        kernel: impl Fn(Pass, Method) -> Result<PassKernel<T>, Error>,
     ) -> Result<(), Error> {
         let (shape, Schedule { deep, first, passes }) = (x.shape(), self.schedule);
         let mut workspace = check::workspace::<T>(workspace, self.workspace_bytes(shape))?;
@@ -172,9 +168,10 @@ impl<T: Pod + Stage<Staged: Number>> Steps<T> {
         let mut spare = workspace.view_strided_mut(spare_shape, [shape[1], 1])?;
         let is_aligned =
             x.has_aligned_rows(16) && y.has_aligned_rows(16) && spare.has_aligned_rows(16);
-        let deep_kernel = kernel(deep, is_aligned)?;
-        let first_kernel =
-            if first == deep { deep_kernel.clone() } else { kernel(first, is_aligned)? };
+        let sm_count = stream.device().sm_count();
+        let kernel = |pass| kernel(pass, Method::choose(pass, shape, is_aligned, sm_count));
+        let deep_kernel = kernel(deep)?;
+        let first_kernel = if first == deep { deep_kernel.clone() } else { kernel(first)? };
         let fill = self.fill;
         if passes % 2 == 1 {
             first_kernel.launch(stream, first, fill, &x, &mut y)?;
@@ -186,6 +183,43 @@ impl<T: Pod + Stage<Staged: Number>> Steps<T> {
                 deep_kernel.launch(stream, deep, fill, &spare, &mut y)?;
             } else {
                 deep_kernel.launch(stream, deep, fill, &y, &mut spare)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ptx_dsl::prelude::*;
+
+    /// The behaviour tests hold small grids, and so patches, to a reference.
+    #[test]
+    fn strips_give_the_bits_of_patches() -> Result<(), Error> {
+        let device = Device::simulator(Target::Sm80);
+        let boundaries = [Boundary::Constant(7), Boundary::Fixed, Boundary::Clamp, Boundary::Wrap];
+        let cases = [(1, 5), (1, 9), (1, 3), (1, 4), (2, 2), (3, 2), (4, 3), (3, 2)];
+        for ((radius, steps), boundary) in cases.into_iter().zip(boundaries.repeat(2)) {
+            let r = radius as isize;
+            let update = device_closure!(move |n: Neighbours<u32>| {
+                let r = host!(r);
+                let corners = (n.at(-r, -r) ^ (n.at(r, r) >> 1)).wrapping_add(n.at(r, -r));
+                corners.wrapping_sub(n.at(-1, r)) ^ (n.at(0, 0) << 1)
+            });
+            let plan = Stencil::new(&device, StencilOptions { radius, boundary, steps }, update)?;
+            for shape @ [rows, columns] in [[50, 244], [49, 245], [1, 1], [2, 121], [35, 4]] {
+                let cells = (0..rows * columns).map(|i| (i as u32).wrapping_mul(0x9e37_79b9));
+                let x = device.upload(&Vec::from_iter(cells))?;
+                let by = |method| {
+                    let (mut y, mut spare) = (device.zeros(x.len())?, device.scratch(4 * x.len())?);
+                    let kernel = |pass, _| Ok(plan.kernels[&(pass, method)].clone());
+                    let (from, to) = (x.view(shape)?, y.view_mut(shape)?);
+                    plan.steps.run(&device.default_stream(), from, to, &mut spare, kernel)?;
+                    y.to_vec()
+                };
+                let strips = if columns % 4 == 0 { Method::AlignedStrips } else { Method::Strips };
+                assert!(by(strips)? == by(Method::Patches)?, "{boundary:?} on {shape:?}");
             }
         }
         Ok(())

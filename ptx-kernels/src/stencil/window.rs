@@ -63,6 +63,16 @@ pub struct Neighbours<T> {
 
 #[device]
 impl<T: Number> Neighbours<T> {
+    /// Asks for each cell by its distance down and to the right.
+    pub(super) fn from_fn(#[comptime] radius: usize, cell: impl Fn(isize, isize) -> T) -> Self {
+        let width = LANE_COLUMNS + 2 * radius;
+        let distance = |index: usize| index as isize - radius as isize;
+        let cells = Registers::from_fn((2 * radius + 1) * width, |k| {
+            cell(distance(k / width), distance(k % width))
+        });
+        Window::<T> { cells, radius }.neighbours(0)
+    }
+
     /// The cell that many rows down and columns to the right, so `at(0, 0)` is the cell itself.
     /// The build fails unless both are constants within the radius.
     pub fn at(&self, #[comptime] down: isize, #[comptime] right: isize) -> T {

@@ -11,19 +11,27 @@ pub const MAP_THREADS: usize = 256;
 pub const REDUCE_THREADS: usize = 512;
 pub const REDUCE_ROUNDS: usize = 4;
 
-/// One block reads this many tiles in the time that a second launch would take.
-const MOST_TILES_ALONE: usize = 2;
+/// The block that combines a short input, or the results of other blocks, and each thread's elements.
+pub const FINISH_THREADS: usize = 1024;
+pub const FINISH_ROUNDS: usize = 16;
 
 /// Enough blocks to keep every SM busy to the end, and few enough for one block to finish.
 const MOST_PARTIALS: usize = 8192;
 
 pub const SCAN_THREADS: usize = 256;
 
-/// The consecutive vectors of a scan's thread. An odd number keeps the lanes in different banks.
-pub const SCAN_ROUNDS: usize = 11;
+/// The most consecutive vectors of a scan's thread. An odd number keeps the lanes in different banks.
+pub const SCAN_ROUNDS: usize = 13;
+
+/// A scan's tiles grow beyond a vector for each thread once there are this many.
+const SMALL_SCAN_TILES: usize = 256;
+
+/// The block that scans a very short input, and each thread's elements.
+pub const SHORT_SCAN_THREADS: usize = 512;
+pub const SHORT_SCAN_RUN: usize = 4;
 
 /// A scan's block starts the tile this far ahead on its way into L2. Twice as far is slower.
-pub const PREFETCH_TILES: usize = 96;
+pub const PREFETCH_TILES: usize = 80;
 
 /// The totals of a scan form a tree in which a node has a child for each lane of a warp.
 pub const FAN_BITS: usize = 5;
@@ -71,11 +79,11 @@ impl MapLayout {
         let margin = if is_shifted { run } else { 0 };
         let head = if head < margin { head + line } else { head };
         let runs = len.saturating_sub(head + margin) / run;
-        Self { head, runs, is_shifted, threads: len - runs * (run - 1) }
+        Self { head, runs, is_shifted, threads: runs.next_multiple_of(32) + (len - runs * run) }
     }
 }
 
-/// The first launch of a reduction. With more than one block, a second combines their results.
+/// The launch that leaves a reduction's partial results. A short input has none.
 #[derive(Debug, PartialEq)]
 pub struct ReduceLayout {
     pub blocks: usize,
@@ -85,33 +93,49 @@ pub struct ReduceLayout {
 impl ReduceLayout {
     pub fn new(len: usize, element_bytes: usize) -> Self {
         let tiles = reduce_tiles(len, element_bytes);
-        if tiles <= MOST_TILES_ALONE {
-            return Self { blocks: 1, tiles_per_block: tiles };
-        }
-        let tiles_per_block = tiles.div_ceil(MOST_PARTIALS);
+        let tiles_per_block = tiles.div_ceil(MOST_PARTIALS).max(1);
         Self { blocks: tiles.div_ceil(tiles_per_block), tiles_per_block }
     }
 
     /// The most partial results that any length up to `len` leaves in memory.
     pub fn most_partials(len: usize, element_bytes: usize) -> usize {
-        let tiles = reduce_tiles(len, element_bytes);
-        if tiles <= MOST_TILES_ALONE { 0 } else { tiles.min(MOST_PARTIALS) }
+        reduce_tiles(len, element_bytes).min(MOST_PARTIALS)
     }
 }
 
-pub fn reduce_tiles(len: usize, element_bytes: usize) -> usize {
-    len.div_ceil(REDUCE_THREADS * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes)
+fn reduce_tiles(len: usize, element_bytes: usize) -> usize {
+    let tile = REDUCE_THREADS * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes;
+    if len <= FINISH_THREADS * FINISH_ROUNDS { 0 } else { len.div_ceil(tile) }
 }
 
 /// The tiles of a scan whose first starts `lag` elements before the output.
-pub fn scan_tiles(len: usize, lag: usize, element_bytes: usize) -> usize {
-    let tile = SCAN_THREADS * SCAN_ROUNDS * VECTOR_BYTES / element_bytes;
-    len.saturating_add(lag).div_ceil(tile)
+pub struct ScanLayout {
+    pub tiles: usize,
+    pub rounds: usize,
 }
 
-/// The most tiles that a scan of `len` elements has, wherever they start.
-pub fn most_scan_tiles(len: usize, element_bytes: usize) -> usize {
-    scan_tiles(len, LINE_BYTES / element_bytes - 1, element_bytes)
+impl ScanLayout {
+    pub fn new(len: usize, lag: usize, element_bytes: usize) -> Self {
+        let all = scan_rounds(len.saturating_add(lag), element_bytes);
+        let rounds = if all <= SCAN_ROUNDS { all } else { all.div_ceil(SMALL_SCAN_TILES) };
+        let rounds = (rounds | 1).min(SCAN_ROUNDS);
+        Self { tiles: all.div_ceil(rounds), rounds }
+    }
+
+    /// The most tiles that any length up to `len` has, wherever it starts.
+    pub fn most_tiles(len: usize, element_bytes: usize) -> usize {
+        let all = scan_rounds(len.saturating_add(LINE_BYTES / element_bytes - 1), element_bytes);
+        if all <= SCAN_ROUNDS {
+            1
+        } else {
+            all.min(SMALL_SCAN_TILES).max(all.div_ceil(SCAN_ROUNDS))
+        }
+    }
+}
+
+/// The vectors that each thread would have, if one block took all the elements.
+fn scan_rounds(len: usize, element_bytes: usize) -> usize {
+    len.div_ceil(SCAN_THREADS * VECTOR_BYTES / element_bytes)
 }
 
 /// The 64-bit words through which tiles talk: a counter, and one for each 32 bits of each total.
@@ -134,8 +158,9 @@ mod tests {
                 let MapLayout { head, runs, is_shifted, threads } =
                     MapLayout::new(len, &[input], output);
                 let run = map_run([from, to]);
-                assert_eq!(threads - runs + runs * run, len);
-                assert!(threads - runs < LINE_BYTES + 3 * run);
+                let singles = threads - runs.next_multiple_of(32);
+                assert_eq!(singles + runs * run, len);
+                assert!(singles < LINE_BYTES + 3 * run);
                 assert!(output.is_aligned_at(head));
                 let reach = if is_shifted { VECTOR_BYTES / from } else { 0 };
                 assert!(runs == 0 || head >= reach && head + runs * run + reach <= len);
@@ -145,10 +170,9 @@ mod tests {
 
     #[test]
     fn small_inputs_take_one_launch_and_no_workspace() {
-        assert_eq!(ReduceLayout::new(0, 4), ReduceLayout { blocks: 1, tiles_per_block: 0 });
-        assert_eq!(ReduceLayout::new(16_384, 4).blocks, 1);
+        assert_eq!(ReduceLayout::new(16_384, 4).blocks, 0);
         assert_eq!(ReduceLayout::most_partials(16_384, 4), 0);
-        assert_eq!(scan_words(scan_tiles(8192, 0, 4), 4), 0);
+        assert_eq!(scan_words(ScanLayout::most_tiles(11_000, 4), 4), 0);
     }
 
     #[test]
@@ -156,6 +180,10 @@ mod tests {
         let longest = 8193 * 8192;
         for len in [16_385, longest - 8192, longest] {
             assert!(ReduceLayout::new(len, 4).blocks <= ReduceLayout::most_partials(longest, 4));
+        }
+        for len in (1..4000).map(|step| step * 1021) {
+            assert!(ScanLayout::new(len, 31, 4).tiles <= ScanLayout::most_tiles(len, 4));
+            assert!(ScanLayout::most_tiles(len, 4) <= ScanLayout::most_tiles(len + 1021, 4));
         }
         assert_eq!(scan_words(1025, 8), 1 + 2 * (1025 + 32 + 1));
     }

@@ -1,8 +1,8 @@
 //! A function of the elements at each index of one to four inputs.
 
-use crate::access::{load, load_shifted, store};
 use super::item::Item;
 use super::layout::{MAP_THREADS, MapLayout, map_run};
+use crate::access::{load, load_shifted, store};
 use crate::check;
 use ptx_dsl::Staged;
 use ptx_dsl::prelude::*;
@@ -123,8 +123,9 @@ macro_rules! arity {
                     ($(load($x, start, run),)*)
                 };
                 store(y, start, Registers::from_fn(run, |k| function($($x[k]),*)));
-            } else {
-                let single = thread - runs;
+            } else if thread >= runs.next_multiple_of(32) {
+                // In a warp of their own, the single elements do not wait for the runs.
+                let single = thread - runs.next_multiple_of(32);
                 let index = if single < head { single } else { single + runs * run };
                 if index < y.len() {
                     y[index] = function($($x[index]),*);

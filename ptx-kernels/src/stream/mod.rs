@@ -7,3 +7,4 @@ pub mod map;
 pub mod operator;
 pub mod reduce;
 pub mod scan;
+mod scan_kernels;

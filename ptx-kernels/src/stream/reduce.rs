@@ -1,11 +1,12 @@
 //! All elements combined into one. Blocks leave their results in a workspace, and a second launch
 //! combines those, so the order never depends on which block ends first.
 
-use crate::access::{load_padded, part_of, width};
 use super::item::{Partial, Reducible};
-use super::layout::{REDUCE_ROUNDS, REDUCE_THREADS, ReduceLayout, reduce_tiles};
+use super::layout::{FINISH_ROUNDS, FINISH_THREADS, REDUCE_ROUNDS, REDUCE_THREADS, ReduceLayout};
 use super::operator::{self, Combine, Operator};
+use crate::access::{load_padded, part_of, width};
 use crate::check;
+use crate::load::load_with;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Stream};
@@ -48,7 +49,7 @@ pub fn reduce<T: Reducible, A>(
 ) -> Result<(), Error> {
     let (device, Operator { identity, combine }) = (x.device(), operator);
     check::captures_nothing(&combine);
-    let passes = Passes::new(x.len(), Cached(device, combine))?;
+    let passes = Passes::new(x.len(), device, combine)?;
     let plan = Reduce { passes, identity, lengths: x.len()..=x.len() };
     let mut workspace = device.scratch(plan.workspace_bytes())?;
     plan.run(&device.default_stream(), x, y, &mut workspace)
@@ -70,7 +71,7 @@ impl<T: Reducible> Reduce<T> {
         lengths: RangeInclusive<usize>,
     ) -> Result<Self, Error> {
         check::some_lengths(&lengths)?;
-        let passes = Passes::new(*lengths.end(), Fresh(device, operator.combine))?;
+        let passes = Passes::new(*lengths.end(), device, operator.combine)?;
         Ok(Self { passes, identity: operator.identity, lengths })
     }
 
@@ -95,67 +96,75 @@ impl<T: Reducible> Reduce<T> {
         let ReduceLayout { blocks, tiles_per_block } = ReduceLayout::new(x.len(), size_of::<T>());
         let (identity, one) = (self.identity, Grid::blocks(1));
         match &self.passes.split {
-            Some((first, second)) if blocks > 1 => {
+            Some((first, second)) if blocks > 0 => {
                 let mut partials = workspace.slice_mut(..blocks)?;
                 let arguments = (identity, tiles_per_block, x, &mut partials);
                 first.launch_on(stream, Grid::blocks(blocks), arguments)?;
-                let tiles = reduce_tiles(blocks, size_of::<T::Partial>());
-                second.launch_on(stream, one, (identity, tiles, &partials, y))
+                second.launch_on(stream, one.dependent(), (identity, &partials, y))
             }
-            _ => self.passes.whole.launch_on(stream, one, (identity, tiles_per_block, x, y)),
+            _ => self.passes.whole.launch_on(stream, one, (identity, x, y)),
         }
     }
 }
 
-type Pass<T, W, U> = LoadedKernel<(W, usize, &'static [T], &'static mut [U])>;
-type Split<T, W> = (Pass<T, W, W>, Pass<W, W, T>);
+type Finish<T, W, U> = LoadedKernel<(W, &'static [T], &'static mut [U])>;
+type Split<T, W> = (LoadedKernel<(W, usize, &'static [T], &'static mut [W])>, Finish<W, W, T>);
 
 #[derive(Clone)]
 struct Passes<T: Reducible> {
-    whole: Pass<T, T::Partial, T>,
+    whole: Finish<T, T::Partial, T>,
     split: Option<Split<T, T::Partial>>,
 }
 
-impl<T: Reducible> Passes<T> {
-    fn new(longest: usize, loader: impl Loader<T::Partial>) -> Result<Self, Error> {
-        let is_split = ReduceLayout::most_partials(longest, size_of::<T>()) > 0;
-        let split = if is_split { Some((loader.load()?, loader.load()?)) } else { None };
-        Ok(Self { whole: loader.load()?, split })
+impl<T: Reducible<Partial = W>, W: Partial> Passes<T> {
+    fn new(longest: usize, device: &Device, combine: impl Combine<W>) -> Result<Self, Error> {
+        let mut split = None;
+        if ReduceLayout::most_partials(longest, size_of::<T>()) > 0 {
+            split = Some((
+                load_with(device, (), &combine, |(), f| reduce_blocks::<T, W>(f))?,
+                load_with(device, (), &combine, |(), f| reduce_short::<W, W, T>(f))?,
+            ));
+        }
+        Ok(Self {
+            whole: load_with(device, (), &combine, |(), f| reduce_short::<T, W, T>(f))?,
+            split,
+        })
     }
 }
 
-trait Loader<W> {
-    fn load<T: Reducible, U: Reducible>(&self) -> Result<Pass<T, W, U>, Error>;
-}
-
-/// Knows a closure by its type, which is all there is to one that captures nothing.
-struct Cached<'a, F>(&'a Device, F);
-
-struct Fresh<'a, F>(&'a Device, F);
-
-impl<W: Partial, F: Combine<W>> Loader<W> for Cached<'_, F> {
-    fn load<T: Reducible, U: Reducible>(&self) -> Result<Pass<T, W, U>, Error> {
-        let combine = self.1.clone();
-        self.0.load_once((), move |()| reduce_blocks::<T, W, U>(combine))
-    }
-}
-
-impl<W: Partial, F: Combine<W>> Loader<W> for Fresh<'_, F> {
-    fn load<T: Reducible, U: Reducible>(&self) -> Result<Pass<T, W, U>, Error> {
-        self.0.load(reduce_blocks::<T, W, U>(self.1.clone()))
+/// One block combines all of `x` into the first element of `y`.
+#[kernel(block = FINISH_THREADS)]
+#[allow(clippy::implied_bounds_in_impls, reason = "the body needs `Clone` spelt out")]
+fn reduce_short<T: Number, W: Number, U: Number>(
+    #[comptime] combine: impl Fn(W, W) -> W + Clone,
+    identity: W,
+    x: &[T],
+    y: &mut [U],
+) {
+    let x = &x[..x.len().min(FINISH_THREADS * FINISH_ROUNDS)];
+    let index = |round: usize| round * FINISH_THREADS + thread_index();
+    launch::wait_for_prerequisite();
+    let values = Registers::from_fn(FINISH_ROUNDS, |k| x.get(index(k)).copied().unwrap_or(T::ZERO));
+    let values = Registers::from_fn(FINISH_ROUNDS, |k| {
+        if index(k) < x.len() { values[k].cast::<W>() } else { identity }
+    });
+    let total = block::reduce(fold(values, &combine), combine);
+    if thread_index() == 0 {
+        y[0] = total.cast::<U>();
     }
 }
 
 /// Each block combines `tiles` tiles of `x` into its element of `y`.
-#[kernel(block = REDUCE_THREADS, blocks_per_sm = 2)]
+#[kernel(block = REDUCE_THREADS, blocks_per_sm = size_of::<T>().min(2))]
 #[allow(clippy::implied_bounds_in_impls, reason = "the body needs `Clone` spelt out")]
-fn reduce_blocks<T: Number, W: Number, U: Number>(
+fn reduce_blocks<T: Number, W: Number>(
     #[comptime] combine: impl Fn(W, W) -> W + Clone,
     identity: W,
     tiles: usize,
     x: &[T],
-    y: &mut [U],
+    y: &mut [W],
 ) {
+    launch::allow_dependents();
     let stride = REDUCE_THREADS * width::<T>();
     let mut total = identity;
     for tile in 0..tiles {
@@ -169,7 +178,7 @@ fn reduce_blocks<T: Number, W: Number, U: Number>(
     }
     let total = block::reduce(total, combine);
     if thread_index() == 0 {
-        y[block_index()] = total.cast::<U>();
+        y[block_index()] = total;
     }
 }
 

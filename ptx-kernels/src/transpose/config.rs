@@ -3,17 +3,20 @@
 /// Threads along each side of the vector kernel's block.
 pub(super) const SIDE: usize = 16;
 
-/// The other kernel's tile has two to this power of elements.
+/// The element kernel's tile has two to this power of elements.
 pub(super) const TILE_BITS: u32 = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Up to this many elements, starting soon counts for more than orderly reads.
+pub(super) const MOST_GATHERED: usize = 1 << 17;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Method {
     /// Each thread turns a square of vectors in its registers.
     Vectors,
-    /// Element by element, in square tiles.
-    Square,
+    /// Each thread fetches one element of the output.
+    Gather,
     /// Element by element, in tiles of two to this power of rows.
-    Thin(u32),
+    Elements(u32),
 }
 
 /// Elements in a vector. Sixteen of one byte would make a square too large for a thread.
@@ -26,23 +29,14 @@ impl Method {
         let vector = vector_len(element_bytes);
         let suits_vectors = |&side: &usize| side % vector == 0 && side >= vector * SIDE / 2;
         let [row_bits, column_bits] = shape.map(|side| side.next_power_of_two().ilog2());
-        if is_aligned && shape.iter().all(suits_vectors) {
+        if shape[0].saturating_mul(shape[1]) <= MOST_GATHERED {
+            Self::Gather
+        } else if is_aligned && shape.iter().all(suits_vectors) {
             Self::Vectors
-        } else if row_bits < TILE_BITS / 2 {
-            Self::Thin(row_bits)
         } else if column_bits < TILE_BITS / 2 {
-            Self::Thin(TILE_BITS - column_bits)
+            Self::Elements(TILE_BITS - column_bits)
         } else {
-            Self::Square
-        }
-    }
-
-    /// The rows and columns of the input that one block takes.
-    pub fn tile(self, element_bytes: usize) -> [usize; 2] {
-        match self {
-            Self::Vectors => [SIDE * vector_len(element_bytes); 2],
-            Self::Square => [1 << (TILE_BITS / 2); 2],
-            Self::Thin(row_bits) => [1 << row_bits, 1 << (TILE_BITS - row_bits)],
+            Self::Elements(row_bits.min(TILE_BITS / 2))
         }
     }
 }
@@ -53,15 +47,15 @@ mod tests {
 
     #[test]
     fn vectors_need_alignment_and_whole_squares() {
-        assert_eq!(Method::choose([1000, 64], 4, true), Method::Vectors);
-        assert_eq!(Method::choose([1000, 64], 4, false), Method::Square);
-        assert_eq!(Method::choose([1004, 64], 2, true), Method::Square);
+        assert_eq!(Method::choose([4000, 64], 4, true), Method::Vectors);
+        assert_eq!(Method::choose([4000, 64], 4, false), Method::Elements(6));
+        assert_eq!(Method::choose([4004, 64], 2, true), Method::Elements(6));
     }
 
     #[test]
     fn a_thin_matrix_gets_a_thin_tile() {
-        assert_eq!(Method::choose([3, 1 << 20], 4, false).tile(4), [4, 1024]);
-        assert_eq!(Method::choose([1 << 20, 8], 4, true).tile(4), [512, 8]);
-        assert_eq!(Method::choose([1 << 20, 1], 1, true).tile(1), [4096, 1]);
+        assert_eq!(Method::choose([3, 1 << 20], 4, false), Method::Elements(2));
+        assert_eq!(Method::choose([1 << 20, 8], 4, true), Method::Elements(9));
+        assert_eq!(Method::choose([1 << 20, 1], 1, true), Method::Elements(12));
     }
 }

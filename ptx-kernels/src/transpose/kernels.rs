@@ -1,4 +1,5 @@
-//! Both kernels read a tile by rows, and write it by columns from swizzled shared memory.
+//! But for the smallest matrices, a kernel reads a tile by rows, and writes it by columns from
+//! shared memory.
 
 use super::config::{SIDE, TILE_BITS};
 use ptx_dsl::prelude::*;
@@ -48,63 +49,67 @@ pub(super) fn transpose_vectors<T: Element, const N: usize>(
     }
 }
 
+/// For any strides, and fewer than 2³² elements.
+#[kernel(block = THREADS)]
+pub(super) fn transpose_gathering<T: Element>(x: View<T, 2>, mut y: ViewMut<T, 2>) {
+    let (index, rows) = (global_index() as u32, y.shape()[1] as u32);
+    let (column, row) = ((index / rows) as usize, (index % rows) as usize);
+    if column < y.shape()[0] {
+        y[[column, row]] = x[[row, column]];
+    }
+}
+
 /// The row and column of a thread's `k`th element, in a tile of two to the `bits` columns.
 #[device]
-fn element_position(k: usize, bits: u32) -> (u32, u32) {
-    let (thread, base, mask) = (thread_index() as u32, (k * THREADS) as u32, (1u32 << bits) - 1);
+fn element_position(k: usize, bits: u32) -> (usize, usize) {
+    let (thread, base, mask) = (thread_index(), k * THREADS, (1usize << bits) - 1);
     ((thread >> bits) + (base >> bits), (thread & mask) + (base & mask))
 }
 
-/// Where an element is kept, so that neither a row nor a column has two in one bank, whatever the
-/// tile's shape. The bits that vary down a column are folded onto the bank's bits that do not.
-#[device]
-fn slot(row: u32, column: u32, row_bits: u32, #[comptime] bank_bits: u32) -> usize {
-    let column_bits = TILE_BITS - row_bits;
-    let index = (row << column_bits) | column;
-    let folded = (index >> column_bits.max(bank_bits)) << bank_bits.saturating_sub(row_bits);
-    (index ^ (folded % (1 << bank_bits))) as usize % (1 << TILE_BITS)
-}
-
-/// For any strides. Unless it `is_square`, a tile has two to the `row_bits` rows. Past the edges
-/// it holds `filler`, which is never written out.
-#[kernel(block = THREADS, blocks_per_sm = 4)]
+/// For any strides. A tile has two to the `row_bits` rows.
+#[kernel(block = THREADS, blocks_per_sm = if size_of::<T>() < 8 { 6 } else { 3 })]
 pub(super) fn transpose_elements<T: Element>(
-    #[comptime] is_square: bool,
+    #[comptime] row_bits: u32,
     x: View<T, 2>,
     mut y: ViewMut<T, 2>,
     down: u32,
-    row_bits: u32,
-    filler: T,
 ) {
-    let row_bits = if is_square { TILE_BITS / 2 } else { row_bits.min(TILE_BITS) };
     let column_bits = TILE_BITS - row_bits;
     let (tile_row, tile_column) = tile_position(down);
     let (top, left) = (tile_row << row_bits, tile_column << column_bits);
+    let last_row = (x.shape()[0] - 1 - top).min((1 << row_bits) - 1);
+    let last_column = (x.shape()[1] - 1 - left).min((1 << column_bits) - 1);
+    let (height, width) = (last_row + 1, last_column + 1);
+    let x = x.window([top, left], [height, width]).unwrap();
+    let mut y = y.window_mut([left, top], [width, height]).unwrap();
 
-    // A small element has a word to itself, and a large one takes two banks.
+    // A small element has a word to itself, and a large one takes two banks. The long side lies along
+    // memory, with as much padding as a warp takes of it when it goes along the short side.
     let spread = 4usize.div_ceil(size_of::<T>());
-    let bank_bits = if size_of::<T>() == 8 { 4u32 } else { 5 };
-    let tile = shared_slice::<T>(spread << TILE_BITS);
+    let banks = if size_of::<T>() == 8 { 16usize } else { 32 };
+    let short = 1usize << row_bits.min(column_bits);
+    let pitch = (1usize << row_bits.max(column_bits)) + banks.div_ceil(short);
+    let tile = shared_slice::<T>(spread * short * pitch);
+    let slot = |row: usize, column: usize| {
+        spread * if row_bits <= column_bits { row * pitch + column } else { column * pitch + row }
+    };
 
-    // All loads are in flight before the first is used.
+    // Past the edges the last element is read again. With no condition, all loads are in flight at once.
     let values: [T; PER_THREAD] = std::array::from_fn(|k| {
         let (row, column) = element_position(k, column_bits);
-        x.get([top + row as usize, left + column as usize]).copied().unwrap_or(filler)
+        x[[row.min(last_row), column.min(last_column)]]
     });
     #[unroll]
     for k in 0..PER_THREAD {
         let (row, column) = element_position(k, column_bits);
-        tile[spread * slot(row, column, row_bits, bank_bits)] = values[k];
+        tile[slot(row, column)] = values[k];
     }
     sync_threads();
-
-    let [columns, rows] = y.shape();
     #[unroll]
     for k in 0..PER_THREAD {
         let (column, row) = element_position(k, row_bits);
-        let to = [left + column as usize, top + row as usize];
-        if to[0] < columns && to[1] < rows {
-            y[to] = tile[spread * slot(row, column, row_bits, bank_bits)];
+        if (row < height) & (column < width) {
+            y[[column, row]] = tile[slot(row, column)];
         }
     }
 }

@@ -3,43 +3,36 @@
 mod config;
 mod kernels;
 
-use config::{Method, TILE_BITS, vector_len};
-use kernels::{transpose_elements, transpose_vectors};
+use crate::check::require;
+use config::{Method, SIDE, TILE_BITS, vector_len};
+use kernels::{transpose_elements, transpose_gathering, transpose_vectors};
 use ptx_dsl::{Element, Stage, View, ViewMut};
 use ptx_runtime::access::Exclusive;
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
-
-type VectorKernel<T> = LoadedKernel<(View<'static, T, 2, 16>, ViewMut<'static, T, 2, 16>, u32)>;
-type ElementKernel<T> = LoadedKernel<(View<'static, T, 2>, ViewMut<'static, T, 2>, u32, u32, T)>;
+use std::collections::HashMap;
 
 /// Sets `y[[column, row]]` to `x[[row, column]]`, for elements of 1, 2, 4 or 8 bytes.
 pub fn transpose<T: Pod + Stage<Staged: Element>, A>(
     x: Strided<T, 2, A>,
     y: Strided<T, 2, Exclusive<'_>>,
 ) -> Result<(), Error> {
-    check_element::<T>()?;
-    let device = x.device().clone();
-    let elements = |is_square| load_elements(&device, is_square);
-    launch(&device.default_stream(), x, y, || load_vectors(&device), elements)
+    let kernel = Loaded::new(x.device(), choose(&x, &y)?)?;
+    kernel.launch(&x.device().default_stream(), x, y)
 }
 
 /// The plan of [`transpose`], for matrices of every shape and stride.
 #[derive(Clone)]
 pub struct Transpose<T: 'static> {
-    vectors: VectorKernel<T>,
-    square: ElementKernel<T>,
-    thin: ElementKernel<T>,
+    kernels: HashMap<Method, Loaded<T>>,
 }
 
 impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
     /// Compiles its kernels, unless the device has them already.
     pub fn new(device: &Device) -> Result<Self, Error> {
-        check_element::<T>()?;
-        Ok(Self {
-            vectors: load_vectors(device)?,
-            square: load_elements(device, true)?,
-            thin: load_elements(device, false)?,
-        })
+        let methods =
+            (0..=TILE_BITS).map(Method::Elements).chain([Method::Gather, Method::Vectors]);
+        let kernels = methods.map(|method| Ok((method, Loaded::new(device, method)?)));
+        Ok(Self { kernels: kernels.collect::<Result<_, Error>>()? })
     }
 
     /// Puts the transpose on a stream.
@@ -49,70 +42,82 @@ impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
         x: Strided<T, 2, A>,
         y: Strided<T, 2, Exclusive<'_>>,
     ) -> Result<(), Error> {
-        let elements = |is_square| Ok(if is_square { &self.square } else { &self.thin }.clone());
-        launch(stream, x, y, || Ok(self.vectors.clone()), elements)
+        self.kernels[&choose(&x, &y)?].launch(stream, x, y)
     }
+}
+
+fn choose<T: Pod, A>(
+    x: &Strided<T, 2, A>,
+    y: &Strided<T, 2, Exclusive<'_>>,
+) -> Result<Method, Error> {
+    let (shape @ [rows, columns], output) = (x.shape(), y.shape());
+    require(output == [columns, rows], || {
+        format!(
+            "the transpose of shape {shape:?} has shape {:?}, but the output has {output:?}",
+            [columns, rows]
+        )
+    })?;
+    check_element::<T>()?;
+    Ok(Method::choose(shape, size_of::<T>(), x.has_aligned_rows(16) && y.has_aligned_rows(16)))
 }
 
 fn check_element<T>() -> Result<(), Error> {
-    match size_of::<T>() {
-        1 | 2 | 4 | 8 => Ok(()),
-        bytes => Err(Error::Invalid(format!(
-            "a transpose takes elements of 1, 2, 4 or 8 bytes, but these have {bytes}"
-        ))),
-    }
-}
-
-fn load_vectors<T: Pod + Stage<Staged: Element>>(
-    device: &Device,
-) -> Result<VectorKernel<T>, Error> {
-    device.load_once((), |()| match vector_len(size_of::<T>()) {
-        2 => transpose_vectors::<T, 2>(),
-        4 => transpose_vectors::<T, 4>(),
-        _ => transpose_vectors::<T, 8>(),
+    let bytes = size_of::<T>();
+    require(matches!(bytes, 1 | 2 | 4 | 8), || {
+        format!("a transpose takes elements of 1, 2, 4 or 8 bytes, but these have {bytes}")
     })
 }
 
-fn load_elements<T: Pod + Stage<Staged: Element>>(
-    device: &Device,
-    is_square: bool,
-) -> Result<ElementKernel<T>, Error> {
-    device.load_once(is_square, transpose_elements::<T>)
+#[derive(Clone)]
+enum Loaded<T: 'static> {
+    Vectors(LoadedKernel<(View<'static, T, 2, 16>, ViewMut<'static, T, 2, 16>, u32)>),
+    Gather(LoadedKernel<(View<'static, T, 2>, ViewMut<'static, T, 2>)>),
+    Elements(u32, LoadedKernel<(View<'static, T, 2>, ViewMut<'static, T, 2>, u32)>),
 }
 
-/// Asks only for the kernel that these matrices need.
-fn launch<T: Pod, A>(
-    stream: &Stream,
-    x: Strided<T, 2, A>,
-    y: Strided<T, 2, Exclusive<'_>>,
-    vectors: impl FnOnce() -> Result<VectorKernel<T>, Error>,
-    elements: impl FnOnce(bool) -> Result<ElementKernel<T>, Error>,
-) -> Result<(), Error> {
-    let [rows, columns] = x.shape();
-    if y.shape() != [columns, rows] {
-        return Err(Error::Invalid(format!(
-            "the transpose of shape {:?} has shape {:?}, but the output has {:?}",
-            x.shape(),
-            [columns, rows],
-            y.shape()
-        )));
+impl<T: Pod + Stage<Staged: Element>> Loaded<T> {
+    fn new(device: &Device, method: Method) -> Result<Self, Error> {
+        check_element::<T>()?;
+        Ok(match method {
+            Method::Vectors => {
+                Self::Vectors(device.load_once((), |()| match vector_len(size_of::<T>()) {
+                    2 => transpose_vectors::<T, 2>(),
+                    4 => transpose_vectors::<T, 4>(),
+                    _ => transpose_vectors::<T, 8>(),
+                })?)
+            }
+            Method::Gather => Self::Gather(device.load_once((), |()| transpose_gathering::<T>())?),
+            Method::Elements(bits) => {
+                Self::Elements(bits, device.load_once(bits, transpose_elements::<T>)?)
+            }
+        })
     }
-    if rows == 0 || columns == 0 {
-        return Ok(());
-    }
-    let is_aligned = x.has_aligned_rows(16) && y.has_aligned_rows(16);
-    let method = Method::choose(x.shape(), size_of::<T>(), is_aligned);
-    let [height, width] = method.tile(size_of::<T>());
-    let grid = Grid::blocks(rows.div_ceil(height) * columns.div_ceil(width));
-    // The launch refuses a grid so large that this is cut short.
-    let down = rows.div_ceil(height) as u32;
-    match method {
-        Method::Vectors => vectors()?.launch_on(stream, grid, (x, y, down)),
-        Method::Square => {
-            elements(true)?.launch_on(stream, grid, (x, y, down, TILE_BITS / 2, T::zeroed()))
-        }
-        Method::Thin(row_bits) => {
-            elements(false)?.launch_on(stream, grid, (x, y, down, row_bits, T::zeroed()))
+
+    fn launch<A>(
+        &self,
+        stream: &Stream,
+        x: Strided<T, 2, A>,
+        y: Strided<T, 2, Exclusive<'_>>,
+    ) -> Result<(), Error> {
+        let [rows, columns] = x.shape();
+        // The launch refuses a grid so large that the tiles in a column are cut short.
+        let tiles = |height: usize, width: usize| {
+            let down = rows.div_ceil(height);
+            (Grid::blocks(down.saturating_mul(columns.div_ceil(width))), down as u32)
+        };
+        match self {
+            Self::Gather(kernel) => {
+                kernel.launch_on(stream, Grid::covering(rows * columns), (x, y))
+            }
+            Self::Vectors(kernel) => {
+                let side = SIDE * vector_len(size_of::<T>());
+                let (grid, down) = tiles(side, side);
+                kernel.launch_on(stream, grid, (x, y, down))
+            }
+            Self::Elements(row_bits, kernel) => {
+                let (grid, down) = tiles(1 << row_bits, 1 << (TILE_BITS - row_bits));
+                kernel.launch_on(stream, grid, (x, y, down))
+            }
         }
     }
 }
@@ -124,14 +129,20 @@ mod tests {
 
     fn assert_no_conflicts<T: Pod + Stage<Staged: Element>>() -> Result<(), Error> {
         let device = Device::simulator(Target::Sm90a);
-        let plan = Transpose::<T>::new(&device)?;
-        let thin = (0..=TILE_BITS).map(|bits| [1 << bits, (1 << (TILE_BITS - bits)) - 1]);
-        for [rows, columns] in [[128, 128], [65, 65], [4096, 1]].into_iter().chain(thin) {
+        for (method, kernel) in Transpose::<T>::new(&device)?.kernels {
+            let [rows, columns] = match method {
+                Method::Elements(bits) => [1 << bits, 1 << (TILE_BITS - bits)],
+                _ => [128, 128],
+            };
             let (x, mut y) = (device.zeros::<T>(rows * columns)?, device.zeros(rows * columns)?);
-            transpose(x.view([rows, columns])?, y.view_mut([columns, rows])?)?;
-            let reports = [plan.vectors.report(), plan.square.report(), plan.thin.report()];
-            assert!(reports.iter().any(Option::is_some));
-            reports.iter().flatten().for_each(|report| report.banks.assert_no_conflicts());
+            let (x, y) = (x.view([rows, columns])?, y.view_mut([columns, rows])?);
+            kernel.launch(&device.default_stream(), x, y)?;
+            let report = match kernel {
+                Loaded::Vectors(kernel) => kernel.report(),
+                Loaded::Gather(kernel) => kernel.report(),
+                Loaded::Elements(_, kernel) => kernel.report(),
+            };
+            report.expect("it has run").banks.assert_no_conflicts();
         }
         Ok(())
     }

@@ -18,7 +18,8 @@ fn check_copies<T: Item>(device: &Device, lengths: &[usize]) -> Result<(), Error
             let mut expected = vec![T::zeroed(); len + 40];
             expected[to..to + len].copy_from_slice(&host[from..from + len]);
             let [actual, expected] = [y.to_vec()?, expected];
-            let is_same = bytemuck::cast_slice::<T, u8>(&actual) == bytemuck::cast_slice(&expected);
+            let is_same =
+                bytemuck::cast_slice::<T, u8>(&actual) == bytemuck::cast_slice::<T, u8>(&expected);
             assert!(is_same, "{len} elements from {from} to {to}");
         }
     }

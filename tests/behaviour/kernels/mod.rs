@@ -1,5 +1,6 @@
 //! The operations of `ptx-kernels`.
 
+mod large;
 mod map;
 mod reduce;
 mod rows;

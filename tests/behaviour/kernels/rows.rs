@@ -209,6 +209,8 @@ fn narrow_rows_of_any_width_and_alignment() -> Result<(), Error> {
             Case::<bf16>::random(&device, shape, gaps)?.check_all()?;
         }
     }
+    Case::<f16>::random(&device, [5, 776], [0, 8])?.check_all()?;
+    Case::<f32>::random(&device, [3, 1100], [4, 0])?.check_all()?;
     Case::<f16>::random(&device, [9, 301], [1, 4])?.check_all()?;
     Case::<f32>::random(&device, [5, 511], [2, 1])?.check_all()
 }
@@ -217,6 +219,7 @@ fn narrow_rows_of_any_width_and_alignment() -> Result<(), Error> {
 fn rows_of_a_block_and_of_a_cluster() -> Result<(), Error> {
     let device = device();
     Case::<bf16>::random(&device, [3, 4099], [0, 0])?.check_all()?;
+    Case::<bf16>::random(&device, [3, 8299], [0, 0])?.check_all()?;
     Case::<f32>::random(&device, [2, 8301], [1, 2])?.check_all()?;
     Case::<f32>::random(&device, [1, 70_001], [1, 1])?.check_softmax()
 }
@@ -246,8 +249,19 @@ fn widths_up_to_and_beyond_a_vocabulary() -> Result<(), Error> {
 }
 
 #[test]
+fn many_unaligned_rows_share_a_block_through_shared_memory() -> Result<(), Error> {
+    let device = device();
+    let case = Case::<bf16>::random(&device, [4201, 501], [0, 2])?;
+    if device.is_simulator() { case.check_norm(true, true) } else { case.check_all() }
+}
+
+#[test]
 fn infinities_and_nan_are_treated_as_in_pytorch() -> Result<(), Error> {
-    let (device, width) = (device(), 37);
+    [37, 40, 8201].into_iter().try_for_each(check_infinities)
+}
+
+fn check_infinities(width: usize) -> Result<(), Error> {
+    let device = device();
     let mut values = normal(8 * width, 0);
     let rows: Vec<&mut [f32]> = values.chunks_mut(width).collect();
     let [masked, empty, _, _, infinite, undefined, large, _] = rows.try_into().unwrap();

@@ -6,8 +6,8 @@ use ptx_dsl::prelude::*;
 use ptx_kernels::{Operator, Reducible, Scan, exclusive_scan, inclusive_scan, operator};
 use ptx_runtime::{Device, Error};
 
-/// Elements of 4 bytes in a block's tile.
-const TILE: usize = 11_264;
+/// The most elements of 4 bytes in a block's tile.
+const TILE: usize = 13_312;
 
 /// Inclusive sums between parts of buffers that start at these offsets.
 fn sums<T: Reducible>(
@@ -39,7 +39,7 @@ fn reference<T: Copy + Into<f64>>(values: &[T]) -> Vec<f64> {
 #[test]
 fn sums_match_the_reference_at_any_length_and_alignment() -> Result<(), Error> {
     let device = device();
-    for len in [0, 1, 37, TILE, 2 * TILE + 5] {
+    for len in [0, 1, 37, 2048, 2049, TILE, 2 * TILE + 5] {
         let values = normal(len, len as u64);
         for offsets in [[0, 0], [3, 0], [1, 31]] {
             assert_close(&sums(&device, &values, offsets)?, &reference(&values), 1e-4);
@@ -80,7 +80,7 @@ fn infinities_and_nan_reach_only_later_elements() -> Result<(), Error> {
 
 #[test]
 fn every_seed_and_target_gives_the_same_bits() -> Result<(), Error> {
-    for (tiles, devices) in [(34, &seeds()[..]), (2, &other_targets()[..])] {
+    for (tiles, devices) in [(4, &seeds()[..]), (2, &other_targets()[..])] {
         let values = normal(tiles * TILE + 1, 0);
         let expected = sums(&device(), &values, [0, 0])?;
         assert_close(&expected, &reference(&values), 1e-3);
@@ -108,8 +108,8 @@ fn a_plan_keeps_the_order_of_an_operator_that_does_not_commute() -> Result<(), E
         };
     }
     let device = device();
-    // Totals get a level of their own at 32 tiles, and another at 1,024. Prefetches start at 97.
-    let longest = if device.is_simulator() { 98 * TILE } else { 2100 * TILE };
+    // Totals get a level of their own at 32 tiles, and another at 1,024. Tiles grow beyond 256.
+    let longest = if device.is_simulator() { 21 * TILE } else { 2100 * TILE };
     let values = Vec::from_iter(normal(longest, 0).iter().map(|x| x.to_bits() | (1 << 16)));
     let operator = Operator::new(1 << 16, compose!(device_closure));
     let plan = Scan::<u32>::exclusive(&device, operator, 1..=longest)?;
@@ -128,36 +128,18 @@ fn a_plan_keeps_the_order_of_an_operator_that_does_not_commute() -> Result<(), E
 fn mismatches_are_refused() -> Result<(), Error> {
     let device = device();
     let (x, mut y) = (device.upload(&[1.0f32; 9])?, device.zeros::<f32>(9)?);
-    let (stream, mut workspace) = (device.default_stream(), device.zeros(64)?);
+    let (stream, mut workspace) = (device.default_stream(), device.zeros(128)?);
     let plan = |lengths| Scan::<f32>::inclusive(&device, operator::add(), lengths);
     let wide = plan(0..=TILE + 1)?;
     for (result, words) in [
         (inclusive_scan(operator::add(), &x.slice(1..)?, &mut y), "an input has 8 elements"),
         (plan(0..=8)?.run(&stream, &x, &mut y, &mut workspace), "0..=8 elements, not 9"),
-        (wide.run(&stream, &x, &mut y, &mut workspace.slice_mut(..8)?), "but needs 24"),
+        (wide.run(&stream, &x, &mut y, &mut workspace.slice_mut(..8)?), "but needs 120"),
         (wide.run(&stream, &x, &mut y, &mut workspace.slice_mut(4..)?), "multiple of 8 bytes"),
     ] {
         let message = refusal(result);
         assert!(message.contains(words), "{message}");
     }
     assert_eq!(y.to_vec()?, [0.0; 9]);
-    Ok(())
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_gpu_maps_scans_copies_and_sums_more_than_2_to_the_32_elements() -> Result<(), Error> {
-    let (device, len) = (Device::cuda(0)?, (1 << 32) + 100_003);
-    let (mut x, mut y) = (device.zeros::<u8>(len)?, device.zeros::<u8>(len)?);
-    ptx_kernels::map(device_closure!(|zero: u8| zero + 1), &y, &mut x)?;
-    inclusive_scan(operator::add(), &x, &mut y)?;
-    ptx_kernels::copy(&y.slice(1..)?, &mut x.slice_mut(..len - 1)?)?;
-    for start in [0, (1 << 31) - 500, (1 << 32) - 500, len - 1001] {
-        let expected = Vec::from_iter((start..start + 1000).map(|i| (i + 2) as u8));
-        assert_eq!(x.slice(start..start + 1000)?.to_vec()?, expected);
-    }
-    let mut total = device.zeros(1)?;
-    ptx_kernels::sum(&y, &mut total)?;
-    assert_eq!(total.to_vec()?, [(1..=len % 512).sum::<usize>() as u8]);
     Ok(())
 }

@@ -55,21 +55,21 @@ fn check_drift(device: &Device, boundary: Boundary<f32>, steps: usize, shape: [u
     assert_eq!(wrong, None, "{options:?} on {shape:?}");
 }
 
-/// Has a warp that is far from every edge.
-const WITH_INTERIOR: [usize; 2] = [50, 244];
-
 #[test]
 fn every_boundary_gives_the_bits_of_single_steps() {
     let device = device();
     let boundaries = [Boundary::Constant(1.5), Boundary::Fixed, Boundary::Clamp, Boundary::Wrap];
     for (boundary, steps) in boundaries.into_iter().zip([5, 8, 3, 4]) {
-        for shape in [WITH_INTERIOR, [49, 245], [0, 3], [3, 0], [1, 1], [2, 121], [35, 3]] {
+        for shape in [[50, 244], [49, 245], [0, 3], [3, 0], [1, 1], [2, 121], [35, 3]] {
             check_drift(&device, boundary, steps, shape);
         }
+        // Too large for patches.
+        if !device.is_simulator() {
+            check_drift(&device, boundary, steps, [900, 1000]);
+            check_drift(&device, boundary, steps, [901, 1001]);
+        }
     }
-    if !device.is_simulator() {
-        check_drift(&device, Boundary::Fixed, 8, [500, 1000]);
-    }
+    check_drift(&device, Boundary::Fixed, 8, [5, 15_000]);
 }
 
 #[test]

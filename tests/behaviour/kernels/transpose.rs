@@ -44,12 +44,13 @@ fn check<T: Pod + Stage<Staged: Element>>(device: &Device, [rows, columns]: [usi
 }
 
 /// One for each kernel.
-const SHAPES: [[usize; 2]; 3] = [[144, 272], [67, 131], [3, 1500]];
+const SHAPES: [[usize; 2]; 4] = [[400, 336], [367, 361], [3, 44_000], [67, 131]];
 
 #[test]
 fn every_shape_and_size_of_element_is_transposed() {
     let device = device();
-    let thin = [[0, 0], [0, 5], [5, 0], [1, 1], [1, 4100], [4100, 1], [700, 7], [32, 200]];
+    let thin =
+        [[0, 0], [0, 5], [5, 0], [1, 1], [1, 132_000], [132_000, 1], [18_800, 7], [32, 4100]];
     for shape in SHAPES.into_iter().chain(thin) {
         check::<u8>(&device, shape);
         check::<half::bf16>(&device, shape);
@@ -65,10 +66,11 @@ fn every_shape_and_size_of_element_is_transposed() {
 #[test]
 fn views_may_be_padded_unaligned_or_strided() {
     let device = device();
-    check_strided::<f32>(&device, [68, 72], [[80, 1], [76, 1]], 4);
-    check_strided::<f32>(&device, [68, 72], [[80, 1], [76, 1]], 1);
-    check_strided::<f32>(&device, [67, 70], [[80, 1], [76, 1]], 0);
+    check_strided::<f32>(&device, [368, 372], [[380, 1], [376, 1]], 4);
+    check_strided::<f32>(&device, [368, 372], [[380, 1], [376, 1]], 1);
+    check_strided::<f32>(&device, [367, 370], [[380, 1], [376, 1]], 0);
     check_strided::<f32>(&device, [40, 50], [[1, 41], [90, 2]], 3);
+    check_strided::<f32>(&device, [240, 590], [[1, 241], [490, 2]], 3);
     check_strided::<f32>(&device, [40, 50], [[0, 1], [1, 50]], 0);
 }
 

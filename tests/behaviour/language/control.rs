@@ -183,6 +183,8 @@ agree! { generics_traits_and_closures:
 
 #[test]
 fn a_loop_marked_no_unroll_stays_one() -> Result<(), ptx_runtime::Error> {
+    use ptx_dsl::prelude::*;
+
     #[kernel(block = 1)]
     fn squares(y: &mut [u32]) {
         #[no_unroll]
