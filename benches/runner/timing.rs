@@ -6,9 +6,11 @@ use cudarc::driver::sys::{CUevent, CUevent_flags};
 use ptx_runtime::{Buffer, Device};
 use std::cell::RefCell;
 use std::sync::OnceLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 15;
+/// A row with a very slow peer stops taking turns after this long.
+const PATIENCE: Duration = Duration::from_secs(3);
 pub const SAMPLES_PER_ROUND: usize = 5;
 
 /// Several times any card's L2 cache.
@@ -40,11 +42,20 @@ pub struct Medians {
 
 /// Lets the contenders take turns, so that a card which heats up and throttles slows all alike.
 pub fn alternate<'a>(ours: Round<'a>, peers: Vec<(&'static str, Round<'a>)>) -> Result<Medians> {
-    alternate_for(ROUNDS, ours, peers)
+    take_turns(ROUNDS, PATIENCE, ours, peers)
 }
 
 pub fn alternate_for<'a>(
     turns: usize,
+    ours: Round<'a>,
+    peers: Vec<(&'static str, Round<'a>)>,
+) -> Result<Medians> {
+    take_turns(turns, Duration::MAX, ours, peers)
+}
+
+fn take_turns<'a>(
+    turns: usize,
+    patience: Duration,
     ours: Round<'a>,
     peers: Vec<(&'static str, Round<'a>)>,
 ) -> Result<Medians> {
@@ -56,7 +67,8 @@ pub fn alternate_for<'a>(
     let count = rounds.len();
     let mut samples = vec![Vec::new(); count];
     crate::turn::alone(|| -> Result<()> {
-        for first in 0..turns {
+        let start = Instant::now();
+        for first in (0..turns).take_while(|&done| done == 0 || start.elapsed() < patience) {
             for turn in (first..first + count).map(|turn| turn % count) {
                 samples[turn].extend(rounds[turn]()?);
             }

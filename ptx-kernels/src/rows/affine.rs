@@ -21,10 +21,8 @@ impl<'a, T: Stored, const N: usize> Affine<'a, T, N> {
     /// Starts them on their way, so that they travel together with the row.
     pub fn load(share: Share<N>, weight: &'a [T], bias: Option<&'a [T]>) -> Self {
         let weights = share.load_registers(weight);
-        let mut biases = Registers::from_fn(weights.len(), |_| Chunk::<N>::new([T::ZERO; N]));
-        if let Some(bias) = bias {
-            biases = share.load_registers(bias);
-        }
+        // A branch here would wait for these loads before those of the row begin.
+        let biases = share.load_registers(share.columns(bias.unwrap_or(weight)));
         // Later blocks find them in the cache.
         if weights.is_empty() && block_index() < FIRST_BLOCKS {
             share.prefetch(weight);
@@ -39,7 +37,9 @@ impl<'a, T: Stored, const N: usize> Affine<'a, T, N> {
     pub fn for_each(self, share: Share<N>, mut f: impl FnMut(Piece<N>, [f32; N], [f32; N])) {
         if !self.weights.is_empty() {
             share.for_each(|piece| {
-                f(piece, piece.pick::<T>(self.weights), piece.pick::<T>(self.biases))
+                let biases =
+                    if self.bias.is_some() { piece.pick::<T>(self.biases) } else { [0.0; N] };
+                f(piece, piece.pick::<T>(self.weights), biases)
             });
         } else {
             let batches = share.held_rounds() / BATCH;

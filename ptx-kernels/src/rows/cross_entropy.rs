@@ -3,11 +3,11 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
-use super::share::{Share, own_row};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row, prefetch_turns};
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
-use ptx_runtime::{Buffer, Device, Error, LoadedKernel, Stream};
+use ptx_runtime::{Buffer, Device, Error, Stream};
 use std::ops::RangeInclusive;
 
 #[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers(96))]
@@ -20,35 +20,39 @@ fn cross_entropy_rows<T: Stored, const N: usize>(
     losses: &mut [f32],
     mut gradient: Option<ViewMut<T, 2, 2>>,
 ) {
-    let (row, is_own) = own_row(layout, logits.shape()[0]);
-    let logits = logits.row([row]);
-    let share = match &gradient {
-        Some(gradient) => Share::<N>::new(layout, gradient.row([row]), is_own),
-        None => Share::<N>::new(layout, logits, is_own),
-    };
-    let (target, is_ignored) = (targets[row] as usize, targets[row] == ignored_index);
-    let (held, total) = <Exponentials>::of_row(layout, share, share.columns(logits));
+    prefetch_turns(layout, logits);
+    #[unroll]
+    for turn in 0..layout.turns {
+        let (row, is_own) = own_row(layout, logits.shape()[0], turn);
+        let logits = logits.row([row]);
+        let share = match &gradient {
+            Some(gradient) => Share::<N>::new(layout, gradient.row([row]), is_own),
+            None => Share::<N>::new(layout, logits, is_own),
+        };
+        let (target, is_ignored) = (targets[row] as usize, targets[row] == ignored_index);
+        let (held, total) = <Exponentials>::of_row(layout, share, share.columns(logits));
 
-    // A failed check would take the context from the whole process, so a bad target gives NaN.
-    let is_class = target < logits.len();
-    if let Some(gradient) = &mut gradient {
-        let gradient = share.columns_mut(gradient.row_mut([row]));
-        let scale = if is_class { gradient_scale / total.sum } else { f32::NAN };
-        share.for_each(|piece| {
-            let fetched = piece.padded(held.fetch(piece), f32::NEG_INFINITY);
-            let mut values = fetched.map(|value| fast::exp(value - total.peak) * scale);
-            let place = target.wrapping_sub(piece.start);
-            if is_ignored {
-                values = [0.0; N];
-            } else if place < N {
-                values[place] -= gradient_scale;
-            }
-            piece.store(&mut *gradient, values);
-        });
-    }
-    if is_own && share.is_first() {
-        let chosen = if is_class { logits[target].cast::<f32>() } else { f32::NAN };
-        losses[row] = if is_ignored { 0.0 } else { total.sum.ln() - (chosen - total.peak) };
+        // A failed check would take the context from the whole process, so a bad target gives NaN.
+        let is_class = target < logits.len();
+        if let Some(gradient) = &mut gradient {
+            let gradient = share.columns_mut(gradient.row_mut([row]));
+            let scale = if is_class { gradient_scale / total.sum } else { f32::NAN };
+            share.for_each(|piece| {
+                let fetched = piece.padded(held.fetch(piece), f32::NEG_INFINITY);
+                let mut values = fetched.map(|value| fast::exp(value - total.peak) * scale);
+                let place = target.wrapping_sub(piece.start);
+                if is_ignored {
+                    values = [0.0; N];
+                } else if place < N {
+                    values[place] -= gradient_scale;
+                }
+                piece.store(&mut *gradient, values);
+            });
+        }
+        if is_own && share.is_first() {
+            let chosen = if is_class { logits[target].cast::<f32>() } else { f32::NAN };
+            losses[row] = if is_ignored { 0.0 } else { total.sum.ln() - (chosen - total.peak) };
+        }
     }
 }
 
@@ -77,11 +81,11 @@ type Parameters<T> = (
     Option<ViewMut<'static, T, 2, 2>>,
 );
 
-fn kernel<T: RowElement>(
-    device: &Device,
-    layout: Layout,
-) -> Result<LoadedKernel<Parameters<T>>, Error> {
-    load!(device, cross_entropy_rows::<T>(layout))
+fn operation<T: RowElement>() -> Operation<Parameters<T>> {
+    Operation {
+        load: |device, layout| load!(device, cross_entropy_rows::<T>(layout)),
+        has_weights: false,
+    }
 }
 
 /// A plan for [`cross_entropy`].
@@ -91,7 +95,7 @@ pub struct CrossEntropy<T: RowElement>(Plan<Parameters<T>>);
 impl<T: RowElement> CrossEntropy<T> {
     /// Compiles for these numbers of classes.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, kernel::<T>).map(Self)
+        Plan::new::<T>(device, widths, operation::<T>()).map(Self)
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -132,6 +136,6 @@ pub fn cross_entropy<T: RowElement, A>(
     losses: &mut Buffer<f32, impl Writable>,
     gradient: Option<Output<'_, T>>,
 ) -> Result<(), Error> {
-    let plan = CrossEntropy(Plan::on_demand(kernel::<T>));
+    let plan = CrossEntropy(Plan::on_demand(operation::<T>()));
     plan.run(&logits.device().default_stream(), logits, targets, options, losses, gradient)
 }

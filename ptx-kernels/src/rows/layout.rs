@@ -15,6 +15,8 @@ pub struct Layout {
     pub cluster: usize,
     /// The chunks that each thread holds.
     pub depth: usize,
+    /// The rows that those threads take, one after another.
+    pub turns: usize,
     /// Whether it holds them in registers, and not in shared memory. Such a kernel has no loops and
     /// no ragged ends, so it starts sooner, but it keeps fewer bytes in flight.
     pub in_registers: bool,
@@ -30,6 +32,8 @@ pub struct Rows {
     pub element_bytes: usize,
     /// Whether each row of every operand starts on 16 bytes.
     pub is_aligned: bool,
+    /// Whether there is a vector with a value for each column.
+    pub has_weights: bool,
 }
 
 /// Group and depth in registers, for rows that are whole, aligned vectors.
@@ -39,11 +43,20 @@ const VECTORS: &[[usize; 2]] = &[
     [128, 2], [128, 3], [256, 2], [256, 3], [512, 2], [512, 3], [512, 4],
 ];
 
-/// The same for any row, an element at a time.
+/// The same for narrow rows, an element at a time.
 #[rustfmt::skip]
-const ELEMENTS: &[[usize; 2]] = &[
+const NARROW: &[[usize; 2]] = &[
     [1, 1], [1, 2], [1, 4], [2, 4], [4, 4], [8, 4], [8, 6], [8, 8], [16, 6], [16, 8], [32, 6], [32, 8],
-    [128, 4], [256, 4], [512, 4], [1024, 4], [1024, 8],
+];
+
+/// For wider rows in a small matrix, where starting is most of the time.
+const SHALLOW: &[[usize; 2]] = &[[128, 4], [256, 4], [512, 4], [1024, 4], [1024, 8], [512, 32]];
+
+/// For wider rows whose weights, in shared memory, would be shifted at too great a cost.
+#[rustfmt::skip]
+const DEEP: &[[usize; 2]] = &[
+    [32, 12], [32, 16], [64, 12], [64, 16], [128, 12], [128, 16], [256, 12], [256, 16],
+    [512, 12], [256, 32],
 ];
 
 /// Group, cluster and depth in shared memory. A block stays at 32 KiB for as long as the cluster can
@@ -57,14 +70,15 @@ const SHARED: &[[usize; 3]] = &[
 /// The widest layout where there are no clusters.
 const LARGE_BLOCK: [usize; 3] = [256, 1, 16];
 
-/// The most elements that a row has in registers.
-const WIDEST_IN_REGISTERS: usize = 8192;
+/// The most elements that a row has in registers, as vectors.
+const WIDEST_IN_VECTORS: usize = 8192;
 
-/// Single elements are slower than shared memory for rows wider than this...
-const NARROW: usize = 256;
-
-/// ...unless the matrix has at most this many, so that starting is most of the time.
+/// The most elements of a small matrix.
 const SMALL: usize = 1 << 21;
+
+/// In a large matrix, a thread whose row is at most this wide takes several, to spread its set-up.
+const TINY: usize = 4;
+const TINY_TURNS: usize = 8;
 
 impl Layout {
     /// The threads of a block.
@@ -81,13 +95,15 @@ impl Layout {
     /// limit the blocks on a multiprocessor. `in_shared` is the fewest with which the kernel does not spill.
     pub fn registers(self, in_shared: usize) -> usize {
         match self {
+            Self { in_registers: true, depth: 17.., .. } => 128,
+            Self { in_registers: true, depth, turns, .. } if depth * turns > 12 => 96,
             Self { in_registers: true, .. } => 64,
             Self { overflows: true, .. } => 128,
             _ => in_shared,
         }
     }
 
-    /// The rows that a block works on.
+    /// The rows that a block works on at once.
     pub fn rows_per_block(self) -> usize {
         self.block() / self.group
     }
@@ -99,7 +115,7 @@ impl Layout {
 
     /// The blocks that a launch needs.
     pub fn blocks(self, rows: usize) -> usize {
-        rows.div_ceil(self.rows_per_block()) * self.cluster
+        rows.div_ceil(self.rows_per_block() * self.turns) * self.cluster
     }
 
     /// The widest row that it holds. In shared memory, ragged ends have slots of their own.
@@ -108,19 +124,19 @@ impl Layout {
         self.group * self.cluster * self.depth * self.chunk + ragged
     }
 
-    fn in_registers(chunk: usize) -> impl Iterator<Item = Self> {
-        let ladder = if chunk == 1 { ELEMENTS } else { VECTORS };
-        let (cluster, in_registers, overflows) = (1, true, false);
+    fn in_registers(chunk: usize, ladder: &[[usize; 2]]) -> impl Iterator<Item = Self> {
+        let (cluster, turns, in_registers, overflows) = (1, 1, true, false);
         (ladder.iter())
             .map(move |&[group, depth]| Self {
                 chunk,
                 group,
                 cluster,
                 depth,
+                turns,
                 in_registers,
                 overflows,
             })
-            .filter(|layout| layout.capacity() <= WIDEST_IN_REGISTERS)
+            .filter(move |layout| chunk == 1 || layout.capacity() <= WIDEST_IN_VECTORS)
     }
 
     fn in_shared(target: Target, chunk: usize) -> impl Iterator<Item = Self> {
@@ -131,6 +147,7 @@ impl Layout {
                 group,
                 cluster,
                 depth,
+                turns: 1,
                 in_registers,
                 overflows,
             })
@@ -138,16 +155,24 @@ impl Layout {
             .filter(move |layout| layout.slots() * VECTOR_BYTES < limits.shared_per_block as usize)
     }
 
-    pub fn choose(target: Target, Rows { count, width, element_bytes, is_aligned }: Rows) -> Self {
+    pub fn choose(target: Target, rows: Rows) -> Self {
+        let Rows { count, width, element_bytes, is_aligned, has_weights } = rows;
         let vector = VECTOR_BYTES / element_bytes;
         let chunk =
             if is_aligned && width > 0 && width.is_multiple_of(vector) { vector } else { 1 };
         let is_small = width.saturating_mul(count) <= SMALL;
+        let ladders = match chunk {
+            1 if is_small => [NARROW, SHALLOW],
+            1 if has_weights => [NARROW, DEEP],
+            1 => [NARROW, &[]],
+            _ => [VECTORS, &[]],
+        };
         let fits = |layout: &Self| width <= layout.capacity();
-        if (chunk > 1 || width <= NARROW || is_small)
-            && let Some(layout) = Self::in_registers(chunk).find(fits)
-        {
-            return layout;
+        let mut in_registers =
+            ladders.into_iter().flat_map(|ladder| Self::in_registers(chunk, ladder));
+        if let Some(layout) = in_registers.find(fits) {
+            let takes_turns = chunk == 1 && width <= TINY && count > SMALL / TINY;
+            return Self { turns: if takes_turns { TINY_TURNS } else { 1 }, ..layout };
         }
         // A few rows finish sooner on more threads. Aligned rows keep their bits in any company instead.
         let rungs = if is_small && chunk == 1 { 2 } else { 1 };
@@ -162,18 +187,20 @@ impl Layout {
         target: Target,
         widths: &RangeInclusive<usize>,
         element_bytes: usize,
+        has_weights: bool,
     ) -> Vec<Self> {
         let vector = VECTOR_BYTES / element_bytes;
-        let all = [1, vector]
-            .into_iter()
-            .flat_map(Self::in_registers)
-            .chain(Self::in_shared(target, vector));
+        let all =
+            ([NARROW, SHALLOW, DEEP].into_iter().flat_map(|ladder| Self::in_registers(1, ladder)))
+                .chain(Self::in_registers(vector, VECTORS))
+                .chain(Self::in_shared(target, vector));
         // The choice changes only just past a capacity, and between whole vectors and other widths.
         let firsts = all.map(|layout| layout.capacity() + 1).chain([*widths.start()]);
         let mut layouts = Vec::new();
         for width in firsts.flat_map(|first| first..=first.saturating_add(vector)) {
             for (count, is_aligned) in [(1, true), (1, false), (usize::MAX, false)] {
-                let layout = Self::choose(target, Rows { count, width, element_bytes, is_aligned });
+                let rows = Rows { count, width, element_bytes, is_aligned, has_weights };
+                let layout = Self::choose(target, rows);
                 if widths.contains(&width) && !layouts.contains(&layout) {
                     layouts.push(layout);
                 }
@@ -188,7 +215,10 @@ mod tests {
     use super::*;
 
     fn chosen(target: Target, count: usize, width: usize) -> Layout {
-        Layout::choose(target, Rows { count, width, element_bytes: 2, is_aligned: true })
+        Layout::choose(
+            target,
+            Rows { count, width, element_bytes: 2, is_aligned: true, has_weights: true },
+        )
     }
 
     #[test]
@@ -201,7 +231,7 @@ mod tests {
 
     #[test]
     fn the_number_of_aligned_rows_does_not_change_their_layout() {
-        for width in (0..40_000).step_by(8) {
+        for width in (8..40_000).step_by(8) {
             assert_eq!(chosen(Target::Sm90a, 1, width), chosen(Target::Sm90a, 1 << 30, width));
         }
     }
@@ -211,11 +241,18 @@ mod tests {
         let ranges = [0..=300, 1021..=1030, 4000..=70_000, 524_000..=525_000];
         for (target, element_bytes) in [(Target::Sm80, 4), (Target::Sm90a, 2), (Target::Sm120, 4)] {
             for widths in &ranges {
-                let all = Layout::covering(target, widths, element_bytes);
+                let has_weights = element_bytes == 2;
+                let all = Layout::covering(target, widths, element_bytes, has_weights);
                 for (width, count) in
                     widths.clone().flat_map(|width| [(width, 3), (width, 1 << 20)])
                 {
-                    let rows = Rows { count, width, element_bytes, is_aligned: width % 3 > 0 };
+                    let rows = Rows {
+                        count,
+                        width,
+                        element_bytes,
+                        is_aligned: width % 3 > 0,
+                        has_weights,
+                    };
                     assert!(all.contains(&Layout::choose(target, rows)), "{rows:?}");
                 }
             }

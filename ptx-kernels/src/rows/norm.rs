@@ -5,11 +5,11 @@ use super::element::{RowElement, Stored};
 use super::exchange;
 use super::held::Held;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
-use super::share::{Share, own_row};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row, prefetch_turns};
 use crate::access::VECTOR_BYTES;
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Buffer, Device, Error, LoadedKernel, Slice, Stream};
+use ptx_runtime::{Buffer, Device, Error, Slice, Stream};
 use std::ops::RangeInclusive;
 
 /// Without `centred` it is RMS norm, which takes the mean to be zero.
@@ -28,47 +28,52 @@ fn normalise_rows<T: Stored, const N: usize>(
     epsilon: f32,
     mut y: ViewMut<T, 2, 2>,
 ) {
-    let (row, is_own) = own_row(layout, x.shape()[0]);
-    let (x, y) = (x.row([row]), y.row_mut([row]));
-    let width = x.len() as f32;
-    let share = Share::<N>::new(layout, &*y, is_own);
-    let (x, y) = (share.columns(x), share.columns_mut(y));
-    let bias = if centred && let Some(bias) = bias { Some(share.columns(bias)) } else { None };
-    let affine = <Affine<T, N>>::load(share, share.columns(weight), bias);
-    let exchanges = if centred { 2 } else { 1 };
-    let (held, landed) = <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut residual, row);
-    let held = held.backed_by(match &residual {
-        Some(residual) if layout.overflows => residual.row([row]),
-        _ => x,
-    });
-
-    // The variance is taken about the mean, in a pass of its own, so that nothing cancels.
-    let mean = if centred {
-        let own =
-            share.fold(0.0, |sum, piece| sum + held.fetch(piece).iter().copied().sum::<f32>());
-        let sum = exchange::reduce(layout, landed[1], own, |a, b| a + b);
-        // A step of Newton's makes it exact for a constant row, without the call in a division.
-        let guess = fast::div(sum, width);
-        guess + fast::div((-guess).mul_add(width, sum), width)
-    } else {
-        0.0
-    };
-    let centre = |value: f32| if centred { value - mean } else { value };
-    let own = share.fold(0.0, |sum, piece| {
-        let values = held.fetch(piece).map(&centre);
-        let values = if centred { piece.padded(values, 0.0) } else { values };
-        sum + values.iter().fold(0.0, |sum, &value| value.mul_add(value, sum))
-    });
-    let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
-    let scale = (fast::div(squares, width) + epsilon).rsqrt();
-
-    affine.for_each(share, |piece, weight, bias| {
-        let values = held.fetch(piece).map(|value| centre(value) * scale);
-        let results = std::array::from_fn(|i| {
-            if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
+    prefetch_turns(layout, x);
+    #[unroll]
+    for turn in 0..layout.turns {
+        let (row, is_own) = own_row(layout, x.shape()[0], turn);
+        let (x, y) = (x.row([row]), y.row_mut([row]));
+        let width = x.len() as f32;
+        let share = Share::<N>::new(layout, &*y, is_own);
+        let (x, y) = (share.columns(x), share.columns_mut(y));
+        let bias = if centred { bias } else { None };
+        let affine = <Affine<T, N>>::load(share, share.columns(weight), bias);
+        let exchanges = if centred { 2 } else { 1 };
+        let (held, landed) =
+            <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut residual, row);
+        let held = held.backed_by(match &residual {
+            Some(residual) if layout.overflows => residual.row([row]),
+            _ => x,
         });
-        piece.store(&mut *y, results);
-    });
+
+        // The variance is taken about the mean, in a pass of its own, so that nothing cancels.
+        let mean = if centred {
+            let own =
+                share.fold(0.0, |sum, piece| sum + held.fetch(piece).iter().copied().sum::<f32>());
+            let sum = exchange::reduce(layout, landed[1], own, |a, b| a + b);
+            // A step of Newton's makes it exact for a constant row, without the call in a division.
+            let guess = fast::div(sum, width);
+            guess + fast::div((-guess).mul_add(width, sum), width)
+        } else {
+            0.0
+        };
+        let centre = |value: f32| if centred { value - mean } else { value };
+        let own = share.fold(0.0, |sum, piece| {
+            let values = held.fetch(piece).map(&centre);
+            let values = if centred { piece.padded(values, 0.0) } else { values };
+            sum + values.iter().fold(0.0, |sum, &value| value.mul_add(value, sum))
+        });
+        let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
+        let scale = (fast::div(squares, width) + epsilon).rsqrt();
+
+        affine.for_each(share, |piece, weight, bias| {
+            let values = held.fetch(piece).map(|value| centre(value) * scale);
+            let results = std::array::from_fn(|i| {
+                if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
+            });
+            piece.store(&mut *y, results);
+        });
+    }
 }
 
 type Parameters<T> = (
@@ -80,11 +85,11 @@ type Parameters<T> = (
     ViewMut<'static, T, 2, 2>,
 );
 
-fn kernel<T: RowElement, const CENTRED: bool>(
-    device: &Device,
-    layout: Layout,
-) -> Result<LoadedKernel<Parameters<T>>, Error> {
-    load!(device, normalise_rows::<T>(layout, CENTRED))
+fn operation<T: RowElement, const CENTRED: bool>() -> Operation<Parameters<T>> {
+    Operation {
+        load: |device, layout| load!(device, normalise_rows::<T>(layout, CENTRED)),
+        has_weights: true,
+    }
 }
 
 /// What both plans are.
@@ -122,7 +127,7 @@ pub struct RmsNorm<T: RowElement>(Norm<T>);
 impl<T: RowElement> RmsNorm<T> {
     /// Compiles for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Ok(Self(Norm(Plan::new::<T>(device, widths, kernel::<T, false>)?)))
+        Ok(Self(Norm(Plan::new::<T>(device, widths, operation::<T, false>())?)))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -149,7 +154,7 @@ pub struct LayerNorm<T: RowElement>(Norm<T>);
 impl<T: RowElement> LayerNorm<T> {
     /// Compiles for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Ok(Self(Norm(Plan::new::<T>(device, widths, kernel::<T, true>)?)))
+        Ok(Self(Norm(Plan::new::<T>(device, widths, operation::<T, true>())?)))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -183,7 +188,7 @@ pub fn rms_norm<T: RowElement, A>(
     epsilon: f32,
     y: Output<'_, T>,
 ) -> Result<(), Error> {
-    let plan = RmsNorm(Norm(Plan::on_demand(kernel::<T, false>)));
+    let plan = RmsNorm(Norm(Plan::on_demand(operation::<T, false>())));
     plan.run(&x.device().default_stream(), x, residual, weight, epsilon, y)
 }
 
@@ -200,6 +205,6 @@ pub fn layer_norm<T: RowElement, A>(
     epsilon: f32,
     y: Output<'_, T>,
 ) -> Result<(), Error> {
-    let plan = LayerNorm(Norm(Plan::on_demand(kernel::<T, true>)));
+    let plan = LayerNorm(Norm(Plan::on_demand(operation::<T, true>())));
     plan.run(&x.device().default_stream(), x, residual, (weight, bias), epsilon, y)
 }

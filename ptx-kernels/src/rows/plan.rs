@@ -14,14 +14,18 @@ pub type Input<'a, T> = Strided<T, 2, Shared<'a>>;
 /// A matrix that is written.
 pub type Output<'a, T> = Strided<T, 2, Exclusive<'a>>;
 
-/// Loads an operation's kernel for a layout, unless the device has it already.
-pub type Load<P> = fn(&Device, Layout) -> Result<LoadedKernel<P>, Error>;
+/// What sets one operation apart.
+pub struct Operation<P> {
+    /// Loads its kernel for a layout, unless the device has it already.
+    pub load: fn(&Device, Layout) -> Result<LoadedKernel<P>, Error>,
+    pub has_weights: bool,
+}
 
 /// One operation's kernels for a range of widths.
 pub struct Plan<P> {
     widths: RangeInclusive<usize>,
     kernels: Vec<(Layout, LoadedKernel<P>)>,
-    load: Load<P>,
+    operation: Operation<P>,
 }
 
 impl<P> Plan<P> {
@@ -29,19 +33,21 @@ impl<P> Plan<P> {
     pub fn new<T>(
         device: &Device,
         widths: RangeInclusive<usize>,
-        load: Load<P>,
+        operation: Operation<P>,
     ) -> Result<Self, Error> {
         require(!widths.is_empty(), || {
             format!("the widths {widths:?} are none: put the least first")
         })?;
-        let layouts = Layout::covering(device.target(), &widths, size_of::<T>());
-        let kernels = layouts.into_iter().map(|layout| Ok((layout, load(device, layout)?)));
-        Ok(Self { widths, kernels: kernels.collect::<Result<_, Error>>()?, load })
+        let layouts =
+            Layout::covering(device.target(), &widths, size_of::<T>(), operation.has_weights);
+        let kernels =
+            layouts.into_iter().map(|layout| Ok((layout, (operation.load)(device, layout)?)));
+        Ok(Self { widths, kernels: kernels.collect::<Result<_, Error>>()?, operation })
     }
 
     /// For a plain call, which loads only the kernel that it needs.
-    pub fn on_demand(load: Load<P>) -> Self {
-        Self { widths: 0..=usize::MAX, kernels: Vec::new(), load }
+    pub fn on_demand(operation: Operation<P>) -> Self {
+        Self { widths: 0..=usize::MAX, kernels: Vec::new(), operation }
     }
 
     /// The kernel and the grid for `x`, given whether all other operands have aligned rows.
@@ -50,7 +56,7 @@ impl<P> Plan<P> {
         x: &Input<'_, T>,
         others_are_aligned: bool,
     ) -> Result<(LoadedKernel<P>, Grid), Error> {
-        let (Self { widths, kernels, load }, [count, width]) = (self, x.shape());
+        let (Self { widths, kernels, operation }, [count, width]) = (self, x.shape());
         require(widths.contains(&width), || {
             format!(
                 "the rows are {width} wide, but the plan is for widths {widths:?}: make one with \
@@ -59,11 +65,17 @@ impl<P> Plan<P> {
         })?;
         let device = kernels.first().map_or(x.device(), |(_, kernel)| kernel.device());
         let is_aligned = others_are_aligned && is_aligned(x);
-        let rows = Rows { count, width, element_bytes: size_of::<T>(), is_aligned };
+        let rows = Rows {
+            count,
+            width,
+            element_bytes: size_of::<T>(),
+            is_aligned,
+            has_weights: operation.has_weights,
+        };
         let layout = Layout::choose(device.target(), rows);
         let kernel = match kernels.iter().find(|(ready, _)| *ready == layout) {
             Some((_, kernel)) => kernel.clone(),
-            None => load(device, layout)?,
+            None => (operation.load)(device, layout)?,
         };
         Ok((kernel, Grid::blocks(layout.blocks(count))))
     }
@@ -71,7 +83,11 @@ impl<P> Plan<P> {
 
 impl<P> Clone for Plan<P> {
     fn clone(&self) -> Self {
-        Self { widths: self.widths.clone(), kernels: self.kernels.clone(), load: self.load }
+        Self {
+            widths: self.widths.clone(),
+            kernels: self.kernels.clone(),
+            operation: Operation { ..self.operation },
+        }
     }
 }
 

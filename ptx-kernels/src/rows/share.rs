@@ -34,13 +34,24 @@ pub struct Share<const N: usize> {
     ends: usize,
 }
 
-/// This thread's row, and whether it is its own. Spare threads of the last block get the last row,
-/// since they must still take part in shuffles.
+/// This thread's row in some turn, and whether it is its own. Spare threads of the last block get the
+/// last row, since they must still take part in shuffles.
 #[device]
-pub fn own_row(#[comptime] layout: Layout, rows: usize) -> (usize, bool) {
-    let first = block_index() / layout.cluster * layout.rows_per_block();
+pub fn own_row(#[comptime] layout: Layout, rows: usize, turn: usize) -> (usize, bool) {
+    let first = (block_index() / layout.cluster * layout.turns + turn) * layout.rows_per_block();
     let row = first + thread_index() / layout.group;
     if layout.rows_per_block() == 1 { (row, true) } else { (row.min(rows - 1), row < rows) }
+}
+
+/// Starts the rows of the block's later turns on their way. A thread covers as many neighbours, which
+/// are tiny, so that in a dense matrix no cache line is left out.
+#[device]
+pub fn prefetch_turns<T: Stored>(#[comptime] layout: Layout, x: View<T, 2, 2>) {
+    if layout.turns > 1
+        && let Some(element) = x.get([global_index() * layout.turns, 0])
+    {
+        prefetch_l2(element);
+    }
 }
 
 #[device]

@@ -3,10 +3,10 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Output, Plan, is_aligned, load, require_shape};
-use super::share::{Share, own_row};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::share::{Share, own_row, prefetch_turns};
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Device, Error, LoadedKernel, Stream};
+use ptx_runtime::{Device, Error, Stream};
 use std::ops::RangeInclusive;
 
 #[kernel(block = layout.block(), cluster = layout.cluster, max_registers = layout.registers(80))]
@@ -16,28 +16,32 @@ fn softmax_rows<T: Stored, const N: usize>(
     x: View<T, 2, 2>,
     mut y: ViewMut<T, 2, 2>,
 ) {
-    let (row, is_own) = own_row(layout, x.shape()[0]);
-    let (x, y) = (x.row([row]), y.row_mut([row]));
-    let share = Share::<N>::new(layout, &*y, is_own);
-    let (x, y) = (share.columns(x), share.columns_mut(y));
-    let (held, total) = <Exponentials>::of_row(layout, share, x);
-    let scale = if logarithm { total.sum.ln() } else { fast::recip(total.sum) };
-    share.for_each(|piece| {
-        let values = piece.padded(held.fetch(piece), f32::NEG_INFINITY).map(|value| {
-            let distance = value - total.peak;
-            if logarithm { distance - scale } else { fast::exp(distance) * scale }
+    prefetch_turns(layout, x);
+    #[unroll]
+    for turn in 0..layout.turns {
+        let (row, is_own) = own_row(layout, x.shape()[0], turn);
+        let (x, y) = (x.row([row]), y.row_mut([row]));
+        let share = Share::<N>::new(layout, &*y, is_own);
+        let (x, y) = (share.columns(x), share.columns_mut(y));
+        let (held, total) = <Exponentials>::of_row(layout, share, x);
+        let scale = if logarithm { total.sum.ln() } else { fast::recip(total.sum) };
+        share.for_each(|piece| {
+            let values = piece.padded(held.fetch(piece), f32::NEG_INFINITY).map(|value| {
+                let distance = value - total.peak;
+                if logarithm { distance - scale } else { fast::exp(distance) * scale }
+            });
+            piece.store(&mut *y, values);
         });
-        piece.store(&mut *y, values);
-    });
+    }
 }
 
 type Parameters<T> = (View<'static, T, 2, 2>, ViewMut<'static, T, 2, 2>);
 
-fn kernel<T: RowElement, const LOGARITHM: bool>(
-    device: &Device,
-    layout: Layout,
-) -> Result<LoadedKernel<Parameters<T>>, Error> {
-    load!(device, softmax_rows::<T>(layout, LOGARITHM))
+fn operation<T: RowElement, const LOGARITHM: bool>() -> Operation<Parameters<T>> {
+    Operation {
+        load: |device, layout| load!(device, softmax_rows::<T>(layout, LOGARITHM)),
+        has_weights: false,
+    }
 }
 
 /// A plan for [`softmax`] or [`log_softmax`].
@@ -47,12 +51,12 @@ pub struct Softmax<T: RowElement>(Plan<Parameters<T>>);
 impl<T: RowElement> Softmax<T> {
     /// Compiles [`softmax`] for rows of these widths.
     pub fn new(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, kernel::<T, false>).map(Self)
+        Plan::new::<T>(device, widths, operation::<T, false>()).map(Self)
     }
 
     /// Compiles [`log_softmax`] for rows of these widths.
     pub fn logarithmic(device: &Device, widths: RangeInclusive<usize>) -> Result<Self, Error> {
-        Plan::new::<T>(device, widths, kernel::<T, true>).map(Self)
+        Plan::new::<T>(device, widths, operation::<T, true>()).map(Self)
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -71,7 +75,7 @@ impl<T: RowElement> Softmax<T> {
 /// # Errors
 /// Shapes that differ, or rows that are not contiguous.
 pub fn softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
-    Softmax(Plan::on_demand(kernel::<T, false>)).run(&x.device().default_stream(), x, y)
+    Softmax(Plan::on_demand(operation::<T, false>())).run(&x.device().default_stream(), x, y)
 }
 
 /// Writes `x - ln(sum(exp(x)))` for each row of `x`.
@@ -79,5 +83,5 @@ pub fn softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), E
 /// # Errors
 /// As for [`softmax`].
 pub fn log_softmax<T: RowElement>(x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
-    Softmax(Plan::on_demand(kernel::<T, true>)).run(&x.device().default_stream(), x, y)
+    Softmax(Plan::on_demand(operation::<T, true>())).run(&x.device().default_stream(), x, y)
 }

@@ -114,6 +114,7 @@ fn sweep<T: Number, const ALIGN: usize>(
     };
     let offset = lane_index() * LANE_COLUMNS;
     let writes = offset >= pass.margin() && offset < STRIP - pass.margin();
+    let written = if writes { (strip.bottom - strip.top) as u32 } else { 0 };
 
     // Checked once here, columns need no checks in the loop, whose branches would delay its loads.
     let ([rows, columns], first) = (y.shape(), strip.column(0) as usize);
@@ -133,11 +134,9 @@ fn sweep<T: Number, const ALIGN: usize>(
     while row < end {
         let group = Registers::from_fn(group_len, |k| read(row + k as isize));
         // The assembler would move an early load down to its use, but leaves a prefetch alone.
-        #[unroll]
-        for k in GROUP..GROUP + group_len {
-            let next = (row + k as isize).max(0).min(last_read);
-            prefetch_l2(&x[[next as usize, sources[0]]]);
-        }
+        // Every fourth lane is enough to touch each line of a row.
+        let next = (row + (GROUP + lane_index() % GROUP) as isize).max(0).min(last_read);
+        prefetch_l2(&x[[next as usize, sources[0]]]);
         #[unroll]
         for slot in 0..group_len {
             let mut values = group[slot];
@@ -150,7 +149,7 @@ fn sweep<T: Number, const ALIGN: usize>(
                 values = updated;
             }
             let done = row - reach;
-            if writes & (done >= strip.top) & (done < strip.bottom) & ((done as usize) < rows) {
+            if ((done as u32).wrapping_sub(strip.top as u32) < written) & ((done as usize) < rows) {
                 if rule.is_none() {
                     y.store_vector([done as usize, first], values);
                 } else {
@@ -167,6 +166,20 @@ fn sweep<T: Number, const ALIGN: usize>(
     }
 }
 
+/// This block's band and strip. Those at the boundary are slower, so they go first rather than finish alone.
+#[device]
+fn place(strips: u32) -> (usize, usize) {
+    let (block, bands) = (block_index() as u32, block_count() as u32 / strips);
+    let (outer, inner) = (strips.min(3), strips.saturating_sub(3));
+    let (band, strip) = if block < outer * bands {
+        (block / outer, (strips - block % outer) % strips)
+    } else {
+        let rest = block - outer * bands;
+        (rest / inner, 1 + rest % inner)
+    };
+    (((band + bands - 1) % bands) as usize, strip as usize)
+}
+
 /// A block is one warp, so that the assembler knows its branches and rows to be uniform.
 #[kernel(block = 32, blocks_per_sm = 8)]
 pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
@@ -178,16 +191,14 @@ pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
     height: u32,
 ) {
     let [rows, columns] = x.shape();
-    let strips = columns.div_ceil(pass.width());
-    // Bands at the boundary are slower, so the last one goes first rather than finish alone.
-    let block = (block_index() + block_count() - strips) % block_count();
-    let top = block / strips * height as usize;
+    let (band, strip) = place(columns.div_ceil(pass.width()) as u32);
+    let top = band * height as usize;
     let strip = Strip {
         rows: rows as isize,
         columns: columns as isize,
         top: top as isize,
         bottom: (top + height as usize).min(rows) as isize,
-        left: (block % strips * pass.width()) as isize - pass.margin() as isize,
+        left: (strip * pass.width()) as isize - pass.margin() as isize,
     };
     let reach = pass.reach() as isize;
     let is_interior = strip.top >= reach

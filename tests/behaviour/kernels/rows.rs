@@ -219,8 +219,8 @@ fn narrow_rows_of_any_width_and_alignment() -> Result<(), Error> {
 fn rows_of_a_block_and_of_a_cluster() -> Result<(), Error> {
     let device = device();
     Case::<bf16>::random(&device, [3, 4099], [0, 0])?.check_all()?;
-    Case::<bf16>::random(&device, [3, 8299], [0, 0])?.check_all()?;
-    Case::<f32>::random(&device, [2, 8301], [1, 2])?.check_all()?;
+    Case::<bf16>::random(&device, [3, 16_499], [0, 0])?.check_all()?;
+    Case::<f32>::random(&device, [2, 16_501], [1, 2])?.check_all()?;
     Case::<f32>::random(&device, [1, 70_001], [1, 1])?.check_softmax()
 }
 
@@ -249,15 +249,23 @@ fn widths_up_to_and_beyond_a_vocabulary() -> Result<(), Error> {
 }
 
 #[test]
-fn many_unaligned_rows_share_a_block_through_shared_memory() -> Result<(), Error> {
+fn a_large_unaligned_matrix_is_held_otherwise() -> Result<(), Error> {
     let device = device();
     let case = Case::<bf16>::random(&device, [4201, 501], [0, 2])?;
+    case.check_softmax()?;
     if device.is_simulator() { case.check_norm(true, true) } else { case.check_all() }
 }
 
 #[test]
+fn a_thread_takes_several_tiny_rows_of_a_large_matrix() -> Result<(), Error> {
+    let device = device();
+    let case = Case::<f16>::random(&device, [524_301, 2], [0, 1])?;
+    if device.is_simulator() { case.check_softmax() } else { case.check_all() }
+}
+
+#[test]
 fn infinities_and_nan_are_treated_as_in_pytorch() -> Result<(), Error> {
-    [37, 40, 8201].into_iter().try_for_each(check_infinities)
+    [37, 40, 16_401].into_iter().try_for_each(check_infinities)
 }
 
 fn check_infinities(width: usize) -> Result<(), Error> {
@@ -275,7 +283,7 @@ fn check_infinities(width: usize) -> Result<(), Error> {
 #[test]
 fn the_order_of_warps_and_blocks_changes_no_bit() -> Result<(), Error> {
     let results = seeds().map(|device| {
-        let case = Case::<f32>::random(&device, [1, 8301], [0, 0])?;
+        let case = Case::<f32>::random(&device, [1, 16_501], [0, 0])?;
         let mut y = case.output()?;
         softmax(case.x.view()?, y.view_mut()?)?;
         y.rows()
