@@ -32,8 +32,10 @@ pub struct Compiled {
     pub version: ptx_ir::Version,
     /// The one block shape that it runs with.
     pub block: [u32; 3],
-    /// The shape of its clusters, which the grid's is a multiple of. The PTX requires it by itself.
+    /// The shape of its clusters, which the grid's is a multiple of.
     pub cluster: [u32; 3],
+    /// Whether a launch must state that shape. The DSL's PTX requires it by itself.
+    pub launch_states_cluster: bool,
     /// Whether it waits for the launch before it, and so can be launched as a dependent.
     pub waits_for_prerequisite: bool,
     /// Shared memory that the module declares with a size.
@@ -46,6 +48,29 @@ pub struct Compiled {
     pub checks: Vec<CheckSite>,
     /// Whether a failed check ends in `trap`, which costs the process its GPU context.
     pub failure_traps: bool,
+}
+
+impl Compiled {
+    /// A kernel from another compiler, where `ptx` is the text of `module`. It has no checks, no
+    /// Rust parameters, and until those fields are set, no clusters and no shared memory.
+    pub fn unchecked(entry: String, ptx: String, module: &ptx_ir::Module, block: [u32; 3]) -> Self {
+        Self {
+            entry,
+            ptx,
+            target: module.target,
+            version: module.version,
+            block,
+            cluster: [1; 3],
+            launch_states_cluster: false,
+            // Its author decides, and the simulator reports a missing wait.
+            waits_for_prerequisite: true,
+            static_shared_bytes: 0,
+            dynamic_shared_bytes: 0,
+            parameters: Vec::new(),
+            checks: Vec::new(),
+            failure_traps: false,
+        }
+    }
 }
 
 /// One parameter of a kernel.

@@ -92,6 +92,7 @@ impl<P> Kernel<P> {
             version: output.module.printed_version(locations),
             block: self.options.block_shape(),
             cluster: options.cluster,
+            launch_states_cluster: false,
             waits_for_prerequisite: builder.waits_for_prerequisite,
             static_shared_bytes: output.static_shared_bytes,
             dynamic_shared_bytes: output.dynamic_shared_bytes,

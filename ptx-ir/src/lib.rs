@@ -6,6 +6,8 @@
 
 mod form;
 mod instruction;
+mod kernel_name;
+mod launch;
 mod matrix;
 mod meaning;
 mod modifier;
@@ -22,6 +24,8 @@ mod verify;
 
 pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
+pub use kernel_name::{choose_kernel, demangle};
+pub use launch::c_struct;
 pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
 pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning};
 pub use modifier::{
@@ -34,7 +38,7 @@ pub use module::{
     Module, Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration,
     Statement, Variable, VariableId,
 };
-pub use parse::{ParseError, parse, parse_statements};
+pub use parse::{ParseError, parse, parse_statements, without_file_marks};
 pub use rename::Name;
 pub use special::{Axis, Special};
 pub use table::Op;

@@ -9,7 +9,8 @@ use crate::queue::Queue;
 use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, lock, warning};
 use bytemuck::Pod;
 use ptx_dsl::Kernel;
-use ptx_ir::Target;
+use ptx_dsl::abi::Compiled;
+use ptx_ir::{Parameter, Target};
 use std::ffi::{OsStr, c_void};
 use std::fmt;
 use std::hash::Hash;
@@ -164,6 +165,15 @@ impl Device {
         require!(self.target().includes(target), "{} cannot run code for {target}", self.name());
         let compiled = kernel.compile(target)?;
         crate::save::if_asked(&kernel, target)?;
+        Ok(LoadedKernel::new(self.clone(), self.install(compiled, Vec::new())?))
+    }
+
+    /// Gives PTX to the backend.
+    pub(crate) fn install(
+        &self,
+        compiled: Compiled,
+        declared: Vec<Parameter>,
+    ) -> Result<Arc<Module>> {
         module::check_fit(&compiled, self.properties())?;
         self.unload_unused_modules();
         let warns = environment::wants_jit_warnings()?;
@@ -171,9 +181,9 @@ impl Device {
         if warns {
             warning::print_new(&warning::read(&compiled.entry, program.jit_log()));
         }
-        let module = Arc::new(Module::new(compiled, program));
+        let module = Arc::new(Module::new(compiled, declared, program));
         lock(&self.0.modules).push(Arc::clone(&module));
-        Ok(LoadedKernel::new(self.clone(), module))
+        Ok(module)
     }
 
     /// [`load`](Self::load)s `make(key)` the first time that this device sees this function with this

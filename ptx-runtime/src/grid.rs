@@ -69,7 +69,8 @@ impl Grid {
         );
         let is_dependent = self.is_dependent && kernel.target.includes(Target::Sm90);
         let blocks = self.count(kernel.block, kernel.cluster, device.max_grid)?;
-        Ok(blocks.map(|blocks| Shape { blocks, is_dependent }))
+        let cluster = kernel.launch_states_cluster.then_some(kernel.cluster);
+        Ok(blocks.map(|blocks| Shape { blocks, cluster, is_dependent }))
     }
 
     /// The block counts for these shapes of block and cluster, or `None` if there is nothing to run.

@@ -26,6 +26,10 @@ impl<P> LoadedKernel<P> {
         Self { device, module, parameters: PhantomData }
     }
 
+    pub(crate) fn module(&self) -> &Module {
+        &self.module
+    }
+
     pub(crate) fn into_module(self) -> Arc<Module> {
         self.module
     }
@@ -122,7 +126,7 @@ impl<P> LoadedKernel<P> {
     }
 
     #[cold]
-    fn in_context(&self, error: Error) -> Error {
+    pub(crate) fn in_context(&self, error: Error) -> Error {
         error.about(format_args!("cannot launch kernel `{}`", self.name()))
     }
 }

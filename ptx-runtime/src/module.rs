@@ -9,11 +9,14 @@ use crate::parameters::Parameters;
 use crate::queue::Queue;
 use crate::{CheckFailure, Error, lock};
 use ptx_dsl::abi::{Compiled, FailureRecord};
+use ptx_ir::Parameter;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Module {
     pub compiled: Compiled,
+    /// For a kernel from another compiler, the parameters that its PTX declares.
+    pub declared: Vec<Parameter>,
     pub program: Box<dyn Program>,
     /// At most one for each queue.
     pending: Mutex<Vec<Launches>>,
@@ -51,8 +54,8 @@ pub(crate) fn check_fit(compiled: &Compiled, device: &Properties) -> Result<()> 
 }
 
 impl Module {
-    pub fn new(compiled: Compiled, program: Box<dyn Program>) -> Self {
-        Self { compiled, program, pending: Mutex::new(Vec::with_capacity(1)) }
+    pub fn new(compiled: Compiled, declared: Vec<Parameter>, program: Box<dyn Program>) -> Self {
+        Self { compiled, declared, program, pending: Mutex::new(Vec::with_capacity(1)) }
     }
 
     /// Returns the launch's ticket.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ptx_ir::{Directives, Space, Target};
+use ptx_ir::Space;
 
 use crate::program::{Kernel, Source, inline_calls};
 use crate::{Error, Launch, Simulator};
@@ -125,26 +125,17 @@ impl Entry {
         let within = |shape: [u32; 3], most: [u32; 3]| {
             shape.iter().zip(most).all(|(extent, most)| (1..=most).contains(extent))
         };
-        let volume = |shape: [u32; 3]| shape.into_iter().map(u128::from).product::<u128>();
-        let most_threads = u128::from(limits.threads_per_block);
-        let most_threads = directives.maxntid.map_or(most_threads, volume).min(most_threads);
+        let cluster = launch.cluster.or(directives.reqnctapercluster).unwrap_or([1; 3]);
         let (fixed, most_shared) = (self.static_shared_bytes(), limits.shared_per_block);
 
         Some(if !simulator.is_same_device(&self.variables.simulator) {
             "was loaded on another simulator".to_owned()
         } else if !within(grid, limits.grid) {
             format!("is given grid {grid:?}, but its extents must be from 1 to {:?}", limits.grid)
-        } else if !within(block, limits.block) {
-            format!(
-                "is given block {block:?}, but its extents must be from 1 to {:?}",
-                limits.block
-            )
-        } else if volume(block) > most_threads {
-            format!("is given block {block:?}, but takes at most {most_threads} threads")
-        } else if let Some(required) = directives.reqntid.filter(|&required| required != block) {
-            format!("is given block {block:?}, but requires {required:?}")
-        } else if let Some(problem) = cluster_objection(directives, target, launch) {
+        } else if let Some(problem) = directives.objection(target, block, launch.cluster) {
             problem
+        } else if grid.iter().zip(cluster).any(|(extent, part)| !extent.is_multiple_of(part)) {
+            format!("is given grid {grid:?}, which is not a multiple of its cluster {cluster:?}")
         } else if u64::from(fixed) + u64::from(dynamic) > u64::from(most_shared) {
             format!(
                 "has {fixed} bytes of static and {dynamic} of dynamic shared memory, \
@@ -157,25 +148,6 @@ impl Entry {
             return None;
         })
     }
-}
-
-fn cluster_objection(directives: Directives, target: Target, launch: &Launch) -> Option<String> {
-    let Some(cluster) = launch.cluster.or(directives.reqnctapercluster) else {
-        return directives.explicitcluster.then(|| "must be given a cluster shape".to_owned());
-    };
-    let most =
-        directives.maxclusterrank.unwrap_or(u32::MAX).min(target.limits().blocks_per_cluster);
-    let blocks = cluster.into_iter().map(u128::from).product::<u128>();
-    let grid = launch.grid;
-    Some(if let Some(required) = directives.reqnctapercluster.filter(|&it| it != cluster) {
-        format!("is given cluster {cluster:?}, but requires {required:?}")
-    } else if !(1..=most.into()).contains(&blocks) {
-        format!("has cluster {cluster:?}, but on {target} that must have 1 to {most} blocks")
-    } else if grid.iter().zip(cluster).any(|(extent, part)| !extent.is_multiple_of(part)) {
-        format!("is given grid {grid:?}, which is not a multiple of its cluster {cluster:?}")
-    } else {
-        return None;
-    })
 }
 
 impl fmt::Debug for Entry {

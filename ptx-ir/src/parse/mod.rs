@@ -45,7 +45,7 @@ type Result<T, E = ParseError> = std::result::Result<T, E>;
 /// expressions, vector registers, `.reg` parameters, indirect calls, and initialisers that are
 /// nested or hold addresses.
 pub fn parse(text: &str) -> Result<Module> {
-    let mut context = Context::new(text)?;
+    let mut context = Context::new(without_file_marks(text))?;
     context.positions = Some(Positions::default());
     let module = header(&mut context.scanner)?;
     let mut parser = Parser { context, module, undefined: FxHashMap::default(), order: Vec::new() };
@@ -53,6 +53,14 @@ pub fn parse(text: &str) -> Result<Module> {
         parser.item()?;
     }
     parser.finish()
+}
+
+/// The text without the byte-order mark of an editor, and the zeros that end NVRTC's output.
+pub fn without_file_marks(text: &str) -> &str {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    // An editor may have put a line end after the zero.
+    let end = text.trim_end_matches(['\0', '\r', '\n']).len();
+    &text[..text[end..].find('\0').map_or(text.len(), |zero| end + zero)]
 }
 
 /// Reads statements as if they stood in braces at the end of `function`, and gives them back.

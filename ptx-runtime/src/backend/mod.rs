@@ -20,6 +20,8 @@ pub(crate) struct StreamHandle(pub usize);
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
     pub blocks: [u32; 3],
+    /// The shape of a cluster, unless the PTX gives it.
+    pub cluster: Option<[u32; 3]>,
     /// Whether it may overlap the launch before.
     pub is_dependent: bool,
 }
@@ -78,6 +80,8 @@ pub(crate) trait Program: Send + Sync {
         grid: Shape,
         parameters: &Parameters,
     ) -> Result<()>;
+    /// The address and size of the `.const` or `.global` variable with this name.
+    fn variable(&self, name: &str) -> Result<Option<(u64, usize)>>;
     /// The record, if a thread has published one. This works after a fault too.
     fn failure(&self) -> Option<FailureRecord>;
     /// The errors that a checker has found since the last `clear_failure`.

@@ -119,6 +119,7 @@ impl Backend for Simulated {
         let mut program = SimulatedProgram {
             machine: self.machine.clone(),
             entry: module.entry(&compiled.entry).ok_or_else(|| lacks(&compiled.entry))?.clone(),
+            module: module.clone(),
             block: compiled.block,
             dynamic_shared_bytes: compiled.dynamic_shared_bytes,
             resources: Resources::bounded_by(compiled, self.target.limits()),
@@ -140,6 +141,7 @@ impl Backend for Simulated {
 struct SimulatedProgram {
     machine: Machine,
     entry: ptx_sim::Entry,
+    module: ptx_sim::Module,
     block: [u32; 3],
     dynamic_shared_bytes: u32,
     resources: Resources,
@@ -230,6 +232,7 @@ impl Program for SimulatedProgram {
         let mut launch =
             Launch::new(grid.blocks, self.block, self.dynamic_shared_bytes, &parameters);
         (launch.stream, launch.is_dependent) = (stream.0 as u64, grid.is_dependent);
+        launch.cluster = grid.cluster;
         let (report, error) = match simulator.launch(&self.entry, launch) {
             Ok(report) => (report, None),
             Err(Failure { error, report, .. }) => match error {
@@ -243,6 +246,10 @@ impl Program for SimulatedProgram {
             fault.get_or_init(|| error);
         }
         Ok(())
+    }
+
+    fn variable(&self, name: &str) -> Result<Option<(u64, usize)>> {
+        Ok(self.module.global(name).map(|global| (global.address, global.bytes as usize)))
     }
 
     fn findings(&self) -> Vec<Finding> {

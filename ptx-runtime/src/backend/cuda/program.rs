@@ -147,17 +147,31 @@ impl CudaProgram {
 
     /// # Safety
     /// As for [`Program::launch`], with the context entered.
-    unsafe fn launch_dependent(
+    unsafe fn launch_with_attributes(
         &self,
         stream: StreamHandle,
-        grid: [u32; 3],
+        shape: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
-        // SAFETY: it is plain data, and zero is the attribute that means nothing.
-        let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        overlap.id =
-            sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        overlap.value.programmaticStreamSerializationAllowed = 1;
+        use sys::CUlaunchAttributeID::{
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION as CLUSTER,
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION as OVERLAP,
+        };
+        // SAFETY: they are plain data, and zero is the attribute that means nothing.
+        let mut attributes: [sys::CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
+        let (grid, mut count) = (shape.blocks, 0);
+        if shape.is_dependent {
+            attributes[count].id = OVERLAP;
+            attributes[count].value.programmaticStreamSerializationAllowed = 1;
+            count += 1;
+        }
+        if let Some([x, y, z]) = shape.cluster {
+            attributes[count].id = CLUSTER;
+            attributes[count].value.clusterDim.x = x;
+            attributes[count].value.clusterDim.y = y;
+            attributes[count].value.clusterDim.z = z;
+            count += 1;
+        }
         let config = sys::CUlaunchConfig {
             gridDimX: grid[0],
             gridDimY: grid[1],
@@ -167,8 +181,8 @@ impl CudaProgram {
             blockDimZ: self.block[2],
             sharedMemBytes: self.dynamic_shared_bytes,
             hStream: raw(stream),
-            attrs: &mut overlap,
-            numAttrs: 1,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count as u32,
         };
         // SAFETY: the caller vouches for the parameters, and the driver copies all before it returns.
         parameters.with_pointers(|pointers| unsafe {
@@ -222,9 +236,9 @@ impl Program for CudaProgram {
         parameters: &Parameters,
     ) -> Result<()> {
         let _entered = self.context.enter()?;
-        if grid.is_dependent {
+        if grid.is_dependent || grid.cluster.is_some() {
             // SAFETY: the caller's promise.
-            return unsafe { self.launch_dependent(stream, grid.blocks, parameters) };
+            return unsafe { self.launch_with_attributes(stream, grid, parameters) };
         }
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         parameters.with_pointers(|pointers| unsafe {
@@ -242,6 +256,20 @@ impl Program for CudaProgram {
                 null_mut(),
             ))
         })
+    }
+
+    fn variable(&self, name: &str) -> Result<Option<(u64, usize)>> {
+        const NOT_FOUND: u32 = sys::CUresult::CUDA_ERROR_NOT_FOUND as u32;
+        let (_entered, name) = (self.context.enter()?, c_string(name)?);
+        let (mut address, mut bytes) = (0, 0);
+        // SAFETY: the module is loaded, and the pointers are to locals.
+        let result = unsafe {
+            call!(cuModuleGetGlobal_v2(&mut address, &mut bytes, self.module, name.as_ptr()))
+        };
+        match result {
+            Err(Error::Driver { code: NOT_FOUND, .. }) => Ok(None),
+            result => result.map(|()| Some((address, bytes))),
+        }
     }
 
     fn failure(&self) -> Option<FailureRecord> {
