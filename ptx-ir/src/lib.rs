@@ -38,7 +38,9 @@ pub use module::{
     Module, Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration,
     Statement, Variable, VariableId,
 };
-pub use parse::{ParseError, parse, parse_statements, without_file_marks};
+pub use parse::{
+    MAX_TEXT_BYTES, ParseError, parse, parse_statements, parse_target, without_file_marks,
+};
 pub use rename::Name;
 pub use special::{Axis, Special};
 pub use table::Op;

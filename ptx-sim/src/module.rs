@@ -47,7 +47,7 @@ pub struct Entry {
 impl Module {
     pub(crate) fn load(simulator: &Simulator, text: &str) -> Result<Self, Error> {
         let ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
-        ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.to_string()))?;
+        ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.in_text(text).to_string()))?;
         let device = simulator.target();
         let (major, minor) = device.compute_capability();
         if !ir.target.runs_on(major, minor) {

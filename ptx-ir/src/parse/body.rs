@@ -5,10 +5,12 @@ use super::literal::Literal;
 use super::opcode::Opcodes;
 use super::positions::Positions;
 use super::scan::{Scanner, is_identifier};
-use super::scope::{Binding, Globals, Scopes};
+use super::scope::{Binding, Globals, Scopes, numbered};
 use super::{Result, declared_twice};
 use crate::{Function, Guard, PositionId, Space, Statement, Symbol, Type};
 use std::borrow::Cow;
+
+use crate::{Register, RegisterDeclaration};
 
 const MAX_DEPTH: usize = 64;
 
@@ -126,9 +128,8 @@ impl<'a: 's, 's> Body<'a, 's> {
         loop {
             let name = self.context.scanner.located_name()?;
             if self.context.scanner.eat(b'<') {
-                for index in 0..self.range(name)? {
-                    self.register(format!("{}{index}", name.text).into(), name.offset, ty)?;
-                }
+                let count = self.range(name)?;
+                self.register_range(name, count, ty)?;
             } else {
                 self.register(name.text.into(), name.offset, ty)?;
             }
@@ -150,12 +151,23 @@ impl<'a: 's, 's> Body<'a, 's> {
         Ok(count)
     }
 
+    fn register_range(&mut self, prefix: Name<'a>, count: u32, ty: Type) -> Result<()> {
+        let names: Vec<_> = (0..count).map(|index| numbered(prefix.text, index as usize)).collect();
+        let first = Register(self.function.registers.len() as u32);
+        if self.scopes.bind_range(prefix.text, &names, first, &self.context.globals) {
+            let declare = |name| RegisterDeclaration { name, ty };
+            self.function.registers.extend(names.into_iter().map(declare));
+            return Ok(());
+        }
+        names.into_iter().try_for_each(|name| self.register(name.into(), prefix.offset, ty))
+    }
+
     fn register(&mut self, name: Cow<'s, str>, offset: usize, ty: Type) -> Result<()> {
         let globals = &self.context.globals;
         let unique = if name.starts_with('%') {
             self.scopes.unique(&name, true, globals)
         } else {
-            self.scopes.unique(&format!("%{name}"), false, globals)
+            self.scopes.unique(&["%", &name].concat(), false, globals)
         };
         if self.scopes.declares(&name) {
             return Err(declared_twice(&self.context.scanner, Name { text: &name, offset }));

@@ -4,6 +4,7 @@ mod annotation;
 mod body;
 mod declaration;
 mod literal;
+mod locate;
 mod opcode;
 mod operand;
 mod order;
@@ -23,6 +24,9 @@ use scan::Scanner;
 
 pub(crate) use operand::is_reserved;
 pub(crate) use scan::is_identifier;
+
+/// The longest text that [`parse`] reads.
+pub const MAX_TEXT_BYTES: usize = 512 << 20;
 
 /// Why a text is not PTX that [`parse`] can read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,6 +57,11 @@ pub fn parse(text: &str) -> Result<Module> {
         parser.item()?;
     }
     parser.finish()
+}
+
+/// Reads only as far as a module's `.target`.
+pub fn parse_target(text: &str) -> Result<Target> {
+    Ok(header(&mut Scanner::new(without_file_marks(text))?)?.target)
 }
 
 /// The text without the byte-order mark of an editor, and the zeros that end NVRTC's output.

@@ -12,8 +12,10 @@ use crate::{
 
 /// Special registers that [`Special`] lacks. An instruction that reads one is opaque.
 fn is_other_special(name: &str) -> bool {
-    let family = name.trim_end_matches("_64").trim_end_matches(|c: char| c.is_ascii_digit());
-    name.starts_with("%reserved_smem_offset")
+    let family = name.strip_suffix("_64").unwrap_or(name);
+    let family = family.trim_end_matches(|c: char| c.is_ascii_digit());
+    let reserved_part = name.strip_prefix("%reserved_smem_offset_");
+    matches!(reserved_part, Some("begin" | "end" | "cap" | "0" | "1"))
         || (family != name && matches!(family, "%envreg" | "%pm"))
         || matches!(
             name,

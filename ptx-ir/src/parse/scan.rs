@@ -1,7 +1,7 @@
 //! A cursor over PTX text. It always rests on the start of a token, or at the end.
 
 use super::annotation::unescape;
-use super::{ParseError, Result};
+use super::{MAX_TEXT_BYTES, ParseError, Result};
 
 /// A `//` comment that the cursor has passed.
 #[derive(Clone, Copy)]
@@ -34,6 +34,10 @@ pub(super) const fn starts_name(byte: u8) -> bool {
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
         let mut scanner = Self { text, offset: 0, line: 1, comments: Vec::new(), token_end: 0 };
+        if text.len() > MAX_TEXT_BYTES {
+            let message = format!("the text has more than {} MiB", MAX_TEXT_BYTES >> 20);
+            return Err(scanner.error_at(0, message));
+        }
         if !text.is_ascii() {
             let offset = text.bytes().take_while(u8::is_ascii).count();
             return Err(scanner.error_at(offset, "PTX must be ASCII, even in comments"));

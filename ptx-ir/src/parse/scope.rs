@@ -7,6 +7,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
+use std::fmt::Write;
 
 /// The variables and functions of the module.
 pub(super) type Globals<'a> = FxHashMap<&'a str, Symbol>;
@@ -36,15 +37,45 @@ struct Scope<'a> {
     labels: FxHashMap<&'a str, usize>,
 }
 
+/// `%r<N>` in the outermost scope. Compilers declare nearly all registers so, and a table of their
+/// names would outgrow the cache.
+struct Range<'a> {
+    prefix: &'a str,
+    first: Register,
+    count: usize,
+}
+
+/// They are searched in turn, so any more are bound name by name.
+const MAX_RANGES: usize = 16;
+
+/// `prefix` and a number, as `%r<N>` makes them.
+pub(super) fn numbered(prefix: &str, number: usize) -> String {
+    let digits = number.checked_ilog10().unwrap_or(0) + 1;
+    let mut name = String::with_capacity(prefix.len() + digits as usize);
+    name.push_str(prefix);
+    write!(name, "{number}").expect("writing to a string cannot fail");
+    name
+}
+
+/// The reverse of [`numbered`], for a prefix that does not end in a digit.
+fn split_number(name: &str) -> Option<(&str, usize)> {
+    let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
+    let (prefix, digits) = name.split_at(name.len() - digits);
+    let number = digits.parse().ok()?;
+    (digits.len() == 1 || !digits.starts_with('0')).then_some((prefix, number))
+}
+
 #[derive(Default)]
 pub(super) struct Scopes<'a> {
     visible: FxHashMap<Cow<'a, str>, Bound>,
+    ranges: Vec<Range<'a>>,
     outermost: Scope<'a>,
     nested: Vec<Scope<'a>>,
     mentions: Vec<Mention<'a>>,
     /// The names that the flattened function has, unless they are visible under that name.
     taken: FxHashSet<String>,
-    renamed: u32,
+    /// Those that were renamed instead. The one at index `n` ends in `_` and `n + 1`.
+    renamed: Vec<String>,
 }
 
 impl<'a> Scopes<'a> {
@@ -100,12 +131,49 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn get(&self, name: &str) -> Option<Binding> {
-        self.visible.get(name).map(|bound| bound.0)
+        self.bound(name).map(|bound| bound.0)
+    }
+
+    fn bound(&self, name: &str) -> Option<Bound> {
+        self.visible.get(name).copied().or_else(|| {
+            let (prefix, number) = split_number(name)?;
+            let range = self.ranges.iter().find(|range| range.prefix == prefix)?;
+            let register = || Register(range.first.0 + number as u32);
+            (number < range.count).then(|| (Binding::Register(register()), 0))
+        })
     }
 
     /// Whether the innermost scope has this name.
     pub fn declares(&self, name: &str) -> bool {
-        self.visible.get(name).is_some_and(|bound| bound.1 == self.depth())
+        self.bound(name).is_some_and(|bound| bound.1 == self.depth())
+    }
+
+    /// Binds the `names` of `prefix<N>` to the registers from `first` on, unless any needs renaming
+    /// or they must be bound one by one for another reason.
+    pub fn bind_range(
+        &mut self,
+        prefix: &'a str,
+        names: &[String],
+        first: Register,
+        globals: &Globals<'_>,
+    ) -> bool {
+        let fits = self.depth() == 0
+            && self.ranges.len() < MAX_RANGES
+            && self.ranges.iter().all(|range| range.prefix != prefix)
+            && prefix.starts_with('%')
+            && !prefix.ends_with(|c: char| c.is_ascii_digit())
+            && names.iter().all(|name| self.is_free(name, globals));
+        self.ranges.extend(fits.then_some(Range { prefix, first, count: names.len() }));
+        fits
+    }
+
+    fn is_free(&self, name: &str, globals: &Globals<'_>) -> bool {
+        let renamed = split_number(name).and_then(|(_, n)| self.renamed.get(n.checked_sub(1)?));
+        self.bound(name).is_none()
+            && renamed.is_none_or(|renamed| renamed != name)
+            && !self.taken.contains(name)
+            && !globals.contains_key(name)
+            && !is_reserved(name)
     }
 
     pub fn bind(&mut self, name: Cow<'a, str>, binding: Binding) {
@@ -119,19 +187,21 @@ impl<'a> Scopes<'a> {
     /// A name for the flattened function, which is `wanted` if that is free. `plain` says that it
     /// is about to be bound under that very name.
     pub fn unique(&mut self, wanted: &str, plain: bool, globals: &Globals<'_>) -> String {
-        let mut name = wanted.to_owned();
-        while self.visible.contains_key(name.as_str())
-            || self.taken.contains(&name)
-            || globals.contains_key(name.as_str())
-            || is_reserved(&name)
-        {
-            self.renamed += 1;
-            name = format!("{wanted}_{}", self.renamed);
+        if self.is_free(wanted, globals) {
+            if !plain || self.depth() > 0 {
+                self.taken.insert(wanted.to_owned());
+            }
+            return wanted.to_owned();
         }
-        if !plain || self.depth() > 0 || name != wanted {
-            self.taken.insert(name.clone());
+        let prefix = [wanted, "_"].concat();
+        loop {
+            let name = numbered(&prefix, self.renamed.len() + 1);
+            let is_free = self.is_free(&name, globals);
+            self.renamed.push(name.clone());
+            if is_free {
+                return name;
+            }
         }
-        name
     }
 
     /// A stand-in for the label with this name.

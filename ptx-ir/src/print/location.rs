@@ -1,7 +1,7 @@
 //! `.loc` lines.
 
 use super::INDENT;
-use crate::{Module, PositionId, Version};
+use crate::{Module, PositionId, Statement, Version};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};
 
@@ -12,7 +12,13 @@ pub(super) const INLINING: Version = Version::new(7, 2);
 const NAME: &str = "$inlined_function";
 
 pub(super) fn has_inlined_code(module: &Module) -> bool {
-    module.positions.iter().any(|position| position.inlined_at.is_some())
+    let statements = module.functions.iter().flat_map(|function| &function.statements);
+    let mut used = statements.filter_map(|statement| match statement {
+        Statement::Instruction(instruction) => instruction.position,
+        Statement::Opaque(opaque) => opaque.position,
+        _ => None,
+    });
+    used.any(|position| module.frames(position).nth(1).is_some())
 }
 
 pub(super) fn function_names(out: &mut String) -> fmt::Result {

@@ -45,12 +45,14 @@ pub struct VerifyError {
     pub position: Option<PositionId>,
     /// What is wrong.
     pub message: String,
+    /// How many instructions stand before it on its line.
+    pub(crate) earlier_on_line: usize,
 }
 
 impl VerifyError {
     fn new(function: Option<&Function>, message: String) -> Self {
         let function = function.map(|function| function.name.clone());
-        Self { function, opcode: None, line: 0, position: None, message }
+        Self { function, opcode: None, line: 0, position: None, message, earlier_on_line: 0 }
     }
 }
 
@@ -91,8 +93,14 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
         let (names, placed) = declarations::function(module, function)
             .map_err(|message| VerifyError::new(Some(function), message))?;
         let verifier = Verifier { module, function, names, placed };
-        for statement in &function.statements {
-            verifier.statement(statement, &mut forms)?;
+        for (index, statement) in function.statements.iter().enumerate() {
+            verifier.statement(statement, &mut forms).map_err(|error| {
+                let shares_line = |earlier: &&Statement| {
+                    matches!(earlier, Statement::Instruction(it) if it.line == error.line)
+                };
+                let earlier = function.statements[..index].iter().filter(shares_line);
+                VerifyError { earlier_on_line: earlier.count(), ..error }
+            })?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! The parser and the verifier, and their agreement with the printer.
 
 mod parse;
+mod property;
 mod round_trip;
 mod verify;
 

@@ -62,6 +62,27 @@ fn nested_scopes_are_flattened_without_capture() {
 }
 
 #[test]
+fn a_range_declares_just_its_own_names() {
+    reads_as(
+        ".reg .b32 %r2, %r01, %r1<2>; { .reg .b32 %r<1>; add.s32 %r0, %r01, %r11; } neg.s32 %r2, %r0;",
+        &["add.s32 %r0_1, %r01, %r11;", "neg.s32 %r2, %r0;"],
+    );
+    reads_as(
+        "{ .reg .b32 %r0; neg.s32 %r0, 1; } .reg .b32 %r0_<2>; neg.s32 %r0_1, %r0_0;",
+        &["neg.s32 %r0_1, 1;", "neg.s32 %r0_1_2, %r0_0;"],
+    );
+    for twice in [".reg .b32 %r<3>;", ".reg .b32 %x1, %x<2>;", ".reg .b32 %x<11>, %x1<1>;"] {
+        assert!(parse(&kernel(twice)).unwrap_err().message.ends_with("declared twice"), "{twice}");
+    }
+}
+
+#[test]
+fn a_text_past_the_limit_is_refused() {
+    let error = parse(&" ".repeat(MAX_TEXT_BYTES + 1)).unwrap_err();
+    assert_eq!(error.message, "the text has more than 512 MiB");
+}
+
+#[test]
 fn declarations_and_structured_comments_are_kept() {
     let module = parse(TOUR).unwrap();
     assert_eq!(module.comments, ["A tour of the syntax, caf\u{e9} included"]);

@@ -1,20 +1,9 @@
+use crate::property::{is_refused_in_place_or_survives_printing, round_trip};
 use crate::{TOUR, kernel};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use ptx_ir::*;
-
-/// Prints `module`, and gives what the parser makes of that after checking that it prints the same.
-#[track_caller]
-fn round_trip(module: &Module) -> Module {
-    let text = module.print(true);
-    let parsed = parse(&text).unwrap();
-    for (again, line) in parsed.print(true).lines().zip(text.lines()) {
-        assert_eq!(again, line);
-    }
-    assert_eq!(parsed.print(true).len(), text.len());
-    parsed
-}
 
 #[test]
 fn the_tour_survives_printing() {
@@ -24,9 +13,23 @@ fn the_tour_survives_printing() {
 }
 
 #[test]
-fn line_ends_do_not_matter() {
+fn line_ends_and_file_marks_do_not_matter() {
     let unix = TOUR.replace("\r\n", "\n");
-    assert_eq!(parse(&unix.replace('\n', "\r\n")).unwrap(), parse(&unix).unwrap());
+    let windows = unix.replace('\n', "\r\n");
+    for text in [format!("\u{feff}{windows}"), format!("{unix}\0"), format!("{windows}\0\r\n")] {
+        assert_eq!(parse(&text).unwrap(), parse(&unix).unwrap());
+    }
+}
+
+#[test]
+fn what_the_fuzzer_found_survives_printing() {
+    for statements in [
+        ".reg .b32 %reserved_smem_offset_x, %reserved_smem_offset_0;",
+        ".loc 1 2 3, function_name f, inlined_at 1 1 1 } .file 1 \"a\" .func unused() {",
+    ] {
+        let module = parse(&kernel(statements)).unwrap();
+        assert_eq!(verify(&round_trip(&module)), Ok(()), "{statements}");
+    }
 }
 
 /// An operand for `slot` in a function that has one register of each of `TYPES`.
@@ -116,16 +119,6 @@ proptest! {
                 _ => tokens[at] = tokens[from].clone(),
             }
         }
-        let text = tokens.concat();
-        match parse(&text) {
-            Ok(module) if verify(&module).is_ok() => {
-                prop_assert_eq!(verify(&round_trip(&module)), Ok(()));
-            }
-            Ok(_) => {}
-            Err(error) => {
-                let line = text.split('\n').nth(error.line as usize - 1).unwrap();
-                prop_assert!(error.column as usize <= line.len() + 1);
-            }
-        }
+        is_refused_in_place_or_survives_printing(&tokens.concat());
     }
 }

@@ -15,6 +15,20 @@ fn an_error_names_the_instruction_and_its_line() {
 }
 
 #[test]
+fn an_error_is_found_in_the_text() {
+    for (statements, place) in [
+        ("add.u32 %r0, %r1, 1; /* add */ @%p add.u32 %r0, %r1, %f;", (6, 36)),
+        ("ret;\n  bar.sync %f;", (7, 3)),
+        ("ret;\n.local .align 3 .b8 odd[4];", (7, 21)),
+        ("} .global .b8 few[1] = {1, 2}; .func g2() {", (6, 15)),
+    ] {
+        let text = format!("\u{feff}{}", kernel(statements));
+        let error = rejection(&text).in_text(&text);
+        assert_eq!((error.line, error.column), place, "{error}");
+    }
+}
+
+#[test]
 fn types_mix_where_ptx_lets_them() {
     let text = kernel(
         ".reg .u32 %u; add.s32 %u, %u, %r0; and.b32 %f, %f, %u; add.f32 %r0, %f, 1.0;
