@@ -18,6 +18,7 @@ pages! {
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
     kernels "../docs/kernels.md"
+    kernels_attention "../docs/kernels-attention.md"
     kernels_grids "../docs/kernels-grids.md"
     kernels_rows "../docs/kernels-rows.md"
     language "../docs/language.md"

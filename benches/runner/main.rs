@@ -9,6 +9,7 @@
 //! cargo bench --bench runner -- --ptx parity/NAME   our PTX; `--nvcc-ptx` for the peer's
 //! ```
 
+mod attention;
 mod build;
 mod copy;
 mod data;
@@ -64,6 +65,8 @@ const FAMILIES: &[Family] = &[
     rows::RESIDUAL_RMS_NORM,
     rows::LAYER_NORM,
     rows::CROSS_ENTROPY,
+    attention::ATTENTION,
+    attention::DECODE,
     sweep::FAMILY,
     build::FAMILY,
     sim::FAMILY,

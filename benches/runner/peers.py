@@ -77,7 +77,8 @@ def define(source):
     torch.manual_seed(0)
     scope = {"torch": torch, "F": torch.nn.functional, "normal": normal}
     exec(source, scope)
-    return {"torch": scope["run"], "triton": lambda: triton_softmax(scope["x"])}
+    run = scope["run"]
+    return {"torch": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}
 
 
 def time_round(run):

@@ -42,7 +42,7 @@ fn memcpy<'a>(device: &Device, timer: &'a GpuTimer, bytes: usize) -> Result<Peer
     Ok(("memcpy", timer.round(move || destination.copy_from(&source))))
 }
 
-/// `torch`, `compile`, or `triton`, which is a softmax of the source's `x`.
+/// `torch` or `cudnn`, which time `run()`; `compile`; or `triton`, a softmax of the source's `x`.
 pub fn torch(name: &'static str, source: &str) -> Option<Peer<'static>> {
     let python = PYTORCH.with(Clone::clone)?;
     let request = serde_json::json!([name, source]).to_string();

@@ -142,3 +142,15 @@ impl<const RANK: usize> TileLayout<RANK> {
         }
     }
 }
+
+impl TileLayout<2> {
+    /// The same matrix with leading dimensions of 1, for a map of a tensor that has `RANK`. The
+    /// kernel copies [`tile.with_rank()`](crate::Tile::with_rank).
+    #[must_use]
+    pub const fn with_rank<const RANK: usize>(self) -> TileLayout<RANK> {
+        const { assert!(RANK >= 2, "a matrix has two dimensions") };
+        let mut shape = [1; RANK];
+        (shape[RANK - 2], shape[RANK - 1]) = (self.shape[0], self.shape[1]);
+        TileLayout { shape, swizzle: self.swizzle, padding: self.padding }
+    }
+}

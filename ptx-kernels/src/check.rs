@@ -50,3 +50,14 @@ pub fn workspace<U: Pod>(
     })?;
     workspace.slice_mut(..bytes)?.cast()
 }
+
+/// Refuses an operand whose shape is not the one that the input calls for.
+pub fn shape<const RANK: usize>(
+    name: &str,
+    given: [usize; RANK],
+    needed: [usize; RANK],
+) -> Result<(), Error> {
+    require(given == needed, || {
+        format!("`{name}` has shape {given:?}, but the input calls for {needed:?}")
+    })
+}

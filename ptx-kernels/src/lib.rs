@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod attention;
 mod check;
 mod load;
 mod rows;
@@ -14,6 +15,8 @@ mod stencil;
 mod stream;
 mod transpose;
 
+pub use attention::{Attention, AttentionElement, AttentionOptions, attention};
+pub use attention::{PagedAttention, PagedCache, paged_attention};
 pub use rows::{CrossEntropy, CrossEntropyOptions, LayerNorm, RmsNorm, RowElement, Softmax};
 pub use rows::{cross_entropy, layer_norm, log_softmax, rms_norm, softmax};
 pub use stencil::{Boundary, Neighbours, Stencil, StencilOptions, Update, stencil};

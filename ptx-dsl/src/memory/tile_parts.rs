@@ -5,7 +5,7 @@ use super::cells::keep;
 use super::tile::{Descriptor, Tile};
 use crate::stage::builder::refuse;
 use crate::value::compare::PartialOrd;
-use crate::{Array, Comptime, Element, Int, Number, Slice, Swizzle, Val, lit};
+use crate::{Array, Comptime, Element, Int, Number, Slice, Swizzle, TileLayout, Val, lit};
 
 type Indices = Array<Val<usize>, 2>;
 
@@ -96,6 +96,30 @@ impl<T: Element> Tile<T, 2> {
         let own = self.descriptor();
         let flipped = Descriptor { transposed: !own.transposed, ..own };
         &mut keep(vec![Self::described(self.address, self.inner, flipped)])[0]
+    }
+
+    /// The same matrix with leading dimensions of 1, which TMA can copy to a tensor of `RANK`
+    /// dimensions. The map is for [`layout.with_rank()`](crate::TileLayout::with_rank).
+    #[track_caller]
+    pub fn with_rank<const RANK: usize>(&self) -> &Tile<T, RANK> {
+        self.raise()
+    }
+
+    /// Like [`with_rank`](Self::with_rank), for writing.
+    #[track_caller]
+    pub fn with_rank_mut<const RANK: usize>(&mut self) -> &mut Tile<T, RANK> {
+        self.raise()
+    }
+
+    #[track_caller]
+    fn raise<'a, const RANK: usize>(&self) -> &'a mut Tile<T, RANK> {
+        let own = self.descriptor();
+        if own.transposed {
+            refuse("a transposed tile cannot take more dimensions");
+        }
+        let shape = TileLayout::new([own.shape[0], own.shape[1]]).with_rank::<RANK>().shape;
+        let raised = Descriptor { shape: shape.to_vec(), ..own };
+        &mut keep(vec![Tile::described(self.address, self.inner, raised)])[0]
     }
 
     /// Whether the elements of a column are adjacent in memory, rather than those of a row. It is

@@ -88,6 +88,22 @@ impl<const RANK: usize> Strided<RANK> {
         (is_some, Slice::part(data.into(), offset, rest), Self { shape, ..*self })
     }
 
+    /// The data and layout of the last two dimensions.
+    #[track_caller]
+    fn matrix<T: Element, const OUTER: usize>(
+        &self,
+        data: &Slice<T>,
+        outer: Indices<OUTER>,
+    ) -> (*mut Slice<T>, Strided<2>) {
+        const { assert!(OUTER + 2 == RANK, "`matrix` takes an index for all but two dimensions") };
+        crate::stage::frames::note_position();
+        self.check(&outer.0);
+        let offset = self.offset(&outer.0, false);
+        let last = |all: Indices<RANK>| Array([all.0[OUTER], all.0[OUTER + 1]]);
+        let layout = Strided { shape: last(self.shape), strides: last(self.strides) };
+        (Slice::part(data.into(), offset, data.len().wrapping_sub(offset)), layout)
+    }
+
     /// The row of this element, if rows are aligned well enough for vectors of `N`.
     #[track_caller]
     fn vector_row<'a, T: Element, const N: usize, const ALIGN: usize>(
@@ -188,6 +204,14 @@ impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, AL
         // SAFETY: it is a handle, which is followed only if the box is within the view.
         Maybe { is_some, value: Self { data: unsafe { &*data }, layout } }
     }
+
+    /// The last two dimensions at these outer indices, such as one matrix of a batch.
+    #[track_caller]
+    pub fn matrix<const OUTER: usize>(&self, outer: Indices<OUTER>) -> View<'a, T, 2, ALIGN> {
+        let (data, layout) = self.layout.matrix(self.data, outer);
+        // SAFETY: it is a handle, and the indices were just checked.
+        View { data: unsafe { &*data }, layout }
+    }
 }
 
 fn along_row<const RANK: usize>(mut indices: Indices<RANK>, distance: usize) -> Indices<RANK> {
@@ -214,6 +238,17 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
         let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
         // SAFETY: it is a handle, which is followed only if the box is within the view.
         Maybe { is_some, value: ViewMut { data: unsafe { &mut *data }, layout } }
+    }
+
+    /// Like [`View::matrix`], for writing.
+    #[track_caller]
+    pub fn matrix_mut<const OUTER: usize>(
+        &mut self,
+        outer: Indices<OUTER>,
+    ) -> ViewMut<'_, T, 2, ALIGN> {
+        let (data, layout) = self.layout.matrix(self.data, outer);
+        // SAFETY: it is a handle, and the indices were just checked.
+        ViewMut { data: unsafe { &mut *data }, layout }
     }
 
     /// Like [`row`](Self::row), for writing.

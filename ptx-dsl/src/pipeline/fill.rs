@@ -113,20 +113,24 @@ impl Filling<Mbarrier> {
     /// Like [`load`](Self::load), for a tile that all blocks of the cluster load into this stage. Each
     /// copies an equal share of its rows for all of them, and `map` is for the
     /// [`part`](crate::TileLayout::part) that such a share is.
-    pub fn multicast<T: Element>(
+    ///
+    /// The tile is a matrix of the tensor's last two dimensions. If the tensor has more, the map is
+    /// for that part [`with_rank`](crate::TileLayout::with_rank).
+    pub fn multicast<T: Element, const RANK: usize>(
         &mut self,
         tile: &mut Tile<T, 2>,
-        map: &LoadMap<T, 2>,
-        coordinates: [impl Int; 2],
+        map: &LoadMap<T, RANK>,
+        mut coordinates: [impl Int; RANK],
     ) {
         let (blocks, [rows, columns]) = (self.sharing_blocks(), tile.shape());
         if blocks == 1 {
-            self.load(tile, map, coordinates);
+            self.load(tile.with_rank_mut(), map, coordinates);
         } else {
             let (rank, barrier) = (cluster::rank(), self.expecting(tile.size_in_bytes()));
             let share = tile.part_mut([rows.div_ceil(blocks), columns], [rank, 0]);
-            let row = coordinates[0].wrapping_add((rank * (rows / blocks)).cast());
-            tma::load_multicast(share, map, [row, coordinates[1]], barrier, all_of(blocks));
+            let top = coordinates[RANK - 2];
+            coordinates[RANK - 2] = top.wrapping_add((rank * (rows / blocks)).cast());
+            tma::load_multicast(share.with_rank_mut(), map, coordinates, barrier, all_of(blocks));
         }
     }
 

@@ -40,6 +40,11 @@ impl<T: TileElement, const WARPS: usize, const AXIS: usize> TileVector<T, WARPS,
         if AXIS == 0 { spread::row::<WARPS>(own) } else { spread::column(own, RUN) }
     }
 
+    /// This thread's values: those of the rows or columns that it holds elements of.
+    pub fn elements(&self) -> Registers<T> {
+        self.values
+    }
+
     /// What `f` makes of each value.
     pub fn map<U: TileElement>(&self, f: impl Fn(T) -> U) -> TileVector<U, WARPS, AXIS> {
         self.zip(*self, |value, _| f(value))

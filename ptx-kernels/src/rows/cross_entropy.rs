@@ -3,8 +3,9 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
 use super::share::{Share, own_row, prefetch_turns};
+use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Stream};
@@ -112,9 +113,9 @@ impl<T: RowElement> CrossEntropy<T> {
         gradient: Option<Output<'_, T>>,
     ) -> Result<(), Error> {
         let shape @ [rows, _] = logits.shape();
-        require_shape("targets", [targets.len()], [rows])?;
-        require_shape("losses", [losses.len()], [rows])?;
-        require_shape("gradient", gradient.as_ref().map_or(shape, Output::shape), shape)?;
+        check::shape("targets", [targets.len()], [rows])?;
+        check::shape("losses", [losses.len()], [rows])?;
+        check::shape("gradient", gradient.as_ref().map_or(shape, Output::shape), shape)?;
         let (kernel, grid) = self.0.choose(&logits, gradient.as_ref().is_none_or(is_aligned))?;
         let CrossEntropyOptions { ignored_index, gradient_scale } = options;
         let arguments = (logits, targets, ignored_index, gradient_scale, losses, gradient);

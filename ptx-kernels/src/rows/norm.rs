@@ -5,9 +5,10 @@ use super::element::{RowElement, Stored};
 use super::exchange;
 use super::held::Held;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
 use super::share::{Share, own_row, prefetch_turns};
 use crate::access::VECTOR_BYTES;
+use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Buffer, Device, Error, Slice, Stream};
 use std::ops::RangeInclusive;
@@ -107,10 +108,10 @@ impl<T: RowElement> Norm<T> {
         y: Output<'_, T>,
     ) -> Result<(), Error> {
         let shape @ [_, width] = x.shape();
-        require_shape("residual", residual.as_ref().map_or(shape, Output::shape), shape)?;
-        require_shape("weight", [weight.len()], [width])?;
-        require_shape("bias", [bias.as_ref().map_or(width, Slice::len)], [width])?;
-        require_shape("y", y.shape(), shape)?;
+        check::shape("residual", residual.as_ref().map_or(shape, Output::shape), shape)?;
+        check::shape("weight", [weight.len()], [width])?;
+        check::shape("bias", [bias.as_ref().map_or(width, Slice::len)], [width])?;
+        check::shape("y", y.shape(), shape)?;
         let mut vectors = std::iter::once(&weight).chain(&bias);
         let are_aligned = vectors
             .all(|vector| vector.address().is_multiple_of(VECTOR_BYTES as u64))

@@ -101,17 +101,6 @@ pub fn is_aligned<T: Pod, A>(matrix: &Strided<T, 2, A>) -> bool {
     matrix.has_aligned_rows(VECTOR_BYTES)
 }
 
-/// Refuses an operand whose shape is not the one that the input calls for.
-pub fn require_shape<const RANK: usize>(
-    name: &str,
-    given: [usize; RANK],
-    needed: [usize; RANK],
-) -> Result<(), Error> {
-    require(given == needed, || {
-        format!("`{name}` has shape {given:?}, but the input calls for {needed:?}")
-    })
-}
-
 /// Loads `kernel::<T, N>(layout, flag)` once, where `N` elements make a chunk of the layout.
 macro_rules! load {
     ($device:expr, $kernel:ident::<$element:ty>($layout:ident $(, $flag:ident)?)) => {

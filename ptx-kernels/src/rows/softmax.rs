@@ -3,8 +3,9 @@
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load, require_shape};
+use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
 use super::share::{Share, own_row, prefetch_turns};
+use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error, Stream};
 use std::ops::RangeInclusive;
@@ -64,7 +65,7 @@ impl<T: RowElement> Softmax<T> {
     /// # Errors
     /// As for [`softmax`], and a width outside the plan's range.
     pub fn run(&self, stream: &Stream, x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
-        require_shape("y", y.shape(), x.shape())?;
+        check::shape("y", y.shape(), x.shape())?;
         let (kernel, grid) = self.0.choose(&x, is_aligned(&y))?;
         kernel.launch_on(stream, grid, (x, y))
     }

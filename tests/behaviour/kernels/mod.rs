@@ -1,5 +1,6 @@
 //! The operations of `ptx-kernels`.
 
+mod attention;
 mod large;
 mod map;
 mod reduce;

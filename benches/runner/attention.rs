@@ -1,0 +1,167 @@
+//! `attention/MASK/BxHxSxD` and `decode/BxS`, beside cuDNN on the same inputs.
+
+use crate::row::{Measurement, parse_sizes};
+use crate::timing::{GpuTimer, Round, alternate, gpu};
+use crate::{Family, Result, data, peers};
+use half::bf16;
+use ptx_kernels::{AttentionOptions, PagedAttention, PagedCache, attention};
+use ptx_runtime::{Buffer, Device};
+use rayon::prelude::*;
+
+pub const ATTENTION: Family = Family {
+    name: "attention",
+    description: "Forward attention in bf16, with or without a causal mask: batch, heads, length and \
+                  features.",
+    listed: || {
+        ["full/2x16x8192x128", "causal/2x16x8192x128", "full/2x32x8192x64"].map(Into::into).into()
+    },
+    measure: measure_attention,
+};
+
+pub const DECODE: Family = Family {
+    name: "decode",
+    description: "One query for each of B sequences of S keys, with 32 query heads and 8 key heads of \
+                  128. Our cache is in scattered pages of 16, and cuDNN's is contiguous.",
+    listed: || vec!["1x32768".into(), "32x4096".into()],
+    measure: measure_decode,
+};
+
+/// Each input repeats after this many elements: a prime, so that it is never in step with a row.
+const PERIOD: usize = 200_003;
+
+/// The queries whose results are compared with the peer's.
+const COMPARED: usize = 64;
+
+/// Our root-mean-square error may be this many times the peer's.
+const ERROR_RATIO: f64 = 1.5;
+
+/// Dense inputs of `[batch, head, position, feature]`, which Python can make too.
+struct Problem {
+    q_shape: [usize; 4],
+    k_shape: [usize; 4],
+    causal: bool,
+    /// One period of the queries, the keys and the values.
+    samples: [Vec<bf16>; 3],
+}
+
+impl Problem {
+    fn new(q_shape: [usize; 4], k_shape: [usize; 4], causal: bool) -> Self {
+        let sample = |seed| data::normal(PERIOD, seed).into_iter().map(bf16::from_f32).collect();
+        Self { q_shape, k_shape, causal, samples: [0, 1, 2].map(sample) }
+    }
+
+    /// The queries, the keys, the values, and a poisoned output.
+    fn buffers(&self, device: &Device) -> Result<[Buffer<bf16>; 4]> {
+        let [q_len, k_len] = [self.q_shape, self.k_shape].map(|shape| shape.iter().product());
+        let ([q, k, v], make) = (&self.samples, |sample, len| data::repeated(device, sample, len));
+        Ok([make(q, q_len)?, make(k, k_len)?, make(v, k_len)?, make(&[bf16::NAN], q_len)?])
+    }
+
+    /// The result of a query, counted through all heads.
+    fn reference(&self, row: usize) -> Vec<f64> {
+        let ([_, heads, queries, head], [_, key_heads, keys, _]) = (self.q_shape, self.k_shape);
+        let features = |input: usize, row: usize| {
+            (row * head..(row + 1) * head).map(move |at| self.samples[input][at % PERIOD].to_f64())
+        };
+        let first = row / queries / (heads / key_heads) * keys;
+        let (mut sums, mut total) = (vec![0.0; head], 0.0);
+        for key in first..first + if self.causal { row % queries + 1 } else { keys } {
+            let score: f64 = features(0, row).zip(features(1, key)).map(|(a, b)| a * b).sum();
+            let weight = (score / (head as f64).sqrt()).exp();
+            sums.iter_mut().zip(features(2, key)).for_each(|(sum, value)| *sum += weight * value);
+            total += weight;
+        }
+        sums.into_iter().map(|sum| sum / total).collect()
+    }
+
+    /// Checks our output against the reference, and our error against the peer's. Gives the largest
+    /// error, and the peer if there is one.
+    fn check(&self, out: &Buffer<bf16>) -> Result<(f64, Vec<(&'static str, Round<'static>)>)> {
+        let (Self { q_shape, k_shape, causal, .. }, head) = (self, self.q_shape[3]);
+        let largest = data::check_sample(out, |at| self.reference(at / head)[at % head], 1e-2, 32)?;
+
+        let rows = Vec::from_iter((0..COMPARED).map(|turn| turn * PERIOD % (out.len() / head)));
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("in"), bytemuck::cast_slice(&self.samples.concat()))?;
+        let (path, causal) = (folder.path(), u8::from(*causal));
+        let source = format!(
+            "folder, rows, causal, shapes = {path:?}, {rows:?}, {causal}, {:?}\n{}",
+            [q_shape, k_shape, k_shape],
+            include_str!("attention.py")
+        );
+        let Some(mut peer) = peers::torch("cudnn", &source) else { return Ok((largest, vec![])) };
+        (peer.1)()?;
+        let theirs = bytemuck::pod_collect_to_vec(&std::fs::read(path.join("out"))?);
+        let all = out.to_vec()?;
+        let ours = Vec::from_iter(rows.iter().flat_map(|row| &all[row * head..][..head]).copied());
+        let exact: Vec<f64> = rows.par_iter().flat_map_iter(|&row| self.reference(row)).collect();
+        let [ours, theirs] = [ours, theirs].map(|found: Vec<bf16>| {
+            let squares = found.iter().zip(&exact).map(|(a, b)| (a.to_f64() - b).powi(2));
+            (squares.sum::<f64>() / exact.len() as f64).sqrt()
+        });
+        eprintln!("note: the root-mean-square error is {ours:.2e}, and cuDNN's {theirs:.2e}");
+        if ours > ERROR_RATIO * theirs {
+            return Err(format!("the error is more than {ERROR_RATIO} times cuDNN's").into());
+        }
+        Ok((largest, vec![peer]))
+    }
+}
+
+fn measure_attention(segments: &[&str]) -> Result<Measurement> {
+    let &[mask @ ("full" | "causal"), sizes] = segments else {
+        return Err("the id is attention/full/BxHxSxD or attention/causal/BxHxSxD".into());
+    };
+    let (device, shape, causal) = (gpu()?, parse_sizes(sizes)?, mask == "causal");
+    let problem = Problem::new(shape, shape, causal);
+    let [q, k, v, mut out] = problem.buffers(&device)?;
+    let run = |out: &mut Buffer<bf16>| {
+        let (options, out) = (AttentionOptions { causal, scale: None }, out.view_mut(shape)?);
+        attention(options, q.view(shape)?, k.view(shape)?, v.view(shape)?, out, None)
+    };
+    run(&mut out)?;
+    let (error, peers) = problem.check(&out)?;
+    let timer = GpuTimer::new(&device)?;
+    let medians = alternate(timer.round(|| run(&mut out)), peers)?;
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
+}
+
+fn measure_decode(segments: &[&str]) -> Result<Measurement> {
+    const PAGE: usize = 16;
+    let &[sizes] = segments else { return Err("the id is decode/BxS".into()) };
+    let (device, [batch, keys]) = (gpu()?, parse_sizes(sizes)?);
+    let (shape @ [_, heads, head], key_heads) = ([batch, 32, 128], 8);
+    let problem = Problem::new([batch, heads, 1, head], [batch, key_heads, keys, head], false);
+    let [q, _, _, mut out] = problem.buffers(&device)?;
+
+    let per_row = keys.div_ceil(PAGE);
+    let cache_shape @ [pages, ..] = [batch * per_row, key_heads, PAGE, head];
+    let table = Vec::from_iter((0..pages).map(|entry| (entry * PERIOD % pages) as u32));
+    let paged = |sample: &[bf16]| {
+        let mut cache = vec![bf16::NAN; cache_shape.iter().product()];
+        for row in 0..batch * key_heads * keys {
+            let [sequence, own, key] = [row / keys / key_heads, row / keys % key_heads, row % keys];
+            let page = table[sequence * per_row + key / PAGE] as usize;
+            let start = ((page * key_heads + own) * PAGE + key % PAGE) * head;
+            (0..head).for_each(|at| cache[start + at] = sample[(row * head + at) % PERIOD]);
+        }
+        device.upload(&cache)
+    };
+    let (k, v) = (paged(&problem.samples[1])?, paged(&problem.samples[2])?);
+    let (table, lengths) = (device.upload(&table)?, device.upload(&vec![keys as u32; batch])?);
+    let (plan, stream) = (PagedAttention::new(&device, head)?, device.default_stream());
+    let mut workspace = device.scratch(plan.workspace_bytes(batch, heads))?;
+    let mut run = |out: &mut Buffer<bf16>| {
+        let cache = PagedCache {
+            keys: k.view(cache_shape)?,
+            values: v.view(cache_shape)?,
+            page_table: table.view([batch, per_row])?,
+            lengths: lengths.slice(..)?,
+        };
+        plan.run(&stream, None, q.view(shape)?, cache, out.view_mut(shape)?, &mut workspace)
+    };
+    run(&mut out)?;
+    let (error, peers) = problem.check(&out)?;
+    let timer = GpuTimer::new(&device)?;
+    let medians = alternate(timer.round(|| run(&mut out)), peers)?;
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
+}

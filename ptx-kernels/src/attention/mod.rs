@@ -1,0 +1,134 @@
+//! Scaled dot-product attention.
+
+pub(crate) mod config;
+mod divisor;
+mod hopper;
+mod operands;
+pub(crate) mod paged;
+mod portable;
+mod softmax;
+#[cfg(test)]
+mod tests;
+mod work;
+
+pub use operands::AttentionElement;
+pub use paged::{PagedAttention, PagedCache, paged_attention};
+
+use crate::check::require;
+use config::{Config, Sizes};
+use hopper::attention_wgmma;
+use operands::{Input, Output, check_counts, check_groups, check_head, check_operand, log2_scale};
+use portable::attention_mma;
+use ptx_dsl::{LoadMap, StoreMap, View, ViewMut};
+use ptx_runtime::{Device, Error, Grid, LoadedKernel, Stream};
+use work::Problem;
+
+/// What [`attention`] computes. The default is that every query sees every key.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AttentionOptions {
+    /// The last query sees all keys, and each earlier one sees one fewer.
+    pub causal: bool,
+    /// The positive factor of the scores. `None` is one over the root of the head's size.
+    pub scale: Option<f32>,
+}
+
+/// Writes `softmax(q kᵀ scale) v` for each head. All four are `[batch, head, position, feature]`.
+///
+/// `k` and `v` may have fewer heads than `q`: consecutive query heads then share one. `log_sum_exp`
+/// is `[batch, head, position]`, and gets `ln(sum(exp(score)))` of each query's scaled scores.
+///
+/// # Errors
+/// Shapes that do not match, heads of other than 64 or 128 features, features that are not
+/// contiguous from a multiple of 16 bytes, no keys, or a scale that is not positive.
+pub fn attention<T: AttentionElement>(
+    options: AttentionOptions,
+    q: Input<'_, T, 4>,
+    k: Input<'_, T, 4>,
+    v: Input<'_, T, 4>,
+    out: Output<'_, T, 4>,
+    log_sum_exp: Option<Output<'_, f32, 3>>,
+) -> Result<(), Error> {
+    let plan = Attention::new(q.device(), q.shape()[3])?;
+    plan.run(&q.device().default_stream(), options, q, k, v, out, log_sum_exp)
+}
+
+/// The plan of [`attention`], for one size of head and all other sizes.
+#[derive(Clone, Debug)]
+pub struct Attention<T: AttentionElement> {
+    config: Config,
+    kernel: Loaded<T>,
+}
+
+type Parameters<In, Out> = (Problem, In, In, In, Out, Option<ViewMut<'static, f32, 3>>);
+
+#[derive(Clone, Debug)]
+enum Loaded<T: AttentionElement> {
+    Wgmma(LoadedKernel<Parameters<&'static LoadMap<T, 4>, &'static StoreMap<T, 4>>>),
+    Mma(LoadedKernel<Parameters<View<'static, T, 4, 16>, ViewMut<'static, T, 4, 16>>>),
+}
+
+impl<T: AttentionElement> Attention<T> {
+    /// Compiles the kernel for heads of 64 or 128 features, unless the device has it already.
+    pub fn new(device: &Device, head_size: usize) -> Result<Self, Error> {
+        check_head(head_size)?;
+        Self::with_config(device, Config::choose(device.target(), head_size))
+    }
+
+    pub(crate) fn with_config(device: &Device, config: Config) -> Result<Self, Error> {
+        let kernel = if config.uses_wgmma {
+            Loaded::Wgmma(device.load_once(config, attention_wgmma::<T>)?)
+        } else {
+            Loaded::Mma(device.load_once(config, attention_mma::<T>)?)
+        };
+        Ok(Self { config, kernel })
+    }
+
+    /// Puts the operation on the stream. It never allocates, synchronises or compiles.
+    ///
+    /// # Errors
+    /// As for [`attention`], and heads of another size than the plan's.
+    #[expect(clippy::too_many_arguments, reason = "those of the plain call, and a stream")]
+    pub fn run(
+        &self,
+        stream: &Stream,
+        options: AttentionOptions,
+        q: Input<'_, T, 4>,
+        k: Input<'_, T, 4>,
+        v: Input<'_, T, 4>,
+        out: Output<'_, T, 4>,
+        log_sum_exp: Option<Output<'_, f32, 3>>,
+    ) -> Result<(), Error> {
+        let (config, head) = (self.config, self.config.head);
+        let ([batch, heads, queries, _], [_, key_heads, keys, _]) = (q.shape(), k.shape());
+        check_operand("q", &q, [batch, heads, queries, head])?;
+        check_operand("k", &k, [batch, key_heads, keys, head])?;
+        check_operand("v", &v, k.shape())?;
+        check_operand("out", &out, q.shape())?;
+        if let Some(logarithms) = &log_sum_exp {
+            crate::check::shape("log_sum_exp", logarithms.shape(), [batch, heads, queries])?;
+        }
+        let scale = log2_scale(options.scale, head)?;
+        if q.shape().contains(&0) {
+            return Ok(());
+        }
+        check_groups(heads, key_heads)?;
+        require(keys > 0, || "there are queries, but `k` has no keys to attend to".into())?;
+        check_counts(&[batch, heads, queries], keys)?;
+
+        let sizes = Sizes { batch, heads, key_heads, queries, keys };
+        let (problem, blocks) = config.launch(sizes, options.causal, scale, q.device().sm_count());
+        let grid = Grid::blocks(blocks);
+        match &self.kernel {
+            Loaded::Mma(kernel) => {
+                kernel.launch_on(stream, grid, (problem, q, k, v, out, log_sum_exp))
+            }
+            Loaded::Wgmma(kernel) => {
+                let (tile, share) =
+                    (|rows| config.layout(rows).with_rank(), config.keys / config.cluster);
+                let (q, out) = (q.load_map(tile(config.block_rows()))?, out.store_map(tile(16))?);
+                let (k, v) = (k.load_map(tile(share))?, v.load_map(tile(share))?);
+                kernel.launch_on(stream, grid, (problem, &q, &k, &v, &out, log_sum_exp))
+            }
+        }
+    }
+}

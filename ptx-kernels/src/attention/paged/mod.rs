@@ -1,0 +1,157 @@
+//! Decoding: one new query for each sequence, against keys and values that lie in pages.
+
+mod kernels;
+pub(crate) mod split;
+
+use super::operands::{
+    AttentionElement, Input, Output, check_counts, check_groups, check_head, check_operand,
+    log2_scale,
+};
+use crate::check::{self, require};
+use kernels::{attend_part, join_parts};
+use ptx_dsl::{View, ViewMut};
+use ptx_runtime::access::Writable;
+use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Slice, Stream};
+use split::{HEADS, KEYS, Split, Tuning};
+
+/// The keys and values of a batch of sequences, in pages of a multiple of 16 positions.
+#[derive(Clone, Debug)]
+pub struct PagedCache<'a, T: AttentionElement> {
+    /// `[page, head, position, feature]`, in any order in memory that has the features last.
+    pub keys: Input<'a, T, 4>,
+    /// Of the same shape as the keys.
+    pub values: Input<'a, T, 4>,
+    /// Row `i` has the pages of sequence `i`, in order. Entries past its length are not read.
+    pub page_table: Input<'a, u32, 2>,
+    /// How many keys each sequence has.
+    pub lengths: Slice<'a, u32>,
+}
+
+/// [`attention`](super::attention) of one query for each sequence and head, to all of the sequence's
+/// keys. `q` and `out` are `[batch, head, feature]`. A sequence with no keys gets zeros.
+///
+/// # Errors
+/// As for `attention`, and pages that are no multiple of 16 positions. A page or a length that is
+/// out of range fails a check in the kernel, which the next synchronising call reports.
+pub fn paged_attention<T: AttentionElement>(
+    scale: Option<f32>,
+    q: Input<'_, T, 3>,
+    cache: PagedCache<'_, T>,
+    out: Output<'_, T, 3>,
+) -> Result<(), Error> {
+    let (device, [batch, heads, head_size]) = (q.device().clone(), q.shape());
+    let plan = PagedAttention::new(&device, head_size)?;
+    let split = plan.split(&q, &cache, &out)?;
+    let mut workspace = device.scratch(plan.bytes(split.parts.value as usize * batch * heads))?;
+    plan.run(&device.default_stream(), scale, q, cache, out, &mut workspace)
+}
+
+type Aligned<T, const RANK: usize> = View<'static, T, RANK, 16>;
+type AlignedMut<T, const RANK: usize> = ViewMut<'static, T, RANK, 16>;
+type AttendParameters<T> = (
+    Split,
+    f32,
+    Aligned<T, 3>,
+    Aligned<T, 4>,
+    Aligned<T, 4>,
+    View<'static, u32, 2>,
+    &'static [u32],
+    AlignedMut<f32, 3>,
+    ViewMut<'static, f32, 2>,
+);
+type JoinParameters<T> =
+    (Split, &'static [u32], Aligned<f32, 3>, View<'static, f32, 2>, AlignedMut<T, 3>);
+
+/// The plan of [`paged_attention`], for one size of head and all other sizes.
+#[derive(Clone, Debug)]
+pub struct PagedAttention<T: AttentionElement> {
+    head: usize,
+    tuning: Tuning,
+    pub(super) attend: LoadedKernel<AttendParameters<T>>,
+    join: LoadedKernel<JoinParameters<T>>,
+}
+
+impl<T: AttentionElement> PagedAttention<T> {
+    /// Compiles the kernels for heads of 64 or 128 features, unless the device has them already.
+    pub fn new(device: &Device, head_size: usize) -> Result<Self, Error> {
+        Self::tuned(device, head_size, Tuning { stages: 3, warps: 2048, least: 256, hint: 1 })
+    }
+
+    pub(crate) fn tuned(device: &Device, head_size: usize, tuning: Tuning) -> Result<Self, Error> {
+        check_head(head_size)?;
+        let attend = device.load_once((head_size, tuning.stages, tuning.hint), |(h, s, t)| {
+            attend_part::<T>(h, s, t)
+        })?;
+        let join = device.load_once(head_size, join_parts::<T>)?;
+        Ok(Self { head: head_size, tuning, attend, join })
+    }
+
+    /// The workspace for up to `batch` sequences of `heads` query heads, of any lengths.
+    pub fn workspace_bytes(&self, batch: usize, heads: usize) -> usize {
+        self.bytes(batch.saturating_mul(heads).max(self.tuning.warps * heads.min(HEADS)))
+    }
+
+    /// Each part of each head has a mean and a logarithm.
+    fn bytes(&self, parts: usize) -> usize {
+        parts.saturating_mul((self.head + 1) * size_of::<f32>())
+    }
+
+    /// Checks the operands.
+    fn split(
+        &self,
+        q: &Input<'_, T, 3>,
+        cache: &PagedCache<'_, T>,
+        out: &Output<'_, T, 3>,
+    ) -> Result<Split, Error> {
+        let ([batch, heads, _], [pages, key_heads, page_size, _]) = (q.shape(), cache.keys.shape());
+        check_operand("q", q, [batch, heads, self.head])?;
+        check_operand("keys", &cache.keys, [pages, key_heads, page_size, self.head])?;
+        check_operand("values", &cache.values, cache.keys.shape())?;
+        check_operand("out", out, q.shape())?;
+        let most_pages = cache.page_table.shape()[1];
+        check::shape("page_table", cache.page_table.shape(), [batch, most_pages])?;
+        check::shape("lengths", [cache.lengths.len()], [batch])?;
+        require(page_size > 0 && page_size.is_multiple_of(KEYS), || {
+            format!("a page has a multiple of {KEYS} positions, not {page_size}")
+        })?;
+        check_groups(heads, key_heads)?;
+        let capacity = most_pages.max(1).saturating_mul(page_size);
+        check_counts(&[batch, heads], capacity)?;
+        Ok(Split::new(self.tuning, [batch, heads, key_heads], page_size, capacity))
+    }
+
+    /// Puts the operation on the stream. It never allocates, synchronises or compiles.
+    ///
+    /// # Errors
+    /// As for [`paged_attention`], heads of another size than the plan's, and a workspace that is
+    /// too small or does not start on a multiple of 16 bytes.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        scale: Option<f32>,
+        q: Input<'_, T, 3>,
+        cache: PagedCache<'_, T>,
+        out: Output<'_, T, 3>,
+        workspace: &mut Buffer<u8, impl Writable>,
+    ) -> Result<(), Error> {
+        let (split, scale) = (self.split(&q, &cache, &out)?, log2_scale(scale, self.head)?);
+        let PagedCache { keys, values, page_table, lengths } = cache;
+        let ([batch, heads, head], parts) = (q.shape(), split.parts.value as usize);
+        let rows = batch * heads;
+        if rows == 0 {
+            return Ok(());
+        }
+        let mut numbers = check::workspace::<f32>(workspace, self.bytes(parts * rows))?;
+        let (mut means, mut logarithms) = numbers.split_at_mut(parts * rows * head)?;
+
+        let (own_means, own_logarithms) =
+            (means.view_mut([parts, rows, head])?, logarithms.view_mut([rows, parts])?);
+        let arguments =
+            (split, scale, q, keys, values, page_table, &lengths, own_means, own_logarithms);
+        self.attend.launch_on(stream, Grid::blocks(batch * split.warps()), arguments)?;
+        let (means, logarithms) =
+            (means.view([parts, rows, head])?, logarithms.view([rows, parts])?);
+        let grid = Grid::blocks(rows).dependent();
+        self.join.launch_on(stream, grid, (split, &lengths, means, logarithms, out))
+    }
+}
