@@ -1,6 +1,6 @@
 //! What a launch must give a kernel: shapes of block and cluster, and the bytes of its parameters.
 
-use crate::{Directives, Length, Parameter, Target};
+use crate::{Directives, Length, Parameter, Target, Type};
 
 fn volume(shape: [u32; 3]) -> u128 {
     shape.into_iter().map(u128::from).product()
@@ -52,6 +52,13 @@ impl Parameter {
             Length::Array(count) => format!(".align {} .{}[{count}]", self.align, self.ty),
             Length::Unsized => format!(".align {} .{}[]", self.align, self.ty),
         }
+    }
+
+    /// Whether its type says that it is no float, or no integer. Compilers pass smaller floats as
+    /// integers, and `.b32` says nothing.
+    pub fn contradicts(&self, is_float: bool) -> bool {
+        let is_integer = matches!(self.ty, Type::U32 | Type::S32 | Type::U64 | Type::S64);
+        self.length == Length::Scalar && if is_float { is_integer } else { self.ty.is_float() }
     }
 
     /// The alignment of a `CUtensorMap` within it, which is 64 or 128 bytes depending on the toolkit.

@@ -223,7 +223,7 @@ pub struct Region {
 }
 
 /// A parameter or a result of a function.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Parameter {
     /// A PTX identifier.

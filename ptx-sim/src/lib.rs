@@ -61,5 +61,6 @@ pub use report::{
     Class, Element, Error, Failure, Finding, Location, Report, Severity, Site, SourceFrame,
     UnknownClass,
 };
+pub use schedule::unflatten;
 pub use simulator::{Launch, Options, Progress, Simulator};
 pub use tensor_map::{TensorElement, TensorMap};

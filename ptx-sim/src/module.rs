@@ -35,6 +35,8 @@ pub struct Parameter {
     pub offset: usize,
     /// Its size.
     pub bytes: usize,
+    /// Its type and alignment.
+    pub declared: ptx_ir::Parameter,
 }
 
 /// A kernel that can be launched. Cheap to clone.
@@ -107,6 +109,27 @@ impl Entry {
         (range.end - range.start) as u32
     }
 
+    /// Whether it names an `.extern .shared` array, whose size the launch gives.
+    pub fn has_dynamic_shared(&self) -> bool {
+        let layout = &self.kernel.layout;
+        let mut shared = layout.arrays.iter().filter(|it| it.space == crate::memory::Space::Shared);
+        shared.any(|array| array.start >= layout.static_shared.end)
+    }
+
+    /// What it asks of a launch.
+    pub fn directives(&self) -> ptx_ir::Directives {
+        self.kernel.directives
+    }
+
+    /// How many blocks a launch runs, which [`Launch::only_blocks`] may make fewer than its grid has.
+    pub fn blocks_to_run(&self, launch: &Launch) -> u64 {
+        let cluster = launch.cluster_shape(&self.kernel);
+        let volume =
+            |shape: [u32; 3]| shape.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+        let of_clusters = |chosen: Vec<u64>| volume(cluster).saturating_mul(chosen.len() as u64);
+        launch.chosen_clusters(cluster).map_or(volume(launch.grid), of_clusters)
+    }
+
     pub(crate) fn kernel(&self) -> &Arc<Kernel> {
         &self.kernel
     }
@@ -125,7 +148,9 @@ impl Entry {
         let within = |shape: [u32; 3], most: [u32; 3]| {
             shape.iter().zip(most).all(|(extent, most)| (1..=most).contains(extent))
         };
-        let cluster = launch.cluster.or(directives.reqnctapercluster).unwrap_or([1; 3]);
+        let cluster = launch.cluster_shape(&self.kernel);
+        let is_outside =
+            |index: &&[u32; 3]| index.iter().zip(grid).any(|(&at, extent)| at >= extent);
         let (fixed, most_shared) = (self.static_shared_bytes(), limits.shared_per_block);
 
         Some(if !simulator.is_same_device(&self.variables.simulator) {
@@ -136,6 +161,8 @@ impl Entry {
             problem
         } else if grid.iter().zip(cluster).any(|(extent, part)| !extent.is_multiple_of(part)) {
             format!("is given grid {grid:?}, which is not a multiple of its cluster {cluster:?}")
+        } else if let Some(index) = launch.only_blocks.into_iter().flatten().find(is_outside) {
+            format!("is to run block {index:?}, which is outside its grid {grid:?}")
         } else if u64::from(fixed) + u64::from(dynamic) > u64::from(most_shared) {
             format!(
                 "has {fixed} bytes of static and {dynamic} of dynamic shared memory, \

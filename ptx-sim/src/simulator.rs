@@ -1,5 +1,6 @@
 //! The simulated device: its memory, and the calls that load and launch kernels.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::check::Prerequisite;
 use crate::memory::GlobalMemory;
+use crate::program::Kernel;
 use crate::schedule::Grid;
 use crate::{Class, Entry, Error, Failure, Module, Report, schedule};
 
@@ -21,7 +23,8 @@ pub struct Options {
     /// How many warp instructions a launch may execute without any block finishing. The default
     /// is 500 million.
     pub step_limit: u64,
-    /// The most bytes that live allocations may add up to. The default is 8 GiB.
+    /// The most bytes that live allocations may add up to. The default is 8 GiB. The registers,
+    /// local and shared memory of running blocks may take as much again, or 1 GiB if that is more.
     pub memory_limit: u64,
     /// Whether the checker runs; it does by default. Without it there is no bank report, and the
     /// only findings are those that stop a kernel.
@@ -73,6 +76,9 @@ pub struct Launch<'a> {
     pub parameters: &'a [u8],
     /// Blocks of a cluster in each dimension. By default, what the kernel requires, or one.
     pub cluster: Option<[u32; 3]>,
+    /// If given, only these blocks run, with the rest of their clusters. They see the whole grid's
+    /// shape, and nothing is known of what the others would have done.
+    pub only_blocks: Option<&'a [[u32; 3]]>,
     /// Any number; 0 by default. It matters only for which launch a dependent one overlaps.
     pub stream: u64,
     /// Whether it may begin before the launch ahead of it in its stream has ended, as with
@@ -94,9 +100,25 @@ impl<'a> Launch<'a> {
             dynamic_shared_bytes,
             parameters,
             cluster: None,
+            only_blocks: None,
             stream: 0,
             is_dependent: false,
         }
+    }
+
+    pub(crate) fn cluster_shape(&self, kernel: &Kernel) -> [u32; 3] {
+        self.cluster.or(kernel.directives.reqnctapercluster).unwrap_or([1; 3])
+    }
+
+    /// The indices of the clusters that hold [`Self::only_blocks`], ascending.
+    pub(crate) fn chosen_clusters(&self, cluster: [u32; 3]) -> Option<Vec<u64>> {
+        let index = |block: &[u32; 3]| {
+            (0..3).rfold(0u64, |index, axis| {
+                let [at, extent] = [block, &self.grid].map(|it| it[axis] / cluster[axis].max(1));
+                index.wrapping_mul(extent.into()).wrapping_add(at.into())
+            })
+        };
+        Some(Vec::from_iter(BTreeSet::from_iter(self.only_blocks?.iter().map(index))))
     }
 }
 
@@ -137,6 +159,12 @@ impl Simulator {
     /// [`Error::OutOfMemory`] past [`Options::memory_limit`].
     pub fn allocate(&self, bytes: u64) -> Result<u64, Error> {
         self.memory().allocate(bytes, 1)
+    }
+
+    /// Makes findings call the allocation at `address` by this name, and count elements of this size
+    /// in it, unless the PTX has a name for it.
+    pub fn name_allocation(&self, address: u64, name: &str, element_bytes: u32) {
+        self.memory().names.insert(address, (name.to_owned(), element_bytes));
     }
 
     /// Frees an allocation. Its addresses are never used again.

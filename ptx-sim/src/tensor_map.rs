@@ -235,7 +235,8 @@ impl TensorMap {
         [lower, self.extents[dimension].cast_signed().saturating_add(upper - 1)]
     }
 
-    fn broken_rule(&self) -> Option<&'static str> {
+    /// What a map needs and this one lacks, if the driver would refuse it.
+    pub fn broken_rule(&self) -> Option<&'static str> {
         let rank = usize::from(self.rank);
         if !(1..=5).contains(&rank) {
             return Some("1 to 5 dimensions");

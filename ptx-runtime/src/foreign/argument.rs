@@ -6,7 +6,7 @@ use crate::memory::Touch;
 use crate::parameters::Parameters;
 use crate::{Buffer, TensorMap};
 use bytemuck::{NoUninit, Pod};
-use ptx_ir::{Length, Parameter, Type};
+use ptx_ir::Parameter;
 use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
@@ -137,19 +137,13 @@ impl<'a> ForeignArgument<'a> {
             size as u64 == needed || (is_struct && parameter.holds_padded(size)),
             "it is {self:?} of {size} bytes, but the parameter has {needed}"
         );
-        let is_scalar = parameter.length == Length::Scalar;
-        let contradicts = match (&self.content, parameter.ty) {
-            (Content::Plain { kind: Kind::Integer | Kind::Pointer, .. }, ty) => ty.is_float(),
-            (Content::Plain { kind: Kind::Float, .. }, ty) => {
-                matches!(ty, Type::U32 | Type::S32 | Type::U64 | Type::S64)
+        let contradicts = match self.content {
+            Content::Plain { kind: Kind::Other, .. } | Content::Map(_) | Content::Fields(_) => {
+                false
             }
-            _ => false,
+            Content::Plain { kind, .. } => parameter.contradicts(kind == Kind::Float),
         };
-        require!(
-            !(is_scalar && contradicts),
-            "it is {self:?}, but the parameter is `.{}`",
-            parameter.ty
-        );
+        require!(!contradicts, "it is {self:?}, but the parameter is `.{}`", parameter.ty);
         bytes.resize(needed as usize, 0);
         parameters.push(&bytes, (parameter.align as usize).clamp(1, 128).next_power_of_two())
     }

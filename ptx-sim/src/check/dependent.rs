@@ -45,8 +45,10 @@ impl Prerequisite {
             std::mem::take(&mut *grid.trigger.lock().unwrap_or_else(PoisonError::into_inner));
         let kept = if trigger.follows_wait { 0 } else { MAX_OVERLAP - 1 };
         list.drain(..list.len().saturating_sub(kept));
-        let (launch, parameters) =
-            (Launch { parameters: &[], ..grid.launch }, grid.launch.parameters.to_vec());
+        let (launch, parameters) = (
+            Launch { parameters: &[], only_blocks: None, ..grid.launch },
+            grid.launch.parameters.to_vec(),
+        );
         list.push(Self {
             kernel: Arc::clone(kernel),
             launch,

@@ -11,9 +11,13 @@ const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
 const GAP: u64 = 1 << 20;
 const ALIGNMENT: u64 = 256;
 
+type Names = BTreeMap<u64, (String, u32)>;
+
 /// Global memory. Addresses are never reused, so a use after free is always out of bounds.
 pub(crate) struct GlobalMemory {
     allocations: BTreeMap<u64, Vec<u8>>,
+    /// What the host calls some of them, and the size of their elements.
+    pub names: Names,
     next_address: u64,
     in_use: u64,
     limit: u64,
@@ -21,7 +25,13 @@ pub(crate) struct GlobalMemory {
 
 impl GlobalMemory {
     pub fn new(limit: u64) -> Self {
-        Self { allocations: BTreeMap::new(), next_address: FIRST_ADDRESS, in_use: 0, limit }
+        Self {
+            allocations: BTreeMap::new(),
+            names: Names::new(),
+            next_address: FIRST_ADDRESS,
+            in_use: 0,
+            limit,
+        }
     }
 
     /// Allocates zeroed bytes, at a multiple of `alignment` and of 256.
@@ -39,6 +49,7 @@ impl GlobalMemory {
 
     pub fn free(&mut self, address: u64) -> Result<(), Error> {
         let data = self.allocations.remove(&address).ok_or(Error::InvalidFree(address))?;
+        self.names.remove(&address);
         self.in_use -= data.len() as u64;
         Ok(())
     }
@@ -71,15 +82,22 @@ impl GlobalMemory {
 
     pub fn allocations(&self) -> Allocations {
         let range = |(&start, data): (&u64, &Vec<u8>)| start..start + data.len() as u64;
-        Allocations(self.allocations.iter().map(range).collect())
+        Allocations(self.allocations.iter().map(range).collect(), self.names.clone())
     }
 }
 
 /// The addresses of the live allocations, ascending.
 #[derive(Clone)]
-pub(crate) struct Allocations(Vec<Range<u64>>);
+pub(crate) struct Allocations(Vec<Range<u64>>, Names);
 
 impl Allocations {
+    /// The start, name and element size of the [nearest](Self::nearest), if the host has named it.
+    pub fn named(&self, address: u64) -> Option<(u64, &str, u32)> {
+        let (&start, (name, element_bytes)) =
+            self.1.get_key_value(&self.nearest(address)?.start)?;
+        Some((start, name, *element_bytes))
+    }
+
     /// The allocation that an address lies in or, if it strays, most likely belongs to.
     pub fn nearest(&self, address: u64) -> Option<Range<u64>> {
         let after = self.0.partition_point(|range| range.start <= address.saturating_add(GAP / 2));

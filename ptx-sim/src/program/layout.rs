@@ -50,7 +50,8 @@ impl Layout {
             let offset = reserve(&mut parameter_end, parameter.bytes(), parameter.align);
             addresses.insert(Symbol::Parameter(ptx_ir::ParameterId(index)), (Space::Param, offset));
             let (name, bytes) = (parameter.name.clone(), parameter.bytes() as usize);
-            parameters.push(Parameter { name, offset: offset as usize, bytes });
+            let declared = parameter.clone();
+            parameters.push(Parameter { name, offset: offset as usize, bytes, declared });
         }
 
         let shared_start = if device.has_clusters() { RESERVED_SHARED_BYTES } else { 0 };

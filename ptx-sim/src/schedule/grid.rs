@@ -27,7 +27,10 @@ pub(crate) struct Grid<'k> {
     pub cluster: [u32; 3],
     /// Blocks in a cluster.
     pub ranks: usize,
+    /// How many run.
     pub clusters: u64,
+    /// Their indices, unless all run.
+    pub chosen: Option<Vec<u64>>,
     target: Target,
     /// Threads in a block.
     pub threads: usize,
@@ -50,9 +53,11 @@ impl<'k> Grid<'k> {
             [0, 1, 2].map(|axis| std::array::from_fn(|lane| index(lane)[axis].into()))
         };
         let thread_indices = (0..threads.div_ceil(WARP_SIZE)).map(of_warp).collect();
-        let cluster = launch.cluster.or(kernel.directives.reqnctapercluster).unwrap_or([1; 3]);
+        let cluster = launch.cluster_shape(kernel);
         let ranks = cluster.iter().product::<u32>() as usize;
-        let clusters = launch.grid.into_iter().map(u64::from).product::<u64>() / ranks as u64;
+        let all = launch.grid.into_iter().map(u64::from).product::<u64>() / ranks as u64;
+        let chosen = launch.chosen_clusters(cluster);
+        let clusters = chosen.as_ref().map_or(all, |chosen| chosen.len() as u64);
         let (limits, seed) = (target.limits(), Seed(options.seed));
         Self {
             kernel,
@@ -66,6 +71,7 @@ impl<'k> Grid<'k> {
             cluster,
             ranks,
             clusters,
+            chosen,
             target,
             threads,
             thread_indices,
@@ -129,7 +135,7 @@ impl<'k> Grid<'k> {
 }
 
 /// The coordinates of a linear index, with x varying fastest.
-fn unflatten(index: u64, shape: [u32; 3]) -> [u32; 3] {
+pub fn unflatten(index: u64, shape: [u32; 3]) -> [u32; 3] {
     let [x, y, _] = shape.map(u64::from);
     [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
 }

@@ -15,6 +15,7 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 
 pub(crate) use grid::Grid;
+pub use grid::unflatten;
 
 use crate::banks::Tally;
 use crate::check::{Findings, GlobalHistory, Prerequisite};
@@ -54,7 +55,9 @@ pub(crate) fn run(
         observe,
         step_limit: grid.options.step_limit,
         resident: Vec::new(),
-        room: fitting.clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end()).min(grid.capacity()),
+        room: fitting
+            .clamp(*RESIDENT_BLOCKS.start(), *RESIDENT_BLOCKS.end())
+            .min(most_resident(grid)),
         started: 0,
         results: Results {
             report: Report::default(),
@@ -73,6 +76,16 @@ pub(crate) fn run(
     };
     let history = std::mem::take(&mut scheduler.results.history);
     (scheduler.results.conclude(grid, outcome.err()), history)
+}
+
+/// The bytes that running blocks may take.
+fn resident_limit(grid: &Grid) -> u64 {
+    grid.options.memory_limit.max(1 << 30)
+}
+
+fn most_resident(grid: &Grid) -> usize {
+    let affordable = resident_limit(grid) / grid.footprint().max(1) as u64;
+    affordable.min(grid.capacity() as u64) as usize
 }
 
 /// What ends a launch early.
@@ -125,6 +138,9 @@ struct Scheduler<'a> {
 impl Scheduler<'_> {
     fn run(&mut self, use_pool: bool) -> Result<(), Halt> {
         let (mut round, mut round_of_finish, mut steps_at_finish) = (0, 0, 0);
+        if self.room == 0 {
+            return Err(self.out_of_memory());
+        }
         while self.admit() {
             round += 1;
             let steps_before = self.results.report.steps;
@@ -151,7 +167,8 @@ impl Scheduler<'_> {
     /// Starts blocks while there is room. Returns whether any are resident.
     fn admit(&mut self) -> bool {
         while self.resident.len() < self.room && self.started < self.grid.clusters {
-            self.resident.push(Cluster::new(self.grid, self.started));
+            let chosen = self.grid.chosen.as_ref().map(|chosen| chosen[self.started as usize]);
+            self.resident.push(Cluster::new(self.grid, chosen.unwrap_or(self.started)));
             self.started += 1;
         }
         !self.resident.is_empty()
@@ -188,17 +205,28 @@ impl Scheduler<'_> {
         if landed || self.grow() {
             return Ok(());
         }
+        if self.started < self.grid.clusters && self.room < self.grid.capacity() {
+            return Err(self.out_of_memory());
+        }
         self.resident.sort_by_key(|cluster| cluster.index);
         let waiters = self.resident.iter().flat_map(Cluster::waiters).collect();
         let blocks_not_started = (self.grid.clusters - self.started) * self.grid.ranks as u64;
-        Err(Halt::Finding(Box::new(deadlock::finding(waiters, blocks_not_started))))
+        let mut finding = deadlock::finding(waiters, blocks_not_started);
+        let subset = "only some of the grid's blocks ran, and they may be waiting for the others";
+        finding.notes.extend(self.grid.chosen.as_ref().map(|_| subset.to_owned()));
+        Err(Halt::Finding(Box::new(finding)))
     }
 
     /// Makes room for more blocks, if any are left and a GPU could hold them.
     fn grow(&mut self) -> bool {
         let before = self.room;
-        self.room = (before + *RESIDENT_BLOCKS.start()).min(self.grid.capacity());
+        self.room = (before + *RESIDENT_BLOCKS.start()).min(most_resident(self.grid));
         self.room > before && self.started < self.grid.clusters
+    }
+
+    fn out_of_memory(&self) -> Halt {
+        let (requested, limit) = (self.grid.footprint() as u64, resident_limit(self.grid));
+        Halt::Error(Error::OutOfMemory { requested, in_use: requested * self.room as u64, limit })
     }
 
     /// Names a thread that can run. If none can, the launch may yet turn out to be a deadlock.

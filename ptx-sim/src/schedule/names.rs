@@ -43,7 +43,10 @@ impl Grid<'_> {
     pub fn element(&self, place: Place) -> Element {
         let is_in_cluster = place.space == Space::Shared && place.rank() < self.ranks;
         let place = if is_in_cluster { place.in_block(0) } else { place };
-        let arguments = self.argument_arrays();
+        let named = self.allocations.named(place.address).map(|(start, name, element_bytes)| {
+            Array { name: name.to_owned(), space: Space::Global, start, element_bytes }
+        });
+        let arguments = Vec::from_iter(self.argument_arrays().into_iter().chain(named));
         let declared = self.kernel.layout.arrays.iter();
         let arrays = declared.chain(&arguments).filter(|array| array.space == place.space);
         let same_allocation = |array: &&Array| {
@@ -84,6 +87,7 @@ impl Grid<'_> {
             self.allocations.nearest(start)?;
             let (name, element_bytes) = match buffer {
                 Some(buffer) => (buffer.name.clone(), buffer.element_bytes),
+                None if self.allocations.named(start).is_some() => return None,
                 None => (parameter.name.clone(), element_bytes),
             };
             Some(Array { name, space: Space::Global, start, element_bytes })

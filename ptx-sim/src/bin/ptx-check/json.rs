@@ -5,11 +5,17 @@ use serde_json::{Value, json};
 
 use crate::run::Outcome;
 
-pub fn object(Outcome { report, problem }: &Outcome) -> Value {
+pub fn object(Outcome { report, notes, subset, problem }: &Outcome) -> Value {
     let mut object = json!({
         "findings": Value::from_iter(report.findings.iter().map(finding)),
         "banks": Value::from_iter(report.banks.instructions().iter().map(instruction)),
     });
+    if !notes.is_empty() {
+        object["notes"] = json!(notes);
+    }
+    if let Some([chosen, all]) = subset {
+        object["blocks"] = json!({ "chosen": chosen, "grid": all });
+    }
     if let Some(problem) = problem {
         object["error"] = json!(problem);
     }

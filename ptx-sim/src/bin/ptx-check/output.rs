@@ -7,10 +7,19 @@ use ptx_sim::Severity;
 
 use crate::command::Format;
 use crate::json;
+use crate::plan::Plan;
 use crate::run::Outcome;
 
 const FOUND_AN_ERROR: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
+
+pub fn launch_file(plan: &Plan) -> ExitCode {
+    let print = |text: String| io::stdout().write_all(text.as_bytes()).map_err(|it| it.to_string());
+    match plan.to_file().and_then(print) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => finish(&Outcome::refused(problem), Format::Text, false),
+    }
+}
 
 pub fn finish(outcome: &Outcome, format: Format, with_banks: bool) -> ExitCode {
     let (mut out, mut err) = (io::stdout().lock(), io::stderr().lock());
@@ -26,6 +35,9 @@ pub fn finish(outcome: &Outcome, format: Format, with_banks: bool) -> ExitCode {
     let failed = printed.and_then(|()| out.flush()).err();
     let unprinted = failed.filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
     let unprinted = unprinted.map(|error| format!("cannot print the result: {error}"));
+    for note in &outcome.notes {
+        writeln!(err, "note: {note}").ok();
+    }
     let problem = outcome.problem.as_ref().or(unprinted.as_ref());
     if let Some(problem) = problem {
         writeln!(err, "error: {problem}").ok();
@@ -54,7 +66,8 @@ fn text(out: &mut impl Write, outcome: &Outcome, with_banks: bool) -> io::Result
             let count = outcome.count(severity);
             format!("{count} {severity}{}", if count == 1 { "" } else { "s" })
         });
-        writeln!(out, "{errors}, {warnings}")?;
+        let scope = outcome.subset.map(|[chosen, all]| format!(" in {chosen} of {all} blocks"));
+        writeln!(out, "{errors}, {warnings}{}", scope.unwrap_or_default())?;
     }
     Ok(())
 }

@@ -20,8 +20,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn start(grid: [u32; 3]) -> Self {
-        let blocks = grid.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+    pub fn start(blocks: u64) -> Self {
         let style = ProgressStyle::with_template("{elapsed} {wide_bar} {msg}");
         let bar = ProgressBar::new(blocks)
             .with_style(style.expect("the template is valid"))

@@ -1,20 +1,30 @@
 //! Loads the file and launches its kernel.
 
+use std::path::Path;
+
 use ptx_sim::{Entry, Error, Failure, Launch, Module, Report, Severity, Simulator};
 
-use crate::argument;
+use crate::argument::{Argument, Buffers, Packer};
 use crate::command::Command;
+use crate::plan::{Plan, Written};
 use crate::progress::Meter;
+use crate::signature::Signature;
+use crate::{blocks, file};
 
+#[derive(Default)]
 pub struct Outcome {
     pub report: Report,
+    /// What may be wrong with the launch rather than with the kernel.
+    pub notes: Vec<String>,
+    /// If only some blocks were to run: how many, and how many the grid has.
+    pub subset: Option<[u64; 2]>,
     /// Why the kernel did not start or did not finish, unless a finding says so.
     pub problem: Option<String>,
 }
 
 impl Outcome {
     pub fn refused(problem: String) -> Self {
-        Self { report: Report::default(), problem: Some(problem) }
+        Self { problem: Some(problem), ..Self::default() }
     }
 
     pub fn count(&self, severity: Severity) -> usize {
@@ -27,41 +37,147 @@ pub fn run(command: &Command) -> Outcome {
 }
 
 fn launch(command: &Command) -> Result<Outcome, String> {
-    let (simulator, module) =
-        load(command).map_err(|error| format!("{}: {error}", command.file.display()))?;
-    let entry = choose(&module, command.kernel.as_deref())?;
-    let parameters = argument::pack(&command.arguments, entry, &simulator)?;
-    let mut launch = Launch::new(command.grid, command.block, command.shared, &parameters);
-    launch.cluster = command.cluster;
-    let meter = Meter::start(command.grid);
-    Ok(match simulator.launch_with_progress(entry, launch, &|progress| meter.show(progress)) {
-        Ok(report) => Outcome { report, problem: None },
-        Err(Failure { error, report, .. }) => Outcome { report, problem: problem(error) },
+    let stored = command.launch.as_deref().map(Plan::read).transpose()?;
+    let plan = &command.plan.clone().over(stored.unwrap_or_default());
+    let path = plan.ptx.as_ref().ok_or("give the PTX file, here or as `ptx` in the launch file")?;
+    let (simulator, module) = load(path, plan, !command.no_checks)?;
+    let names = Vec::from_iter(module.entries().iter().map(Entry::name));
+    let chosen = ptx_ir::choose_kernel(&names, plan.kernel.as_deref());
+    let entry = &module.entries()[chosen.map_err(|problem| format!("`--kernel`: {problem}"))?];
+    let signature = Signature::new(entry, &names);
+
+    let block = plan.block.map(|block| block.0).or(entry.directives().reqntid);
+    let (given, needed) = (plan.args.len(), entry.parameters().len());
+    let (Some(grid), Some(block), true) = (plan.grid, block, given == needed) else {
+        let missing = [
+            plan.grid.is_none().then(|| "`--grid` is missing".to_owned()),
+            block.is_none().then(|| "`--block` is missing".to_owned()),
+            (given != needed).then(|| {
+                format!("expected {needed} `--arg`, one for each parameter, but got {given}")
+            }),
+        ];
+        let missing = Vec::from_iter(missing.into_iter().flatten()).join("; ");
+        return Err(signature.explain(&missing, plan));
+    };
+    let only_blocks = plan.only_blocks.as_ref().map(|it| it.value.within(grid.0)).transpose()?;
+
+    let mut outcome = Outcome::default();
+    if plan.shared.is_none() && entry.has_dynamic_shared() {
+        outcome
+            .notes
+            .push("the kernel has dynamic shared memory, but `--shared` is missing".into());
+    }
+    let arguments = Arguments { plan, entry, signature };
+    let (parameters, buffers) = arguments.prepare(&simulator, &module, &mut outcome.notes)?;
+    let mut launch = Launch::new(grid.0, block, plan.shared.unwrap_or(0), &parameters);
+    launch.cluster = plan.cluster.map(|cluster| cluster.0);
+    launch.only_blocks = only_blocks.as_deref();
+    let blocks = entry.blocks_to_run(&launch);
+    outcome.subset = only_blocks.is_some().then_some([blocks, blocks::volume(grid.0)]);
+
+    let meter = Meter::start(blocks);
+    match simulator.launch_with_progress(entry, launch, &|progress| meter.show(progress)) {
+        Ok(report) => outcome.report = report,
+        Err(Failure { error: error @ Error::InvalidLaunch(_), .. }) => {
+            return Err(error.to_string());
+        }
+        Err(Failure { error, report, .. }) => {
+            (outcome.report, outcome.problem) = (report, problem(error));
+        }
+    }
+    let unsaved = buffers.save().err().map(|problem| format!("cannot save {problem}"));
+    outcome.problem = outcome.problem.or(unsaved);
+    Ok(outcome)
+}
+
+fn load(path: &Path, plan: &Plan, checks: bool) -> Result<(Simulator, Module), String> {
+    const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"\x50\xed\x55\xba"];
+    let bytes = file::bytes(path, ptx_ir::MAX_TEXT_BYTES)?;
+    file::about(path, || {
+        if BINARIES.iter().any(|magic| bytes.starts_with(magic)) {
+            return Err("it is not text; give PTX, as `nvcc -ptx` writes, not a cubin".to_owned());
+        }
+        let text = file::text(&bytes);
+        let target = match &plan.target {
+            Some(target) => Ok(target.value),
+            None => ptx_ir::parse_target(&text).map_err(|it| Error::InvalidPtx(it.to_string())),
+        };
+        let mut options = plan.options();
+        options.checks = checks;
+        let loaded = target.and_then(|target| {
+            let simulator = Simulator::new(target, options);
+            simulator.load(&text).map(|module| (simulator, module))
+        });
+        loaded.map_err(|error| match error {
+            Error::OutOfMemory { limit, .. } => {
+                format!(
+                    "there is no room for its variables in {limit} bytes; raise `--memory-limit`"
+                )
+            }
+            other => other.to_string(),
+        })
     })
 }
 
-fn load(command: &Command) -> Result<(Simulator, Module), Box<dyn std::error::Error>> {
-    let bytes = std::fs::read(&command.file)?;
-    let text = String::from_utf8(bytes).or(Err("it is not text; give PTX, not a cubin"))?;
-    let target = match command.target {
-        Some(target) => target,
-        None => ptx_ir::parse(&text).map_err(|error| Error::InvalidPtx(error.to_string()))?.target,
-    };
-    let simulator = Simulator::new(target, command.options());
-    let module = simulator.load(&text)?;
-    Ok((simulator, module))
+/// As many arguments as the kernel has parameters.
+struct Arguments<'a> {
+    plan: &'a Plan,
+    entry: &'a Entry,
+    signature: Signature<'a>,
 }
 
-fn choose<'a>(module: &'a Module, name: Option<&str>) -> Result<&'a Entry, String> {
-    let names = Vec::from_iter(module.entries().iter().map(Entry::name)).join(", ");
-    match (name, module.entries()) {
-        (_, []) => Err("the file has no `.entry`".to_owned()),
-        (None, [only]) => Ok(only),
-        (None, _) => Err(format!("choose one of the file's kernels with `--kernel`: {names}")),
-        (Some(name), _) => module
-            .entry(name)
-            .ok_or_else(|| format!("there is no kernel `{name}`; the file has {names}")),
+impl<'a> Arguments<'a> {
+    /// Makes and fills the buffers, sets the variables, and gives the bytes of the parameters.
+    fn prepare(
+        &self,
+        simulator: &'a Simulator,
+        module: &Module,
+        notes: &mut Vec<String>,
+    ) -> Result<(Vec<u8>, Buffers<'a>), String> {
+        let Self { plan, entry, signature } = self;
+        let mut packer = Packer::new(simulator);
+        for (index, argument) in plan.args.iter().enumerate() {
+            packer.allocate(&argument.value, &signature.label(index)).map_err(about(argument))?;
+        }
+        for buffer in &plan.buffers {
+            let allocated = name(buffer).and_then(|name| match buffer.value.is_buffer() {
+                true => packer.allocate(&buffer.value, name),
+                false => Err("`--buffer` takes `buf` or `npy`".to_owned()),
+            });
+            allocated.map_err(about(buffer))?;
+        }
+        for variable in &plan.variables {
+            let global = name(variable).and_then(|name| {
+                let global = module.global(name);
+                global.ok_or_else(|| format!("the PTX has no `.const` or `.global` `{name}`"))
+            });
+            let placed = global.and_then(|global| packer.place(&variable.value, global));
+            placed.map_err(about(variable))?;
+        }
+
+        let mut packed = vec![0; entry.parameter_bytes()];
+        for (index, (argument, parameter)) in plan.args.iter().zip(entry.parameters()).enumerate() {
+            let bytes =
+                packer.parameter(&argument.value, &parameter.declared).map_err(about(argument))?;
+            let (text, given, needed) = (&argument.text, bytes.len(), parameter.bytes);
+            if given != needed {
+                let label = signature.label(index);
+                let problem = format!("`{text}` has {given} bytes, but `{label}` takes {needed}");
+                return Err(signature.explain(&problem, plan));
+            }
+            packed[parameter.offset..][..needed].copy_from_slice(&bytes);
+            notes.extend(signature.doubt(index, packer.given(&argument.value)));
+        }
+        Ok((packed, packer.finish()?))
     }
+}
+
+fn name(argument: &Written<Argument>) -> Result<&str, String> {
+    argument.value.name().ok_or_else(|| "it needs a name, as in x=buf:256".to_owned())
+}
+
+fn about(argument: &Written<Argument>) -> impl Fn(String) -> String {
+    |problem| format!("`{}`: {problem}", argument.text)
 }
 
 fn problem(error: Error) -> Option<String> {
@@ -70,6 +186,10 @@ fn problem(error: Error) -> Option<String> {
         Error::StepLimit { limit, site } => Some(format!(
             "no block finished in {limit} steps; if the kernel is not in an endless loop, \
              raise `--step-limit`\n{site}"
+        )),
+        Error::OutOfMemory { requested, limit, .. } => Some(format!(
+            "a running block or cluster takes {requested} bytes, and those that must run together \
+             pass the limit of {limit}; raise `--memory-limit`"
         )),
         other => Some(other.to_string()),
     }

@@ -1,5 +1,9 @@
 //! Runs the `ptx-check` binary.
 
+mod arguments;
+mod launches;
+
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -38,11 +42,63 @@ impl Run {
 fn check_into(stdout: Stdio, kernels: &str, options: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("k.ptx"), format!("{HEADER}{kernels}")).unwrap();
+    run_in(folder.path(), stdout, options)
+}
+
+/// `options` are split at spaces, except between single quotes.
+fn run_in(folder: &Path, stdout: Stdio, options: &str) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ptx-check"));
-    command.current_dir(&folder).stdout(stdout).args(options.split_whitespace());
+    command.current_dir(folder).stdout(stdout);
+    for (index, part) in options.split('\'').enumerate() {
+        if index % 2 == 1 {
+            command.arg(part);
+        } else {
+            command.args(part.split_whitespace());
+        }
+    }
     let output = command.output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { code: output.status.code().unwrap(), out, err }
+}
+
+/// A folder in which `k.ptx` is `kernels.ptx`, and that outlives a run.
+struct Folder(tempfile::TempDir);
+
+const KERNELS: &str = include_str!("kernels.ptx");
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.write("k.ptx", KERNELS);
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn run(&self, options: &str) -> Run {
+        run_in(self.0.path(), Stdio::piped(), options)
+    }
+
+    #[track_caller]
+    fn pass(&self, options: &str) -> Run {
+        let run = self.run(options);
+        assert_eq!(run.code, 0, "{options}\n{}{}", run.out, run.err);
+        run
+    }
+
+    #[track_caller]
+    fn refuse(&self, options: &str, words: &str) {
+        let Run { code, out, err } = self.run(options);
+        assert!(code == 2 && err.contains(words), "{options}: {code} {out}{err}");
+    }
+
+    /// The shape and the elements of a .npy file.
+    fn array<T: npyz::Deserialize>(&self, name: &str) -> (Vec<u64>, Vec<T>) {
+        let file = npyz::NpyFile::new(std::fs::File::open(self.0.path().join(name)).unwrap());
+        file.and_then(|file| Ok((file.shape().to_vec(), file.into_vec()?))).unwrap()
+    }
 }
 
 fn check(kernels: &str, options: &str) -> Run {
@@ -127,10 +183,11 @@ fn what_cannot_run_gives_2_and_says_why_in_either_format() {
         (STRIDED, arguments("--allow races"), "the classes are"),
         (STRIDED, arguments("--allow deadlock"), "cannot be allowed"),
         (STRIDED, arguments("--target sm_75"), "does not run on sm_75"),
-        (STRIDED, arguments("--kernel other"), "the file has strided"),
-        (&two, arguments(""), "`--kernel`: strided, endless"),
+        (STRIDED, arguments("--kernel other"), "the PTX has:\n  strided"),
+        (&two, arguments(""), "name one of:\n  strided\n  endless"),
         ("", arguments(""), "no `.entry`"),
         (".entry k( {", arguments(""), "cannot load the PTX"),
+        (".entry k() {\n  ret; add.u32 1, 1, 1; }", arguments(""), "line 5, column 8: `add.u32`"),
         (unmodelled, arguments(""), "pmevent"),
         (ENDLESS, arguments("--step-limit 1000"), "raise `--step-limit`"),
     ] {
