@@ -64,7 +64,7 @@ pub enum Shape {
     Label,
     /// The function that is called.
     Function,
-    /// The results or arguments of a call, in parentheses.
+    /// The results or arguments of a call, or the targets of an indexed branch.
     List,
 }
 

@@ -67,7 +67,7 @@ pub enum Operand {
         /// Innermost first.
         coordinates: Vec<Operand>,
     },
-    /// `(a, b)`: the results or the arguments of a call.
+    /// `(a, b)`: the results or the arguments of a call, or the targets of an indexed branch.
     List(Vec<Operand>),
 }
 

@@ -27,16 +27,16 @@ pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece
 pub use kernel_name::{choose_kernel, demangle};
 pub use launch::c_struct;
 pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
-pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning};
+pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning, with_carry};
 pub use modifier::{
-    AtomicOp, BarrierReduction, BoolOp, Cache, CacheLevel, Compare, Eviction, FloatClass, MapField,
-    MulMode, Narrow, Precision, Prefetch, Priority, Rank, Round, Scope, Semantics, ShuffleMode,
-    Vector, VoteMode,
+    AtomicOp, BarrierReduction, BoolOp, BytePattern, Cache, CacheLevel, Compare, Eviction,
+    FloatClass, MapField, MulMode, Narrow, Precision, Prefetch, Priority, Rank, Round, Scope,
+    Semantics, ShuffleMode, Vector, VoteMode,
 };
 pub use module::{
-    Buffer, Directives, File, FileId, Function, FunctionId, FunctionKind, Label, Length, Linkage,
-    Module, Parameter, ParameterId, Position, PositionId, Region, Register, RegisterDeclaration,
-    Statement, Variable, VariableId,
+    Buffer, Directives, File, FileId, Function, FunctionId, FunctionKind, InitialAddress, Label,
+    Length, Linkage, Module, Parameter, ParameterId, Position, PositionId, Region, Register,
+    RegisterDeclaration, Statement, Variable, VariableId,
 };
 pub use parse::{
     MAX_TEXT_BYTES, ParseError, parse, parse_statements, parse_target, without_file_marks,

@@ -268,3 +268,11 @@ impl Rank {
         self as u8 + 1
     }
 }
+
+words! {
+    /// A fixed way for `prmt` to choose bytes.
+    BytePattern {
+        Forward = "f4e", Backward = "b4e", RepeatByte = "rc8",
+        ClampLeft = "ecl", ClampRight = "ecr", RepeatHalf = "rc16",
+    }
+}

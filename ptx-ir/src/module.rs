@@ -1,6 +1,6 @@
 //! Modules, functions and what they declare.
 
-use crate::{Instruction, Opaque, Space, Target, Type, Version};
+use crate::{Instruction, Opaque, Space, Symbol, Target, Type, Version};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -184,6 +184,8 @@ pub struct Variable {
     pub align: u32,
     /// The bits of its first elements; the rest are zero.
     pub initializer: Vec<u64>,
+    /// The elements of `initializer` that are addresses, in order. Their bits there are zero.
+    pub addresses: Vec<InitialAddress>,
     /// The named parts of it, carried in structured comments.
     pub regions: Vec<Region>,
 }
@@ -199,6 +201,7 @@ impl Variable {
             length,
             align: ty.bytes(),
             initializer: Vec::new(),
+            addresses: Vec::new(),
             regions: Vec::new(),
         }
     }
@@ -207,6 +210,22 @@ impl Variable {
     pub fn bytes(&self) -> u64 {
         self.length.bytes(self.ty)
     }
+}
+
+/// An element of a variable that starts as an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InitialAddress {
+    /// Which element.
+    pub index: usize,
+    /// A function, or a variable of the module in global or constant memory.
+    pub symbol: Symbol,
+    /// Bytes to add.
+    pub offset: i64,
+    /// Whether it is a generic address, or one in the symbol's own space.
+    pub is_generic: bool,
+    /// The one byte of the address that the element holds, as in a packed struct; 0 is the lowest.
+    pub byte: Option<u8>,
 }
 
 /// A part of a variable that the source program knows by a name of its own.

@@ -1,8 +1,10 @@
 //! The read-only registers that describe a thread's place and time.
 
-use crate::form::{BASELINE, CLUSTERS};
-use crate::{Requirement, Type};
+use crate::form::{BASELINE, CLUSTERS, ptx};
+use crate::{Requirement, Target, Type};
 use std::fmt;
+
+const RESERVED_SHARED: Requirement = ptx(7, 6).on(Target::Sm80, "declare shared memory");
 
 /// One dimension of a block or a grid. `as usize` gives 0, 1 or 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -105,6 +107,7 @@ specials! {
     GlobalTimerHi("%globaltimer_hi", U32, BASELINE),
     DynamicSmemSize("%dynamic_smem_size", U32, BASELINE),
     TotalSmemSize("%total_smem_size", U32, BASELINE),
+    ReservedSmemOffset1("%reserved_smem_offset_1", B32, RESERVED_SHARED),
 }
 
 impl Special {

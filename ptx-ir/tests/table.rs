@@ -54,7 +54,7 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
         }
         Shape::Scalar => vec![own.into()],
         Shape::Pair if slot.sink => {
-            return [Some(own), None].map(|d| Operand::Pair(d, register(Type::Pred, 0))).into();
+            return [Some(own), None].map(|d| Operand::Pair(d, register(Type::Pred, 6))).into();
         }
         Shape::Pair => vec![own.into(), Operand::Pair(Some(own), register(Type::Pred, 0))],
         Shape::Vector(count) => return vec![Operand::Vector(several(count))],
@@ -66,6 +66,9 @@ fn fillings(op: Op, index: usize, slot: Slot) -> Vec<Operand> {
         Shape::Tensor(rank) => vec![Operand::Tensor { map: base, coordinates: several(rank) }],
         Shape::Label => vec![Operand::Label(Label(0))],
         Shape::Function => vec![Operand::Symbol(Symbol::Function(FunctionId(0)), 0)],
+        Shape::List if matches!(op, Op::Brx { .. }) => {
+            vec![Operand::List(vec![Operand::Label(Label(0)); 2])]
+        }
         Shape::List => vec![Operand::List(Vec::new())],
     };
     if let Op::MbarrierArrive { space, .. } | Op::MbarrierArriveDrop { space, .. } = op

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ptx_ir::Space;
+use ptx_ir::{InitialAddress, Space, Symbol};
 
-use crate::program::{Kernel, Source, inline_calls};
+use crate::program::{Kernel, Source, function_address, link, names};
 use crate::{Error, Launch, Simulator};
 
 /// A loaded PTX module. Its variables live until it and all its entries are dropped.
@@ -48,7 +48,7 @@ pub struct Entry {
 
 impl Module {
     pub(crate) fn load(simulator: &Simulator, text: &str) -> Result<Self, Error> {
-        let ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
+        let mut ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
         ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.in_text(text).to_string()))?;
         let device = simulator.target();
         let (major, minor) = device.compute_capability();
@@ -57,14 +57,19 @@ impl Module {
             return Err(Error::InvalidPtx(problem));
         }
 
+        let mut positions = std::mem::take(&mut ir.positions);
+        let linked = ir.kernels().map(|kernel| link(&ir, kernel, &mut positions));
+        let linked = linked.collect::<Result<Vec<_>, _>>()?;
+        ir.positions = positions;
         let source = Arc::new(Source::new(text, &ir));
         let mut variables = Variables { simulator: simulator.clone(), allocated: Vec::new() };
         let mut kernels = Vec::new();
         let shared_by_all = variables.allocate(&ir.variables)?;
-        for function in ir.kernels() {
-            let function = &inline_calls(&ir, function)?;
-            let own = variables.allocate(&function.variables)?;
-            kernels.push(Kernel::decode(&ir, function, [&shared_by_all, &own], &source, device)?);
+        variables.point(&ir.variables, &shared_by_all, &shared_by_all)?;
+        for linked in linked {
+            let own = variables.allocate(&linked.function.variables)?;
+            variables.point(&linked.function.variables, &own, &shared_by_all)?;
+            kernels.push(Kernel::decode(&ir, &linked, [&shared_by_all, &own], &source, device)?);
         }
         let variables = Arc::new(variables);
         let entry = |kernel| Entry { kernel: Arc::new(kernel), variables: Arc::clone(&variables) };
@@ -136,7 +141,9 @@ impl Entry {
 
     pub(crate) fn check_launch(&self, simulator: &Simulator, launch: &Launch) -> Result<(), Error> {
         match self.objection(simulator, launch) {
-            Some(problem) => Err(Error::InvalidLaunch(format!("`{}` {problem}", self.name()))),
+            Some(problem) => {
+                Err(Error::InvalidLaunch(format!("`{}` {problem}", names::kernel(self.name()))))
+            }
             None => Ok(()),
         }
     }
@@ -210,6 +217,29 @@ impl Variables {
             memory.write(address, &initial).map(|()| Some(address))
         };
         variables.iter().map(place).collect()
+    }
+
+    /// Writes the elements that start as addresses, into variables at `starts`.
+    fn point(
+        &self,
+        variables: &[ptx_ir::Variable],
+        starts: &[Option<u64>],
+        of_module: &[Option<u64>],
+    ) -> Result<(), Error> {
+        for (variable, start) in variables.iter().zip(starts) {
+            for &InitialAddress { index, symbol, offset, byte, .. } in &variable.addresses {
+                let base = match symbol {
+                    Symbol::Function(id) => Some(function_address(id)),
+                    Symbol::Module(id) => of_module[id.index()],
+                    _ => None,
+                };
+                let bytes = base.unwrap_or(0).wrapping_add_signed(offset).to_le_bytes();
+                let bytes = byte.map_or(&bytes[..], |byte| &bytes[byte.into()..][..1]);
+                let element = index as u64 * u64::from(variable.ty.bytes());
+                self.simulator.write(start.unwrap_or(0) + element, bytes)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -201,7 +201,9 @@ impl TensorMap {
         dimension: usize,
         value: u64,
     ) -> Result<[u8; MAP_BYTES], Fault> {
-        let mut map = Encoded::new(bytes)?;
+        // Triton makes a map by editing zeros.
+        let blank = (bytes == [0; _]).then(|| Encoded { magic: MAGIC, ..bytemuck::cast(bytes) });
+        let mut map = blank.map_or_else(|| Encoded::new(bytes), Ok)?;
         if map.is_im2col != 0 && !matches!(field, MapField::Address) {
             return Err(Fault::Unmodelled(format!("a new `{field}` in an im2col map")));
         }

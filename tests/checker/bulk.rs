@@ -174,6 +174,19 @@ fn stores_to_the_same_bytes() {
 }
 
 #[test]
+fn a_warp_may_issue_one_store_in_all_its_lanes() {
+    let kernel = |source| {
+        case(&format!(
+            "st.shared.u32 [%slot], %t; fence.proxy.async; bar.sync 0;
+            and.b32 %r0, %slot, {source}; STORE [%out], [%r0], 16;
+            cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+        ))
+    };
+    kernel("~127").cleanly_gives(0..4);
+    kernel("~15").reports(Race);
+}
+
+#[test]
 fn loading_what_a_store_wrote() {
     let reload = format!("{EXPECT} 128; LOAD [tile+128], [%out], 128, [bar]; WAIT 0;");
     store(&format!("COMMIT; DONE 0; {reload}")).cleanly_gives(0..32);

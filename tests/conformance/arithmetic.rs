@@ -22,7 +22,11 @@ struct Use(Op, Option<u8>);
 
 fn is_arithmetic(op: Op) -> bool {
     let has_meaning = matches!(op, Op::Unpack { .. } | Op::Unpack4 { .. });
-    has_meaning || ptx_ir::meaning(op, Exists).is_some()
+    has_meaning || has_carry(op) || ptx_ir::meaning(op, Exists).is_some()
+}
+
+fn has_carry(op: Op) -> bool {
+    ptx_ir::with_carry(op, [0; 3], false).is_some()
 }
 
 struct Exists;
@@ -96,6 +100,11 @@ fn statement(Use(op, literal): Use) -> String {
         let mut register = |index: usize| match (slot.role, literal) {
             (Role::Source, Some(literal)) if slot.literal => literal.to_string(),
             (Role::Source, _) => format!("%s{bits}_{}", sources.next().unwrap()),
+            _ if slot.shape == Shape::Pair => {
+                stores += "selp.b32 %d32_0, 1, 0, %d1_0; selp.b32 %d32_1, 1, 0, %d1_1;
+                    st.global.v2.b32 [%out], {%d32_0, %d32_1};";
+                "%d1_0|%d1_1".into()
+            }
             _ if bits == 1 => {
                 stores += "selp.b32 %d32_0, 1, 0, %d1_0; st.global.b32 [%out], %d32_0;";
                 "%d1_0".into()
@@ -107,9 +116,16 @@ fn statement(Use(op, literal): Use) -> String {
             }
         };
         let list = (0..slot.width()).map(&mut register).collect::<Vec<_>>().join(", ");
-        operands.push(if slot.shape == Shape::Scalar { list } else { format!("{{{list}}}") });
+        operands.push(if let Shape::Vector(_) = slot.shape { format!("{{{list}}}") } else { list });
     }
-    format!("{op} {}; {stores} add.u64 %out, %out, %pitch;\n", operands.join(", "))
+    let mut before = "";
+    if has_carry(op) {
+        // The flag comes from a sum of the sources, and afterwards goes into the result.
+        before = "add.cc.u32 %b, %s32_0, %s32_1;";
+        stores += "addc.u32 %b, 0, 0; shl.b32 %b, %b, 20; ld.global.u32 %t, [%out];
+            xor.b32 %t, %t, %b; st.global.u32 [%out], %t;";
+    }
+    format!("{before} {op} {}; {stores} add.u64 %out, %out, %pitch;\n", operands.join(", "))
 }
 
 fn kernel(uses: &[Use], sources: usize) -> String {
@@ -122,7 +138,7 @@ fn kernel(uses: &[Use], sources: usize) -> String {
     let banks = [8, 16, 32, 64].map(|n| format!(".reg .b{n} %s{n}_<4>, %d{n}_<4>;")).concat();
     format!(
         ".visible .entry test(.param .u64 input, .param .u64 output, .param .u64 pitch) {{
-        {banks} .reg .pred %s1_<4>, %d1_0; .reg .b32 %t, %b; .reg .b64 %in, %out, %pitch;
+        {banks} .reg .pred %s1_<4>, %d1_<2>; .reg .b32 %t, %b; .reg .b64 %in, %out, %pitch;
         ld.param.u64 %in, [input]; ld.param.u64 %out, [output]; ld.param.u64 %pitch, [pitch];
         mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mad.lo.u32 %t, %b, {BLOCK}, %t;
         mad.wide.u32 %in, %t, 32, %in; mad.wide.u32 %out, %t, 8, %out;

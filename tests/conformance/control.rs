@@ -49,7 +49,17 @@ fn case(op: Op) -> Option<Case> {
                 "{{ .param .b32 a; .param .b32 b; st.param.b32 [a], %x;
                 {op} (b), collatz, (a); ld.param.b32 %x, [b]; }}"
             );
-            kernel(COLLATZ, &repeat(uni, &call, "bra"))
+            let indirect = call.replace("collatz, (a)", "%f, (a), shape").replace(
+                "{ ",
+                "{ .reg .b64 %f; mov.u64 %f, collatz; shape: .callprototype (.param .b32 _) _ (.param .b32 _);",
+            );
+            // One indirect call makes the simulator use a stack for all.
+            kernel(COLLATZ, &repeat(uni, &if uni { call } else { call + &indirect }, "bra"))
+        }
+        Op::Brx { uni } => {
+            let table = "targets: .branchtargets even, odd; and.b32 %t, %n, 1;";
+            let arms = "odd: mul.lo.u32 %x, %x, 3; even: add.u32 %x, %x, %n;";
+            kernel("", &repeat(uni, &format!("{table} {op} %t, targets; {arms}"), "bra"))
         }
         Op::Ret | Op::Exit | Op::Trap => kernel(
             "",

@@ -31,7 +31,8 @@ pub fn allows(op: Op, sources: [u64; 4], ours: u64, theirs: u64) -> bool {
     let ty = form.operands[0].ty;
     match (op, Format::of(ty)) {
         (Op::Div { .. } | Op::Rem { .. }, _) => sources[1] & ty.mask() == 0,
-        (Op::Mov { .. } | Op::Selp { .. }, _) | (_, None) => false,
+        (Op::Fns, _) => sources[1] as u32 > 31,
+        (Op::Mov { .. } | Op::Selp { .. } | Op::Slct { .. }, _) | (_, None) => false,
         (_, Some(format)) if form.approximate => {
             agree_by_element(ty, ours, theirs, |index, ours, theirs| {
                 let source = format.decode(format.element(sources[0], index));

@@ -41,7 +41,7 @@ pub(super) fn arithmetic<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Outp
 
 /// The `N` lowest fields of a word, with the signedness of `ty`.
 #[inline]
-fn fields<const N: usize>(ty: Type, width: u32, word: u64) -> [i64; N] {
+pub(super) fn fields<const N: usize>(ty: Type, width: u32, word: u64) -> [i64; N] {
     let field = |index: usize| extract(ty, word, index as u32 * width, width);
     std::array::from_fn(|index| ty.extend(field(index)) as i64)
 }
@@ -142,12 +142,12 @@ pub(super) fn bitwise<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Output>
         Op::Prmt => apply.apply(permute),
         Op::Pack { .. } => apply.apply(move |[a, b, ..]| join(&[a, b], ty.bits() / 2)),
         Op::Pack4 { .. } => apply.apply(move |parts| join(&parts, ty.bits() / 4)),
-        _ => return None,
+        _ => return super::intrinsics::meaning(op, ty, apply),
     })
 }
 
 #[inline]
-fn ones(count: u32) -> u64 {
+pub(super) fn ones(count: u32) -> u64 {
     !u64::MAX.unbounded_shl(count)
 }
 
@@ -179,7 +179,7 @@ fn field(ty: Type, bits: u64) -> u32 {
 }
 
 #[inline]
-fn extract(ty: Type, a: u64, start: u32, length: u32) -> u64 {
+pub(super) fn extract(ty: Type, a: u64, start: u32, length: u32) -> u64 {
     // Past its top, a signed source repeats its sign.
     let shifted = value(ty, a).unbounded_shr(start) as u64;
     let length = length.min(64);
@@ -188,7 +188,7 @@ fn extract(ty: Type, a: u64, start: u32, length: u32) -> u64 {
 }
 
 #[inline]
-fn permute([a, b, selectors, _]: [u64; 4]) -> u64 {
+pub(super) fn permute([a, b, selectors, _]: [u64; 4]) -> u64 {
     let bytes = join(&[a, b], 32).to_le_bytes();
     let pick = |shift: u32| {
         let selector = (selectors >> shift) as usize;

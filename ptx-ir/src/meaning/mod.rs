@@ -21,11 +21,13 @@ mod convert;
 mod exact;
 mod float;
 mod integer;
+mod intrinsics;
 #[cfg(test)]
 mod tests;
 
 pub use atomic::atomic_update;
 pub use bulk::bulk_update;
+pub use intrinsics::with_carry;
 
 use crate::{Op, Role};
 
@@ -43,7 +45,8 @@ pub trait Apply {
 ///
 /// Sources are bit patterns, in the order in which they are written, with vectors flattened. Only
 /// the low bits that an operand's type has count. The result is zero-extended from the width of
-/// its type, except that `cvt` to `s8` or `s16` is sign-extended to 32 bits.
+/// its type, except that `cvt` to `s8` or `s16` is sign-extended to 32 bits. The two
+/// predicates of `SetpBoth` are its two lowest bits.
 ///
 /// Where PTX leaves a result open, it is the same on every host: integer division or remainder by
 /// zero gives all ones, arithmetic gives one NaN for each type whatever the sources' payloads, and
@@ -58,7 +61,11 @@ pub fn meaning<A: Apply>(op: Op, apply: A) -> Option<A::Output> {
     }
     let ty = form.operands.first()?.ty;
     match op {
-        Op::Setp { .. } | Op::Testp { .. } => compare::meaning(op, apply),
+        Op::Setp { .. }
+        | Op::SetpBoth { .. }
+        | Op::Set { .. }
+        | Op::Slct { .. }
+        | Op::Testp { .. } => compare::meaning(op, apply),
         Op::Cvt { .. } => convert::meaning(op, apply),
         Op::Mov { .. } | Op::Selp { .. } => integer::bitwise(op, ty, apply),
         _ if ty.is_float() => float::meaning(op, ty, apply),

@@ -1,13 +1,18 @@
 //! The statements and declarations between a function's braces.
 
 use super::declaration::Name;
+use super::initializer::Reference;
 use super::literal::Literal;
 use super::opcode::Opcodes;
 use super::positions::Positions;
 use super::scan::{Scanner, is_identifier};
 use super::scope::{Binding, Globals, Scopes, numbered};
 use super::{Result, declared_twice};
-use crate::{Function, Guard, PositionId, Space, Statement, Symbol, Type};
+use crate::{
+    Function, Guard, InitialAddress, Opaque, Operand, Piece, PositionId, Space, Statement, Symbol,
+    Type,
+};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 use crate::{Register, RegisterDeclaration};
@@ -38,6 +43,10 @@ impl<'a> Context<'a> {
             name_budget: text.len().saturating_mul(4).saturating_add(1 << 23),
         })
     }
+
+    pub fn resolve(&self, references: Vec<Reference<'_>>) -> Result<Vec<InitialAddress>> {
+        self.scanner.resolve(references, |name| self.globals.get(name).copied())
+    }
 }
 
 /// Reads statements into `function`. Names in the text live for `'a`, those in scope for `'s`.
@@ -46,12 +55,15 @@ pub(super) struct Body<'a: 's, 's> {
     pub scopes: Scopes<'s>,
     pub function: Function,
     pub position: Option<PositionId>,
+    /// What each `.branchtargets` lists. A name means the latest list of that name.
+    pub branch_targets: FxHashMap<&'a str, Vec<Name<'a>>>,
 }
 
 impl<'a: 's, 's> Body<'a, 's> {
     /// Starts from what `outline` declares.
     pub fn new(context: &'s mut Context<'a>, outline: &'s Function) -> Self {
-        Self { context, scopes: Scopes::of(outline), function: outline.clone(), position: None }
+        let (scopes, function) = (Scopes::of(outline), outline.clone());
+        Self { context, scopes, function, position: None, branch_targets: FxHashMap::default() }
     }
 
     /// Reads up to the brace that closes the current scope, or to the end of the text.
@@ -109,7 +121,8 @@ impl<'a: 's, 's> Body<'a, 's> {
                 Ok(())
             })?;
         } else if let Some(space) = scanner.directive(Space::from_name) {
-            for (name, mut variable) in scanner.variables(space)? {
+            for (name, mut variable, references) in scanner.variables(space)? {
+                variable.addresses = self.context.resolve(references)?;
                 variable.name = self.scopes.unique(name.text, true, &self.context.globals);
                 let symbol = Symbol::Local(self.function.add_variable(variable));
                 if self.scopes.declares(name.text) {
@@ -124,6 +137,9 @@ impl<'a: 's, 's> Body<'a, 's> {
     }
 
     fn registers(&mut self) -> Result<()> {
+        if self.context.scanner.peek_directive() == "b128" {
+            return self.wide_registers();
+        }
         let ty = self.context.scanner.ty()?;
         loop {
             let name = self.context.scanner.located_name()?;
@@ -137,6 +153,50 @@ impl<'a: 's, 's> Body<'a, 's> {
                 return Ok(());
             }
         }
+    }
+
+    /// Only opaque instructions take 128-bit registers, so their names can stay text.
+    fn wide_registers(&mut self) -> Result<()> {
+        let scanner = &mut self.context.scanner;
+        let (line, mut text) = (scanner.line, format!("{} ", scanner.any_token("`.b128`")?));
+        while !scanner.eat(b';') {
+            text += scanner.any_token("`;`")?;
+        }
+        let (opcode, pieces, position) =
+            (".reg".to_owned(), vec![Piece::Text(text)], self.position);
+        let declaration = Opaque { guard: None, opcode, pieces, position, line };
+        self.function.statements.push(Statement::Opaque(declaration));
+        Ok(())
+    }
+
+    /// Reads what `name` labels if that describes an indirect branch or call. Of a call, the
+    /// arguments say all that is needed.
+    fn targets(&mut self, name: &'a str) -> Result<bool> {
+        let scanner = &mut self.context.scanner;
+        if scanner.eat_directive("branchtargets") {
+            let mut labels = Vec::new();
+            scanner.list(b';', |scanner| scanner.located_name().map(|label| labels.push(label)))?;
+            self.branch_targets.insert(name, labels);
+        } else if scanner.eat_directive("callprototype") || scanner.eat_directive("calltargets") {
+            while !scanner.eat(b';') {
+                scanner.any_token("`;`")?;
+            }
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// The labels of the list whose name is at the cursor.
+    pub fn listed_labels(&mut self) -> Result<Operand> {
+        let Context { scanner, name_budget, .. } = &mut *self.context;
+        let offset = scanner.offset;
+        let names = scanner.word("a `.branchtargets`", |word| self.branch_targets.get(word))?;
+        *name_budget = name_budget.checked_sub(8 * names.len()).ok_or_else(|| {
+            scanner.error_at(offset, "these branches have far more targets than the text names")
+        })?;
+        let label = |name: &Name<'a>| Operand::Label(self.scopes.mention(*name));
+        Ok(Operand::List(names.iter().map(label).collect()))
     }
 
     /// The rest of `%r<N>`.
@@ -188,6 +248,9 @@ impl<'a: 's, 's> Body<'a, 's> {
         }
         scanner.advance(word.text.len());
         if guard.is_none() && is_identifier(word.text) && scanner.eat(b':') {
+            if self.targets(word.text)? {
+                return Ok(());
+            }
             let unique = self.scopes.unique(word.text, false, &self.context.globals);
             let label = self.function.add_label(unique);
             self.function.statements.push(Statement::Label(label));

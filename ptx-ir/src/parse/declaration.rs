@@ -1,6 +1,7 @@
 //! Declarations of variables and parameters, and the directives of a kernel.
 
 use super::Result;
+use super::initializer::Reference;
 use super::scan::Scanner;
 use crate::{Directives, Length, Linkage, Parameter, Space, Type, Variable};
 
@@ -15,7 +16,7 @@ impl<'a> Scanner<'a> {
     pub fn linkage(&mut self) -> Linkage {
         let read = |word: &str| match word {
             "visible" => Some(Linkage::Visible),
-            "weak" => Some(Linkage::Weak),
+            "weak" | "common" => Some(Linkage::Weak),
             "extern" => Some(Linkage::Extern),
             _ => None,
         };
@@ -33,58 +34,61 @@ impl<'a> Scanner<'a> {
         Ok((ty, self.alignment()?.or(before).unwrap_or(ty.bytes())))
     }
 
-    /// Several dimensions are flattened into one.
-    fn length(&mut self) -> Result<Length> {
-        let mut length = Length::Scalar;
+    /// Several dimensions are flattened into one. Also gives the last of several.
+    fn length(&mut self) -> Result<(Length, Option<u64>)> {
+        let (mut length, mut row) = (Length::Scalar, None);
         while self.eat(b'[') {
             length = match length {
                 Length::Scalar if self.peek() == b']' => Length::Unsized,
                 Length::Scalar => Length::Array(self.count()?),
-                Length::Array(outer) => Length::Array(outer.saturating_mul(self.count()?)),
+                Length::Array(outer) => {
+                    Length::Array(outer.saturating_mul(*row.insert(self.count()?)))
+                }
                 Length::Unsized => {
                     return Err(self.error_at(self.offset, "give every dimension a size"));
                 }
             };
             self.expect(b']')?;
         }
-        Ok(length)
+        Ok((length, row))
     }
 
     /// What follows a state space, with the semicolon. Each variable comes with its name's token.
-    pub fn variables(&mut self, space: Space) -> Result<Vec<(Name<'a>, Variable)>> {
+    pub fn variables(
+        &mut self,
+        space: Space,
+    ) -> Result<Vec<(Name<'a>, Variable, Vec<Reference<'a>>)>> {
+        // Where the host can reach a variable makes no difference to a kernel.
+        if self.eat_directive("attribute") {
+            self.expect(b'(')?;
+            self.expect_directive("managed")?;
+            self.expect(b')')?;
+        }
         let (ty, align) = self.element()?;
         let mut variables = Vec::new();
         loop {
             let name = self.located_name()?;
-            let mut variable = Variable::new(name.text, space, ty, self.length()?);
+            let (length, row) = self.length()?;
+            let mut variable = Variable::new(name.text, space, ty, length);
             variable.align = align;
-            if self.eat(b'=') {
-                self.initializer(&mut variable)?;
-            }
+            let references =
+                if self.eat(b'=') { self.initializer(&mut variable, row)? } else { Vec::new() };
             let more = self.separator(b';')?;
             variable.regions = self.regions()?;
-            variables.push((name, variable));
+            variables.push((name, variable, references));
             if !more {
                 return Ok(variables);
             }
         }
     }
 
-    fn initializer(&mut self, variable: &mut Variable) -> Result<()> {
-        let mut element = |scanner: &mut Self| {
-            let literal = scanner.literal()?;
-            variable.initializer.push(scanner.bits(literal, variable.ty)?);
-            Ok(())
-        };
-        if variable.length == Length::Scalar {
-            return element(self);
+    /// Passes a `.pragma` outside a function's body, which is only a hint to ptxas.
+    pub fn pass_pragma(&mut self) -> Result<bool> {
+        let found = self.eat_directive("pragma");
+        if found {
+            self.list(b';', |scanner| scanner.string().map(drop))?;
         }
-        self.expect(b'{')?;
-        self.list(b'}', element)?;
-        if variable.length == Length::Unsized {
-            variable.length = Length::Array(variable.initializer.len() as u64);
-        }
-        Ok(())
+        Ok(found)
     }
 
     /// A list in parentheses, if there is one.
@@ -99,7 +103,7 @@ impl<'a> Scanner<'a> {
                 self.directive(Space::from_name);
                 self.alignment()?;
             }
-            let (name, length) = (self.name()?.to_owned(), self.length()?);
+            let (name, length) = (self.name()?.to_owned(), self.length()?.0);
             more = self.eat(b',');
             parameters.push(Parameter { name, ty, length, align, buffer: self.buffer()? });
             if !more && !self.eat(b')') {
@@ -126,7 +130,7 @@ impl<'a> Scanner<'a> {
                 all.minnctapersm = Some(self.count()?);
             } else if self.eat_directive("explicitcluster") {
                 all.explicitcluster = true;
-            } else if !self.eat_directive("noreturn") {
+            } else if !self.eat_directive("noreturn") && !self.pass_pragma()? {
                 return Err(self.expected("a directive such as `.reqntid`, or `{`"));
             }
         }

@@ -61,13 +61,6 @@ impl Scanner<'_> {
         self.word(if size_of::<T>() < 8 { "a 32-bit whole number" } else { "a whole number" }, read)
     }
 
-    /// A whole number that may be negative, which wraps to 64 bits.
-    pub fn signed(&mut self) -> Result<i64> {
-        let negative = self.eat(b'-');
-        let magnitude = self.count::<u64>()? as i64;
-        Ok(if negative { magnitude.wrapping_neg() } else { magnitude })
-    }
-
     /// The `+4` or `+-4` after a name; 0 if there is none.
     pub fn displacement(&mut self) -> Result<i64> {
         if self.peek() == b'-' {
@@ -78,6 +71,9 @@ impl Scanner<'_> {
 
     pub fn literal(&mut self) -> Result<Literal> {
         let offset = self.offset;
+        if matches!(self.peek(), b'(' | b'~') {
+            return Ok(Literal::integer(self.signed()? as u64, offset));
+        }
         let negative = self.eat(b'-');
         let (rest, word) = (self.rest(), self.peek_word());
         let mut length = word.len();
@@ -90,8 +86,11 @@ impl Scanner<'_> {
         let value = value(&rest[..length]).ok_or_else(|| self.expected("a number"))?;
         self.advance(length);
         let value = match value {
+            Value::Integer(bits) => {
+                let first = if negative { bits.wrapping_neg() } else { bits };
+                Value::Integer(self.operations(first as i64)? as u64)
+            }
             _ if !negative => value,
-            Value::Integer(bits) => Value::Integer(bits.wrapping_neg()),
             Value::Single(_) => return Err(self.error_at(offset, "a `0f` constant takes no sign")),
             Value::Double(bits) => Value::Double(bits ^ (1 << 63)),
         };

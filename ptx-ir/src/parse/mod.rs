@@ -3,6 +3,8 @@
 mod annotation;
 mod body;
 mod declaration;
+mod expression;
+mod initializer;
 mod literal;
 mod locate;
 mod opcode;
@@ -45,9 +47,9 @@ type Result<T, E = ParseError> = std::result::Result<T, E>;
 
 /// Reads a module. Every name is resolved; [`verify`](crate::verify) checks the rest.
 ///
-/// An instruction that the table lacks becomes a [`Statement::Opaque`]. Not read: constant
-/// expressions, vector registers, `.reg` parameters, indirect calls, and initialisers that are
-/// nested or hold addresses.
+/// An instruction that the table lacks becomes a [`Statement::Opaque`], as does the declaration of a
+/// 128-bit register. Not read: comparisons and floats in constant expressions, vector registers,
+/// `.reg` parameters, texture references and `.alias`.
 pub fn parse(text: &str) -> Result<Module> {
     let mut context = Context::new(without_file_marks(text))?;
     context.positions = Some(Positions::default());
@@ -152,6 +154,9 @@ impl<'a> Parser<'a> {
         if scanner.eat_directive("section") {
             return pass_section(scanner);
         }
+        if scanner.pass_pragma()? {
+            return Ok(());
+        }
         let linkage = scanner.linkage();
         if scanner.eat_directive("entry") {
             return self.function(FunctionKind::Entry, linkage);
@@ -161,10 +166,11 @@ impl<'a> Parser<'a> {
         }
         let space = scanner.directive(Space::from_name);
         let space = space.ok_or_else(|| scanner.expected("`.entry`, `.func` or a variable"))?;
-        for (name, mut variable) in scanner.variables(space)? {
+        for (name, mut variable, references) in scanner.variables(space)? {
             variable.linkage = linkage;
             let id = self.module.add_variable(variable);
             self.declare(name, Symbol::Module(id))?;
+            self.module.variables[id.index()].addresses = self.context.resolve(references)?;
         }
         Ok(())
     }

@@ -29,13 +29,14 @@ impl<'a> Opcodes<'a> {
         self.rows[candidates.start].0
     }
 
-    /// The first candidate that has vectors where `operands` do.
+    /// The first candidate that has vectors and pairs where `operands` do.
     pub fn choose(&self, candidates: Range<usize>, operands: &[Operand]) -> &(Op, Form) {
         let rows = &self.rows[candidates];
         let fits = |row: &&(Op, Form)| {
             row.1.operands.iter().zip(operands).all(|(slot, operand)| match (slot.shape, operand) {
                 (Shape::Vector(count), Operand::Vector(items)) => items.len() == count.into(),
                 (Shape::Vector(_), _) | (_, Operand::Vector(_)) => false,
+                (shape, Operand::Pair(..)) => shape == Shape::Pair,
                 _ => true,
             })
         };
@@ -63,6 +64,8 @@ fn spelled(opcode: &str) -> Vec<Op> {
         ["cp", "async", "ca" | "cg", ..] => {
             return Op::spelled(&opcode.replacen(".shared::cta", ".shared", 1));
         }
+        ["mad", .., "f32" | "f64"] => words[0] = "fma",
+        ["ldu", ..] => words[0] = "ld",
         ["ret", "uni"] => words.truncate(1),
         _ => return rows,
     }

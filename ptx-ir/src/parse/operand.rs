@@ -15,7 +15,7 @@ fn is_other_special(name: &str) -> bool {
     let family = name.strip_suffix("_64").unwrap_or(name);
     let family = family.trim_end_matches(|c: char| c.is_ascii_digit());
     let reserved_part = name.strip_prefix("%reserved_smem_offset_");
-    matches!(reserved_part, Some("begin" | "end" | "cap" | "0" | "1"))
+    matches!(reserved_part, Some("begin" | "end" | "cap" | "0"))
         || (family != name && matches!(family, "%envreg" | "%pm"))
         || matches!(
             name,
@@ -38,7 +38,7 @@ impl<'a: 's, 's> Body<'a, 's> {
         line: u32,
     ) -> Result<Statement> {
         let candidates = self.context.opcodes.candidates(opcode);
-        if candidates.is_empty() || self.reads_other_special(opcode) {
+        if candidates.is_empty() || self.reads_other_special(opcode) || self.selects_bytes(opcode) {
             return self.opaque(guard, opcode, line);
         }
         self.context.literals.clear();
@@ -56,6 +56,12 @@ impl<'a: 's, 's> Body<'a, 's> {
         instruction.operands = operands;
         scanner.annotate(&mut instruction)?;
         Ok(Statement::Instruction(instruction))
+    }
+
+    /// The table has video instructions only without selectors, such as the `.b0` of `%r.b0`.
+    fn selects_bytes(&self, opcode: &str) -> bool {
+        let mut operands = self.context.scanner.rest().bytes().take_while(|&byte| byte != b';');
+        opcode.starts_with("vabsdiff") && operands.any(|byte| byte == b'.')
     }
 
     /// Only `mov` and `cvt` read special registers, as their second operand.
@@ -76,6 +82,11 @@ impl<'a: 's, 's> Body<'a, 's> {
                 let name = self.context.scanner.located_name()?;
                 vec![Operand::Label(self.scopes.mention(name))]
             }
+            Op::Brx { .. } => {
+                let index = self.value()?;
+                self.context.scanner.expect(b',')?;
+                vec![index, self.listed_labels()?]
+            }
             Op::Call { .. } => self.call()?,
             Op::Ld { .. } | Op::St { .. } => return self.several(b';', Self::operand_or_braced),
             _ => return self.several(b';', Self::operand),
@@ -91,9 +102,15 @@ impl<'a: 's, 's> Body<'a, 's> {
             self.context.scanner.expect(b',')?;
         }
         let callee = self.value()?;
-        if self.context.scanner.eat(b',') {
+        let is_indirect = matches!(callee, Operand::Register(_));
+        let mut more = self.context.scanner.eat(b',');
+        if more && (!is_indirect || self.context.scanner.peek() == b'(') {
             self.context.scanner.expect(b'(')?;
             arguments = self.several(b')', Self::value)?;
+            more = is_indirect && self.context.scanner.eat(b',');
+        }
+        if more {
+            self.context.scanner.name()?;
         }
         Ok(vec![Operand::List(results), callee, Operand::List(arguments)])
     }
@@ -141,7 +158,7 @@ impl<'a: 's, 's> Body<'a, 's> {
     /// An immediate holds an index into `Context::literals` until [`give_type`].
     fn value(&mut self) -> Result<Operand> {
         let Context { scanner, literals, .. } = &mut *self.context;
-        if matches!(scanner.peek(), b'0'..=b'9' | b'-') {
+        if matches!(scanner.peek(), b'0'..=b'9' | b'-' | b'(' | b'~') {
             literals.push(scanner.literal()?);
             return Ok(Operand::Immediate(literals.len() as u64 - 1));
         }
@@ -230,7 +247,8 @@ impl<'a: 's, 's> Body<'a, 's> {
             }
             // Two words in a row mean that a semicolon is missing.
             let is_word = !scanner.peek_word().is_empty();
-            let fits = if is_word { !after_word } else { b",[]{}()+-|!".contains(&scanner.peek()) };
+            let fits =
+                if is_word { !after_word } else { b",[]{}()+-|!*/<>&^~".contains(&scanner.peek()) };
             if !fits {
                 return Err(scanner.expected("`;`"));
             }

@@ -14,6 +14,12 @@ pub(super) fn sort_functions(module: &mut Module, order: &[FunctionId]) {
     let mut functions: Vec<_> = new_ids.iter().zip(module.functions.drain(..)).collect();
     functions.sort_by_key(|entry| entry.0);
     module.functions.extend(functions.into_iter().map(|entry| entry.1));
+    let own = module.functions.iter_mut().flat_map(|function| &mut function.variables);
+    for address in module.variables.iter_mut().chain(own).flat_map(|it| &mut it.addresses) {
+        if let Symbol::Function(id) = &mut address.symbol {
+            *id = new_ids[id.index()];
+        }
+    }
     for statement in module.functions.iter_mut().flat_map(|function| &mut function.statements) {
         match statement {
             Statement::Instruction(instruction) => {

@@ -18,6 +18,8 @@ pub(super) struct Positions {
     ids: FxHashMap<Position, PositionId>,
     /// `inlined_at` means the latest `.loc` of that place, with that one's own callers.
     latest: FxHashMap<Place, PositionId>,
+    /// Files that only a comment names, with numbers that count down from the greatest.
+    mentioned: FxHashMap<String, u32>,
 }
 
 impl Positions {
@@ -49,8 +51,22 @@ impl Positions {
             let caller = (scanner.count()?, scanner.count()?, scanner.count()?);
             let known = self.latest.get(&caller).copied();
             inlined_at = known.or_else(|| self.intern(caller, None, offset));
+        } else if let Some(comment) = scanner.comments.first().filter(|comment| comment.trailing) {
+            inlined_at = self.callers_in(comment.text, offset);
         }
         Ok(self.intern(place, inlined_at, offset))
+    }
+
+    /// Triton gives callers only in a comment: `standard.py:168:27 @[ softmax.py:22:34 ]`.
+    fn callers_in(&mut self, comment: &str, at: usize) -> Option<PositionId> {
+        comment.split_once(" @[ ")?.1.rsplit(" @[ ").try_fold(None, |outer, caller| {
+            let (rest, column) = caller.trim_end_matches([' ', ']']).rsplit_once(':')?;
+            let (name, line) = rest.rsplit_once(':')?;
+            let (line, column) = (line.parse().ok()?, column.parse().ok()?);
+            let next = u32::MAX - self.mentioned.len() as u32;
+            let file = *self.mentioned.entry(name.to_owned()).or_insert(next);
+            Some(self.intern((file, line, column), outer, at))
+        })?
     }
 
     fn intern(
@@ -75,9 +91,22 @@ impl Positions {
     pub fn finish(self, scanner: &Scanner<'_>, module: &mut Module) -> Result<()> {
         let numbers: Vec<u32>;
         (numbers, module.files) = self.files.into_iter().unzip();
+        let base_name = |file: &File| file.path.rsplit(['/', '\\']).next().map(str::to_owned);
+        let by_name: FxHashMap<_, _> = module.files.iter().map(base_name).zip(0..).collect();
+        let mentioned = BTreeMap::from_iter(self.mentioned.into_iter().map(|(name, n)| (n, name)));
+        let find = |(number, path): (u32, String)| {
+            let index = by_name.get(&Some(path.clone())).copied().unwrap_or_else(|| {
+                module.files.push(File { path, package: None });
+                module.files.len() - 1
+            });
+            (number, index)
+        };
+        let mentioned: FxHashMap<u32, usize> = mentioned.into_iter().map(find).collect();
         for (position, offset) in self.list {
             let number = position.file.0;
-            let index = numbers.binary_search(&number).map_err(|_| {
+            let index =
+                numbers.binary_search(&number).ok().or_else(|| mentioned.get(&number).copied());
+            let index = index.ok_or_else(|| {
                 scanner.error_at(offset, format!("no `.file` declares file {number}"))
             })?;
             module.add_position(Position { file: FileId(index as u32), ..position });

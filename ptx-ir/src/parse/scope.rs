@@ -239,9 +239,15 @@ impl<'a> Scopes<'a> {
         for statement in statements {
             match statement {
                 Statement::Instruction(instruction) => {
-                    for operand in &mut instruction.operands {
-                        if let Operand::Label(label) = operand {
-                            *label = self.resolve(*label)?;
+                    if let Some(last) = instruction.operands.last_mut() {
+                        let listed = match last {
+                            Operand::List(items) => items,
+                            only => std::slice::from_mut(only),
+                        };
+                        for operand in listed {
+                            if let Operand::Label(label) = operand {
+                                *label = self.resolve(*label)?;
+                            }
                         }
                     }
                 }

@@ -1,9 +1,10 @@
 //! Signatures, variables and registers.
 
-use super::instruction::Literal;
+use super::instruction::{Literal, Names};
 use super::{Escaped, INDENT, Quoted};
 use crate::{
-    Function, FunctionKind, Length, Linkage, Parameter, Region, RegisterDeclaration, Type, Variable,
+    Function, FunctionKind, InitialAddress, Length, Linkage, Parameter, Region,
+    RegisterDeclaration, Type, Variable,
 };
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -20,7 +21,13 @@ fn linkage(linkage: Linkage) -> &'static str {
 }
 
 /// What follows the state space in a declaration.
-fn storage(out: &mut String, name: &str, ty: Type, length: Length, align: u32) -> fmt::Result {
+pub(super) fn storage(
+    out: &mut String,
+    name: &str,
+    ty: Type,
+    length: Length,
+    align: u32,
+) -> fmt::Result {
     if align != ty.bytes() || length != Length::Scalar {
         write!(out, " .align {align}")?;
     }
@@ -62,10 +69,30 @@ fn parameters(out: &mut String, list: &[Parameter]) -> fmt::Result {
     out.write_str(if list.is_empty() { ")" } else { "\n)" })
 }
 
-pub(super) fn variable(out: &mut String, indent: &str, variable: &Variable) -> fmt::Result {
+fn address(names: Names<'_>, address: &InitialAddress) -> String {
+    let InitialAddress { symbol, offset, is_generic, byte, .. } = *address;
+    let name = names.symbol(symbol);
+    let base = if is_generic { format!("generic({name})") } else { name.to_string() };
+    let whole = if offset == 0 { base } else { format!("{base}+{offset}") };
+    match byte {
+        Some(byte) => format!("0xff{}({whole})", "00".repeat(byte.into())),
+        None => whole,
+    }
+}
+
+pub(super) fn variable(
+    out: &mut String,
+    names: Names<'_>,
+    indent: &str,
+    variable: &Variable,
+) -> fmt::Result {
     write!(out, "{indent}{}.{}", linkage(variable.linkage), variable.space)?;
     storage(out, &variable.name, variable.ty, variable.length, variable.align)?;
-    let mut values = variable.initializer.iter().map(|&bits| Literal(variable.ty, bits));
+    let mut addresses = variable.addresses.iter().peekable();
+    let mut values = variable.initializer.iter().enumerate().map(|(index, &bits)| {
+        let found = addresses.next_if(|address| address.index == index);
+        found.map_or_else(|| Literal(variable.ty, bits).to_string(), |it| address(names, it))
+    });
     if variable.length == Length::Scalar {
         values.next().map_or(Ok(()), |value| write!(out, " = {value}"))?;
     } else if values.len() > 0 {

@@ -1,14 +1,16 @@
 //! Instructions and their operands.
 
-use super::Escaped;
+use super::{Escaped, declaration};
 use crate::{
-    Base, Function, Guard, Instruction, Label, Module, Opaque, Operand, Piece, Register, Symbol,
-    Type,
+    Base, Function, Guard, Instruction, Label, Length, Module, Op, Opaque, Operand, Piece,
+    Register, Symbol, Type,
 };
 use std::fmt::{self, Write};
 
 /// Where operands start, counted from the guard or the opcode.
 const OPERAND_COLUMN: usize = 24;
+/// What an indirect branch or call refers to, in a scope of its own.
+const TARGETS: &str = "$__targets";
 
 impl Instruction {
     /// It as PTX, such as `@%p add.u32 %a, %b, 1;`, without padding or comments.
@@ -68,7 +70,7 @@ impl<'a> Names<'a> {
         name(self.function.registers.get(register.index()).map(|register| &register.name))
     }
 
-    fn symbol(self, symbol: Symbol) -> Escaped<'a> {
+    pub fn symbol(self, symbol: Symbol) -> Escaped<'a> {
         let Self { module, function } = self;
         name(match symbol {
             Symbol::Module(id) => module.variables.get(id.index()).map(|item| &item.name),
@@ -87,12 +89,63 @@ impl<'a> Names<'a> {
     }
 
     fn instruction(self, out: &mut String, instruction: &Instruction, pad: usize) -> fmt::Result {
+        match (instruction.op, &instruction.operands[..]) {
+            (Op::Brx { .. }, [index, Operand::List(labels)]) => {
+                write!(out, "{{ {TARGETS}: .branchtargets")?;
+                self.list(out, [' ', ';'], labels, Type::U64)?;
+                out.push(' ');
+                self.plain(out, instruction, std::slice::from_ref(index), 0)?;
+            }
+            (
+                Op::Call { .. },
+                [Operand::List(results), Operand::Register(_), Operand::List(given)],
+            ) => {
+                write!(out, "{{ {TARGETS}: .callprototype ")?;
+                self.prototype(out, results)?;
+                out.push_str(" _ ");
+                self.prototype(out, given)?;
+                out.push_str("; ");
+                self.plain(out, instruction, &instruction.operands, 0)?;
+            }
+            (_, all) => return self.plain(out, instruction, all, pad).and(out.write_char(';')),
+        }
+        write!(out, ", {TARGETS}; }}")
+    }
+
+    /// The parameters that these would be passed as.
+    fn prototype(self, out: &mut String, values: &[Operand]) -> fmt::Result {
+        let function = self.function;
+        out.push('(');
+        for (index, value) in values.iter().enumerate() {
+            let declared = match value {
+                Operand::Symbol(Symbol::Local(id), _) => {
+                    function.variables.get(id.index()).map(|it| (it.ty, it.length, it.align))
+                }
+                Operand::Register(id) => (function.registers.get(id.index()))
+                    .map(|it| (it.ty, Length::Scalar, it.ty.bytes())),
+                _ => None,
+            };
+            let (ty, length, align) = declared.unwrap_or((Type::B32, Length::Scalar, 4));
+            out.push_str(if index == 0 { ".param" } else { ", .param" });
+            declaration::storage(out, "_", ty, length, align)?;
+        }
+        out.write_char(')')
+    }
+
+    /// Its guard, its opcode and these of its operands.
+    fn plain(
+        self,
+        out: &mut String,
+        instruction: &Instruction,
+        operands: &[Operand],
+        pad: usize,
+    ) -> fmt::Result {
         let column = out.len() + pad;
         self.guard(out, instruction.guard)?;
         write!(out, "{}", instruction.op)?;
         let form = instruction.op.form();
         let types = form.slots_for(instruction.operands.len()).map(|slot| slot.ty);
-        let typed = instruction.operands.iter().zip(types.chain(std::iter::repeat(Type::S64)));
+        let typed = operands.iter().zip(types.chain(std::iter::repeat(Type::S64)));
         let written =
             typed.filter(|(operand, _)| !matches!(operand, Operand::List(list) if list.is_empty()));
         for (index, (operand, ty)) in written.enumerate() {
@@ -103,7 +156,7 @@ impl<'a> Names<'a> {
             }
             self.operand(out, operand, ty)?;
         }
-        out.write_char(';')
+        Ok(())
     }
 
     pub fn opaque(self, out: &mut String, opaque: &Opaque) -> fmt::Result {

@@ -58,9 +58,9 @@ impl Module {
                 writeln!(out)?;
             }
         }
-        if !self.variables.is_empty() {
-            writeln!(out)?;
-            self.variables.iter().try_for_each(|item| declaration::variable(out, "", item))?;
+        let are_first = self.variables.iter().all(|variable| variable.addresses.is_empty());
+        if are_first {
+            self.write_variables(out)?;
         }
         for (function, early) in self.functions.iter().zip(self.used_before_definition()) {
             if early && function.linkage != Linkage::Extern {
@@ -74,6 +74,9 @@ impl Module {
             declaration::signature(out, function)?;
             writeln!(out, ";")?;
         }
+        if !are_first {
+            self.write_variables(out)?;
+        }
         for function in defined {
             declaration::signature(out, function)?;
             writeln!(out)?;
@@ -85,7 +88,15 @@ impl Module {
         if inlines { location::function_names(out) } else { Ok(()) }
     }
 
-    /// For each function, whether an earlier one names it.
+    fn write_variables(&self, out: &mut String) -> fmt::Result {
+        if !self.variables.is_empty() {
+            writeln!(out)?;
+        }
+        let names = Names { module: self, function: &Function::new("", FunctionKind::Func) };
+        self.variables.iter().try_for_each(|item| declaration::variable(out, names, "", item))
+    }
+
+    /// For each function, whether an earlier one or an initialiser names it.
     fn used_before_definition(&self) -> Vec<bool> {
         let mut early = vec![false; self.functions.len()];
         for (index, function) in self.functions.iter().enumerate() {
@@ -97,17 +108,28 @@ impl Module {
                 }
             }
         }
+        let own = self.functions.iter().flat_map(|function| &function.variables);
+        for address in self.variables.iter().chain(own).flat_map(|variable| &variable.addresses) {
+            if let Symbol::Function(id) = address.symbol
+                && let Some(is_early) = early.get_mut(id.index())
+            {
+                *is_early = true;
+            }
+        }
         early
     }
 
     fn body(&self, out: &mut String, function: &Function, locations: bool) -> fmt::Result {
         writeln!(out, "{{")?;
+        let names = Names { module: self, function };
         declaration::registers(out, &function.registers)?;
-        function.variables.iter().try_for_each(|item| declaration::variable(out, INDENT, item))?;
+        function
+            .variables
+            .iter()
+            .try_for_each(|item| declaration::variable(out, names, INDENT, item))?;
         if !(function.registers.is_empty() && function.variables.is_empty()) {
             writeln!(out)?;
         }
-        let names = Names { module: self, function };
         let mut lines = Locations::new(self);
         for statement in &function.statements {
             match statement {

@@ -40,11 +40,8 @@ macro_rules! logic_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $nex
     Prmt "prmt.b32" => ternary(B32);
     /// Compares a with b, and combines the answer with a predicate c if `combine` is given.
     Setp "setp" { compare: Compare, combine: Option<BoolOp>, ftz: bool, ty: Type } =>
-        flushing(form([dst(Pred), src(ty), src(ty)]), ftz, ty)
-            .operand_if(combine.is_some(), src(Pred))
-            .types(ty, if is_half(ty) { &[F16, Bf16] } else { VALUES })
-            .only(compares(compare, ty), "this type does not take this comparison")
-            .needs_if(ty == Bf16, HOPPER_BF16);
+        comparison(dst(Pred), compare, combine, ftz, ty)
+            .only(!matches!(ty, F16x2 | Bf16x2), "a pair gives two predicates, `p|q`");
     /// Whether a is in a class of floats.
     Testp "testp" { class: FloatClass, ty: Type } =>
         form([dst(Pred), src(ty)]).types(ty, &[F32, F64]);

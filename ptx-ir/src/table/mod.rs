@@ -13,6 +13,7 @@ mod asynchronous;
 mod cache;
 mod cluster;
 mod convert;
+mod intrinsics;
 mod logic;
 mod matrix;
 mod memory;
@@ -32,6 +33,7 @@ use asynchronous::*;
 use cache::*;
 use cluster::*;
 use convert::*;
+use intrinsics::*;
 use logic::*;
 use matrix::*;
 use memory::*;
@@ -167,6 +169,7 @@ macro_rules! define {
 
 arithmetic_rows!([
     logic_rows
+    intrinsic_rows
     convert_rows
     memory_rows
     packed_rows

@@ -48,7 +48,10 @@ macro_rules! thread_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
     Nanosleep "nanosleep.u32" => form([src(U32)]).needs(ptx(6, 3)).volatile();
     /// Jumps to a label. `uni` promises that all active lanes agree.
     Bra "bra" { uni: bool } => form([src(U64).shaped(Shape::Label)]).control();
-    /// `(results), function, (arguments)`. Both lists are always present here, even if empty.
+    /// `index, (labels)` jumps to one of the labels, which the text lists in `.branchtargets`.
+    Brx "brx.idx" { uni: bool } => form([src(U32).in_register(), src(U64).shaped(Shape::List)]).control();
+    /// `(results), function, (arguments)`. Both lists are always present here, even if empty. The
+    /// function may be a register, for which the text has a `.callprototype`.
     Call "call" { uni: bool } =>
         form([dst(B64).shaped(Shape::List), src(U64).shaped(Shape::Function), src(B64).shaped(Shape::List)])
             .updates(Generic)

@@ -4,7 +4,8 @@ use super::{Check, available, ensure};
 
 use crate::parse::{is_identifier, is_reserved};
 use crate::{
-    Directives, Function, FunctionKind, Length, Linkage, Module, Space, Statement, Type, Variable,
+    Directives, Function, FunctionKind, Length, Linkage, Module, Space, Statement, Symbol, Type,
+    Variable,
 };
 use rustc_hash::FxHashSet;
 
@@ -42,7 +43,7 @@ pub(super) fn module(module: &Module) -> Check {
     let mut names = Names::default();
     for declared in &module.variables {
         names.add(&declared.name)?;
-        variable(declared, &[Space::Global, Space::Shared, Space::Const])?;
+        variable(module, declared, &[Space::Global, Space::Shared, Space::Const])?;
     }
     module.functions.iter().try_for_each(|function| names.add(&function.name))
 }
@@ -61,7 +62,7 @@ pub(super) fn function<'a>(
     for declared in &function.variables {
         names.add(&declared.name)?;
         let spaces = [Space::Local, Space::Shared, Space::Param, Space::Global, Space::Const];
-        variable(declared, &spaces)?;
+        variable(module, declared, &spaces)?;
         ensure!(
             declared.linkage == Linkage::Internal,
             "declare `{}` outside the function",
@@ -107,7 +108,7 @@ fn storage(name: &str, ty: Type, align: u32) -> Check {
     Ok(())
 }
 
-fn variable(variable: &Variable, spaces: &[Space]) -> Check {
+fn variable(module: &Module, variable: &Variable, spaces: &[Space]) -> Check {
     let Variable { name, space, length, .. } = variable;
     storage(name, variable.ty, variable.align)?;
     ensure!(spaces.contains(space), "`{name}` cannot be declared in `.{space}` here");
@@ -122,6 +123,20 @@ fn variable(variable: &Variable, spaces: &[Space]) -> Check {
         ensure!(
             variable.initializer.len() as u64 <= room,
             "`{name}` has more initial values than elements"
+        );
+    }
+    for address in &variable.addresses {
+        let exists = match address.symbol {
+            Symbol::Function(id) => id.index() < module.functions.len(),
+            Symbol::Module(id) => (module.variables.get(id.index()))
+                .is_some_and(|other| matches!(other.space, Space::Global | Space::Const)),
+            _ => false,
+        };
+        ensure!(exists, "`{name}` can point only at functions, and global or constant variables");
+        let fits = variable.ty.bits() == 64 || address.byte.is_some_and(|byte| byte < 8);
+        ensure!(
+            fits && address.index < variable.initializer.len(),
+            "an element of `{name}` cannot hold an address"
         );
     }
     for region in &variable.regions {

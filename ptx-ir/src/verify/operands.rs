@@ -118,7 +118,10 @@ impl Verifier<'_> {
             // The rule for calls looks inside these.
             (Shape::Function, Operand::Symbol(Symbol::Function(_), 0))
             | (Shape::List, Operand::List(_)) => Ok(()),
-            (Shape::Function, _) => Err("expected the name of a function".into()),
+            (Shape::Function, Operand::Register(register)) => self.typed(*register, slot),
+            (Shape::Function, _) => {
+                Err("expected a function, or a register that points at one".into())
+            }
             (Shape::List, _) => Err("expected a list in parentheses".into()),
         }
     }

@@ -27,6 +27,24 @@ impl Verifier<'_> {
                     Operand::List(arguments),
                 ],
             ) => self.call(*op, results, *callee, arguments),
+            (Op::Call { .. }, [Operand::List(results), _, Operand::List(arguments)]) => {
+                results.iter().chain(arguments).try_for_each(|operand| match *operand {
+                    Operand::Register(register) => self.register(register).map(drop),
+                    Operand::Symbol(symbol @ Symbol::Local(_), 0)
+                        if self.symbol(symbol)?.space == Some(Space::Param) =>
+                    {
+                        Ok(())
+                    }
+                    _ => Err("an indirect call takes registers and `.param` variables".into()),
+                })
+            }
+            (Op::Brx { .. }, [_, Operand::List(targets)]) => {
+                ensure!(!targets.is_empty(), "it has no targets");
+                targets.iter().try_for_each(|target| match target {
+                    Operand::Label(label) => self.label(*label),
+                    _ => Err("its targets must be labels".into()),
+                })
+            }
             (Op::CpAsync { cache, hint, .. }, _) => {
                 let has_read = operands.len() - usize::from(hint) > 3;
                 copy_size(cache, constant(2), constant(3).filter(|_| has_read))

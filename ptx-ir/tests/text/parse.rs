@@ -35,6 +35,8 @@ fn constants_are_bits_at_the_type_of_their_slot() {
         ("mov.b32 %r0, 017;", 15),
         ("mov.b32 %r0, WARP_SZ;", 32),
         ("mov.pred %p, -2;", 1),
+        ("mov.b32 %r0, 2 + 3*4 - 8/2 - 1;", 9),
+        ("mov.b32 %r0, (0xf0 & ~0xcc) | 1 << 2 ^ -(-16 >> 4);", 0x35),
         ("mov.f32 %f, -25e-2;", (-0.25f32).to_bits().into()),
         ("mov.f32 %f, 0f7FA00001;", 0x7fa0_0001),
         ("mov.f64 %d, 0f3F800000;", 1f64.to_bits()),
@@ -116,6 +118,38 @@ fn positions_follow_inlining() {
 }
 
 #[test]
+fn tritons_comments_give_the_callers() {
+    let loc = ".loc 2 168 27 // standard.py:168:27 @[ other.py:5:1 @[ mine.py:22:34 ] ]\n ret;";
+    let module = parse(&(kernel(loc) + ".file 1 \"/a/mine.py\" .file 2 \"standard.py\"")).unwrap();
+    let position = module.functions[1].instructions().next().unwrap().position.unwrap();
+    let frames = module.frames(position).map(|it| (&*module.files[it.file.index()].path, it.line));
+    assert_eq!(Vec::from_iter(frames), [("standard.py", 168), ("other.py", 5), ("/a/mine.py", 22)]);
+}
+
+#[test]
+fn indirect_jumps_carry_their_targets() {
+    reads_as(
+        "T: .branchtargets A, B; A: brx.idx %r0, T; B:",
+        &["{ $__targets: .branchtargets A, B; brx.idx %r0, $__targets; }"],
+    );
+    reads_as(
+        "T: .calltargets f; call (%r0), %d, (%d), T;",
+        &["{ $__targets: .callprototype (.param .b32 _) _ (.param .b64 _); \
+           call (%r0), %d, (%d), $__targets; }"],
+    );
+}
+
+#[test]
+fn an_initialiser_may_hold_addresses() {
+    let variables = ".global .align 8 .u64 p[3] = {f, 7, generic(p)+8};\n\
+        .const .align 1 .u8 q[2] = {0xff(g), 0xff00(generic(g)+4)};";
+    let module = parse(&(kernel("") + variables)).unwrap();
+    assert_eq!(verify(&module), Ok(()));
+    let printed = module.print(false);
+    assert!(printed.contains(variables) && parse(&printed).is_ok(), "{printed}");
+}
+
+#[test]
 fn unknown_instructions_are_opaque_and_follow_renaming() {
     let module = parse(&kernel("{ .reg .b32 %r0; vadd.u32.u32.u32 %r0,\n %r1.b0, 1; }")).unwrap();
     let [Statement::Opaque(opaque)] = &module.functions[1].statements[..] else { panic!() };
@@ -152,6 +186,15 @@ fn errors_in_a_body_say_where_and_what() {
         ("mov.u32 %r0, 1.5;", 14, "a constant of type `.u32` must be an integer"),
         ("mov.b64 %d, {{%r0}};", 14, "expected an operand, found `{`"),
         ("ld.b32 %r0, [%d-4];", 16, "write a negative offset as `+-4`"),
+        ("mov.b32 %r0, 1 / 0;", 16, "`/` cannot take 0"),
+        (
+            &format!("mov.b32 %r0, {}", "(".repeat(100_000)),
+            78,
+            "an expression nests more than 64 deep",
+        ),
+        ("brx.idx %r0, L; L:", 14, "expected a `.branchtargets`, found `L`"),
+        (".global .u64 x = generic(y);", 26, "`y` is not declared"),
+        (".const .u8 x[2][2] = {{1}, {2, 3}};", 24, "give this row all its 2 values"),
         ("@g ret;", 2, "expected a register, found `g`"),
         ("{ L: } bra L;", 12, "the label `L` is never placed"),
         ("L: L:", 4, "`L` is declared twice"),

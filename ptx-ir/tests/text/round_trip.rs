@@ -52,6 +52,9 @@ fn operand(op: Op, slot: Slot) -> Operand {
         Shape::Tensor(rank) => Operand::Tensor { map: base, coordinates: values(rank) },
         Shape::Label => Operand::Label(Label(0)),
         Shape::Function => Operand::Symbol(Symbol::Function(FunctionId(0)), 0),
+        Shape::List if matches!(op, Op::Brx { .. }) => {
+            Operand::List(vec![Operand::Label(Label(0))])
+        }
         Shape::List => Operand::List(Vec::new()),
     }
 }

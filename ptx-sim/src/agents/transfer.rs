@@ -33,6 +33,8 @@ pub(crate) struct Transfer {
     pub rounds_to_tf32: bool,
     /// How a store combines its elements with those in global memory.
     pub reduction: Option<Reduction>,
+    /// Whether an earlier lane of the same instruction stores the same bytes to the same place.
+    pub is_repeat: bool,
 }
 
 impl Transfer {

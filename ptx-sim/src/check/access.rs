@@ -173,6 +173,9 @@ impl Checker<'_> {
         let write = self.threads.stamp(Work::BulkWrite, origin.warp);
         let kind = |deed| Kind::weak(deed, Path::AsyncProxy);
         self.enter_ranges(origin, Space::Shared, transfer.shared_ranges(), kind(Deed::Read), read);
+        if transfer.is_repeat {
+            return;
+        }
         let strength = transfer.reduction.map(|reduction| {
             self.strength(origin, Space::Global, Scope::Gpu, reduction.ty.bytes() as u8)
         });
@@ -374,7 +377,7 @@ impl Reporter<'_> {
                 element.space
             );
             words
-                .finding(message, "write it first, or leave out the read")
+                .finding(message, "write it first or, if the value is never used, allow this class")
                 .about(element)
                 .at(words.location(origin, "reads it"))
                 .note("on a GPU it holds whatever an earlier block left there")

@@ -1,5 +1,6 @@
 //! Issues asynchronous copies, and commits and waits for their groups.
 
+use ptx_ir::Op;
 use smallvec::smallvec;
 
 use super::mbarrier::live_operand;
@@ -17,7 +18,7 @@ pub(super) const BULK_ALIGNMENT: u64 = 16;
 impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn cp_async(&mut self, step: Step<'a>, has_predicate: bool) -> Result<(), Stop> {
         let has_hint =
-            matches!(step.instruction.action, Action::Op(ptx_ir::Op::CpAsync { hint: true, .. }));
+            matches!(step.instruction.action, Action::Op(Op::CpAsync { hint: true, .. }));
         let has_size = step.instruction.sources.len() > 3 + usize::from(has_hint);
         let mut transfer = Transfer::default();
         transfer.pieces.reserve(step.origin.lanes.count_ones() as usize);
@@ -67,14 +68,28 @@ impl<'a> Executor<'_, 'a, '_> {
         self.bulk_transfer(step, [0, 1], Direction::Write)
     }
 
-    pub(super) fn bulk_store(
-        &mut self,
-        step: Step,
-        reduction: Option<Reduction>,
-    ) -> Result<(), Fault> {
-        let store = self.bulk_transfer(step, [1, 0], Direction::Read)?;
-        self.issue_store(step, Transfer { reduction, ..store });
-        Ok(())
+    /// Starts each lane's bulk or tensor store. CUTLASS has a whole warp issue one store, whose
+    /// copies write the same values, so only the first counts as a write.
+    pub(super) fn issue_stores(&mut self, step: Step<'a>, op: Op) -> Result<(), Stop> {
+        let (first, sources) = (lanes::first(step.origin.lanes), 0..step.instruction.sources.len());
+        self.each_lane(step, |this, step| {
+            let mut store = match op {
+                Op::BulkStore { .. } => this.bulk_transfer(step, [1, 0], Direction::Read)?,
+                Op::BulkReduce { operation, ty, .. } => Transfer {
+                    reduction: Some(Reduction::new(operation, ty)),
+                    ..this.bulk_transfer(step, [1, 0], Direction::Read)?
+                },
+                _ => this.tensor_transfer(step, op)?,
+            };
+            let lane = lanes::first(step.origin.lanes);
+            let is_shared =
+                |index| this.source(step, index)[lane] == this.source(step, index)[first];
+            store.is_repeat =
+                lane != first && store.reduction.is_none() && sources.clone().all(is_shared);
+            this.check(|checker| checker.bulk_store(step.origin, &store));
+            this.place.agents.issue_grouped(step.origin, GroupKind::Bulk, store);
+            Ok(())
+        })
     }
 
     /// Moves nothing, but has the rules of a load.
@@ -82,11 +97,6 @@ impl<'a> Executor<'_, 'a, '_> {
         let (from, bytes) = (Place::global(self.scalar(step, 0)), self.bulk_size(step, 1)?);
         check_alignment(from.access(bytes, Direction::Read), BULK_ALIGNMENT)?;
         if bytes == 0 { Ok(()) } else { self.place.memory.check(from, bytes, Direction::Read) }
-    }
-
-    pub(super) fn issue_store(&mut self, step: Step, transfer: Transfer) {
-        self.check(|checker| checker.bulk_store(step.origin, &transfer));
-        self.place.agents.issue_grouped(step.origin, GroupKind::Bulk, transfer);
     }
 
     fn bulk_transfer(

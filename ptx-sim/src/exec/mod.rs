@@ -2,6 +2,7 @@
 
 mod access;
 mod barrier;
+mod call;
 mod cluster;
 mod collective;
 mod copy;
@@ -21,7 +22,7 @@ use crate::banks::Tally;
 use crate::check::{Checker, Manner};
 use crate::lanes::{self, BLOCK_WARPS, Lanes, Mask};
 use crate::matrix::Warpgroups;
-use crate::memory::{MemoryView, Reduction};
+use crate::memory::MemoryView;
 use crate::program::{Action, Instruction};
 use crate::report::Fault;
 use crate::stop::{Origin, Stop};
@@ -72,6 +73,8 @@ impl Step<'_> {
 enum Flow {
     Next,
     Jump(usize),
+    /// They have been resumed, perhaps further back, so this may be a loop.
+    Scatter,
     /// These have exited, are waiting or have been resumed; the rest go on.
     Leave(Mask),
     /// Nothing happened: the instruction needs an exclusive turn.
@@ -134,6 +137,14 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                     }
                     return Ok(!is_preempted);
                 }
+                Flow::Scatter => {
+                    paths.resume(pc + 1, lanes & !active);
+                    let is_preempted = self.place.report.steps >= deadline;
+                    if is_preempted {
+                        paths.note_preemption(active);
+                    }
+                    return Ok(!is_preempted);
+                }
                 Flow::Leave(left) => {
                     paths.resume(pc + 1, lanes & !left);
                     return Ok(true);
@@ -167,6 +178,10 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
             Action::Op(op) => self.dispatch(*op, step),
             Action::CopyUnless(_) => self.with_effect(step, |this| this.cp_async(step, true)),
             Action::Print => self.with_effect(step, |this| this.print(step)),
+            Action::FailAssertion => Err(self.fail_assertion(step)),
+            Action::Switch(targets) => self.switch(step, targets),
+            Action::Call => self.call(step),
+            Action::Return => self.leave(step),
             Action::Watch => {
                 self.check(|checker| checker.touch_registers(origin));
                 Ok(Flow::Next)
@@ -234,18 +249,17 @@ impl<'e, 'a, 'k> Executor<'e, 'a, 'k> {
                 self.commit_group(step, GroupKind::CpAsync)?;
                 self.wait_group(step, GroupKind::CpAsync, Stage::Complete)
             }
-            Op::BulkStore { .. } => self.each_lane(step, |this, step| this.bulk_store(step, None)),
-            Op::BulkReduce { operation, ty, .. } => {
-                let reduction = Some(Reduction::new(operation, ty));
-                self.each_lane(step, |this, step| this.bulk_store(step, reduction))
-            }
-            Op::BulkPrefetch { .. } => self.each_lane(step, Self::bulk_prefetch),
-            Op::TensorStore { .. }
+            Op::BulkStore { .. }
+            | Op::BulkReduce { .. }
+            | Op::TensorStore { .. }
             | Op::Im2colStore { .. }
-            | Op::TensorReduce { .. }
-            | Op::TensorPrefetch { .. }
-            | Op::TensormapReplace { .. } => {
-                self.each_lane(step, |this, step| this.tensor_effect(step, op))
+            | Op::TensorReduce { .. } => self.issue_stores(step, op),
+            Op::BulkPrefetch { .. } => self.each_lane(step, Self::bulk_prefetch),
+            Op::TensorPrefetch { .. } => {
+                self.each_lane(step, |this, step| this.tensor_transfer(step, op).map(drop))
+            }
+            Op::TensormapReplace { field, space, ty } => {
+                self.each_lane(step, |this, step| this.replace_field(step, field, space, ty))
             }
             Op::FenceTensormapAcquire { .. } => {
                 self.acquire_maps(step).map_err(|fault| step.origin.fault(fault))

@@ -1,7 +1,8 @@
-//! `vprintf`: fetches its format and arguments from memory.
+//! `vprintf` and `__assertfail`, which fetch their text and arguments from memory.
 
 use super::printf::{self, Arguments};
 use super::{Executor, Step};
+use crate::lanes;
 use crate::memory::{MemoryView, Place};
 use crate::report::Fault;
 use crate::stop::Stop;
@@ -17,6 +18,16 @@ impl<'a> Executor<'_, 'a, '_> {
             this.place.report.output += &text;
             Ok(())
         })
+    }
+
+    pub(super) fn fail_assertion(&self, step: Step<'a>) -> Stop {
+        let origin = step.origin.lane(lanes::first(step.origin.lanes));
+        let text =
+            Buffer { memory: &self.place.memory, thread: origin.thread(), next: 0, taken: 0 };
+        match text.string(self.scalar(step, 0)) {
+            Ok(condition) => step.origin.fault(Fault::Assertion(condition)),
+            Err(fault) => origin.fault(fault),
+        }
     }
 }
 

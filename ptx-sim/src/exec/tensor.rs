@@ -52,19 +52,6 @@ impl Operands {
 }
 
 impl Executor<'_, '_, '_> {
-    /// Executes, for one lane, a tensor instruction that signals no mbarrier.
-    pub(super) fn tensor_effect(&mut self, step: Step, op: Op) -> Result<(), Fault> {
-        match op {
-            Op::TensormapReplace { field, space, ty } => {
-                let place = self.place_of(step, 0, space)?;
-                let value = self.scalar(step, step.instruction.sources.len() - 1) & ty.mask();
-                self.replace_field(step, place, field, value)
-            }
-            Op::TensorPrefetch { .. } => self.tensor_transfer(step, op).map(drop),
-            _ => self.tensor_transfer(step, op).map(|store| self.issue_store(step, store)),
-        }
-    }
-
     /// What a load, a store or a reduction moves. A prefetch moves nothing.
     pub(super) fn tensor_transfer(&mut self, step: Step, op: Op) -> Result<Transfer, Fault> {
         let Operands { rank, map, tile, offsets, on_shared } =
@@ -129,13 +116,15 @@ impl Executor<'_, '_, '_> {
         Ok(map)
     }
 
-    fn replace_field(
+    pub(super) fn replace_field(
         &mut self,
         step: Step,
-        place: Place,
         field: MapField,
-        value: u64,
+        space: ptx_ir::Space,
+        ty: ptx_ir::Type,
     ) -> Result<(), Fault> {
+        let place = self.place_of(step, 0, space)?;
+        let value = self.scalar(step, step.instruction.sources.len() - 1) & ty.mask();
         let dimension = if field.dimensions() > 0 { self.scalar(step, 1) as usize } else { 0 };
         let old = self.read_map(place, &[Space::Global, Space::Shared], EDITABLE)?;
         self.place.memory.write(place, &TensorMap::replace(old, field, dimension, value)?)?;

@@ -1,11 +1,10 @@
 //! Replaces calls by the bodies of their functions, so that the interpreter needs no call stack.
 //!
 //! All copies of a function share its registers and variables, which is sound without recursion.
-//! A recursive call stays a call, and is reported as unmodelled if it is reached.
 
 use ptx_ir::{
-    Base, Function, FunctionId, Instruction, Linkage, Module, Name, Op, Operand, Parameter, Space,
-    Statement, Symbol, Type, Variable, VariableId,
+    Base, Function, FunctionId, Instruction, Linkage, Module, Name, Op, Opaque, Operand, Parameter,
+    Position, PositionId, Space, Statement, Symbol, Type, Variable, VariableId,
 };
 use rustc_hash::FxHashMap;
 
@@ -15,25 +14,55 @@ use crate::Error;
 const MAX_DEPTH: usize = 64;
 const MAX_STATEMENTS: usize = 1 << 24;
 
-pub(crate) fn inline_calls(module: &Module, kernel: &Function) -> Result<Function, Error> {
-    let mut inliner =
-        Inliner { module, flat: kernel.clone(), storage: FxHashMap::default(), active: Vec::new() };
+/// `None` if a call is indirect, recursive or too deep. `positions` gains those of the copies.
+pub(super) fn inline_calls(
+    module: &Module,
+    kernel: &Function,
+    positions: &mut Vec<Position>,
+) -> Result<Option<Function>, Error> {
+    let (storage, active, nested) = Default::default();
+    let mut inliner = Inliner {
+        module,
+        flat: kernel.clone(),
+        storage,
+        active,
+        positions,
+        nested,
+        needs_stack: false,
+    };
     for statement in std::mem::take(&mut inliner.flat.statements) {
         inliner.append(statement)?;
     }
-    Ok(inliner.flat)
+    Ok((!inliner.needs_stack).then_some(inliner.flat))
 }
 
 /// Where a function's registers, variables and parameters start among the kernel's.
 #[derive(Clone, Copy)]
-struct Storage {
-    registers: u32,
-    variables: u32,
-    parameters: u32,
+pub(super) struct Storage {
+    pub registers: u32,
+    pub variables: u32,
+    pub parameters: u32,
+}
+
+impl Storage {
+    pub fn add(flat: &mut Function, callee: &Function) -> Self {
+        let (registers, variables) = (flat.registers.len() as u32, flat.variables.len() as u32);
+        flat.registers.extend_from_slice(&callee.registers);
+        flat.variables.extend_from_slice(&callee.variables);
+        let parameters = flat.variables.len() as u32;
+        flat.variables.extend(callee.parameters.iter().map(as_variable));
+        Self { registers, variables, parameters }
+    }
+}
+
+pub(super) fn as_variable(parameter: &Parameter) -> Variable {
+    let mut variable = Variable::new(&parameter.name, Space::Param, parameter.ty, parameter.length);
+    variable.align = parameter.align;
+    variable
 }
 
 /// What the names in one copy of a function stand for.
-struct Renaming {
+pub(super) struct Renaming {
     storage: Storage,
     labels: u32,
     parameters: Vec<Symbol>,
@@ -45,6 +74,10 @@ struct Inliner<'a> {
     flat: Function,
     storage: FxHashMap<FunctionId, Storage>,
     active: Vec<FunctionId>,
+    needs_stack: bool,
+    positions: &'a mut Vec<Position>,
+    /// What each position becomes when it is inlined at a call.
+    nested: FxHashMap<(PositionId, PositionId), PositionId>,
 }
 
 impl Inliner<'_> {
@@ -55,39 +88,46 @@ impl Inliner<'_> {
                 "`{name}` has over {MAX_STATEMENTS} statements with its calls inlined"
             )));
         }
-        if let Statement::Instruction(call @ Instruction { op: Op::Call { .. }, .. }) = &statement
-            && let [
-                Operand::List(results),
-                Operand::Symbol(Symbol::Function(id), _),
-                Operand::List(arguments),
-            ] = &call.operands[..]
-            && self.module.functions[id.index()].linkage != Linkage::Extern
-            && results.iter().all(|result| matches!(result, Operand::Symbol(..)))
-            && !self.active.contains(id)
-            && self.active.len() < MAX_DEPTH
-        {
-            return self.inline(call, *id, results, arguments);
+        if let Statement::Instruction(call @ Instruction { op: Op::Call { .. }, .. }) = &statement {
+            match &call.operands[..] {
+                [_, Operand::Symbol(Symbol::Function(id), _), _]
+                    if self.module.functions[id.index()].linkage == Linkage::Extern => {}
+                [
+                    Operand::List(results),
+                    Operand::Symbol(Symbol::Function(id), _),
+                    Operand::List(arguments),
+                ] if results.iter().all(|result| matches!(result, Operand::Symbol(..)))
+                    && !self.needs_stack
+                    && !self.active.contains(id)
+                    && self.active.len() < MAX_DEPTH =>
+                {
+                    return self.inline(call, *id, results, arguments);
+                }
+                _ => self.needs_stack = true,
+            }
         }
         self.flat.statements.push(statement);
         Ok(())
     }
 
-    fn storage_of(&mut self, id: FunctionId) -> Storage {
-        let (flat, callee) = (&mut self.flat, &self.module.functions[id.index()]);
-        *self.storage.entry(id).or_insert_with(|| {
-            let (registers, variables) = (flat.registers.len() as u32, flat.variables.len() as u32);
-            flat.registers.extend_from_slice(&callee.registers);
-            flat.variables.extend_from_slice(&callee.variables);
-            let variable = |parameter: &Parameter| {
-                let mut variable =
-                    Variable::new(&parameter.name, Space::Param, parameter.ty, parameter.length);
-                variable.align = parameter.align;
-                variable
-            };
-            let parameters = flat.variables.len() as u32;
-            flat.variables.extend(callee.parameters.iter().map(variable));
-            Storage { registers, variables, parameters }
-        })
+    /// The innermost `frames` of a position, with `caller` outside them.
+    fn nest(
+        &mut self,
+        position: Option<PositionId>,
+        caller: PositionId,
+        frames: usize,
+    ) -> PositionId {
+        let has_room = frames > 0 && self.positions.len() < MAX_STATEMENTS;
+        let Some(position) = position.filter(|_| has_room) else { return caller };
+        if let Some(&known) = self.nested.get(&(position, caller)) {
+            return known;
+        }
+        let inner = self.positions[position.index()];
+        let inlined_at = Some(self.nest(inner.inlined_at, caller, frames - 1));
+        let id = PositionId(self.positions.len() as u32);
+        self.positions.push(Position { inlined_at, ..inner });
+        self.nested.insert((position, caller), id);
+        id
     }
 
     fn inline(
@@ -97,7 +137,9 @@ impl Inliner<'_> {
         results: &[Operand],
         arguments: &[Operand],
     ) -> Result<(), Error> {
-        let (callee, storage) = (&self.module.functions[id.index()], self.storage_of(id));
+        let callee = &self.module.functions[id.index()];
+        let storage =
+            *self.storage.entry(id).or_insert_with(|| Storage::add(&mut self.flat, callee));
         let at_call = |op: Op, operands: Vec<Operand>| {
             let mut instruction = call.clone();
             (instruction.op, instruction.operands, instruction.guard) = (op, operands, None);
@@ -124,16 +166,19 @@ impl Inliner<'_> {
             });
         }
         let returns = results.iter().filter_map(super::layout::symbol_of).collect();
-        let renaming =
-            Renaming { storage, labels: self.flat.labels.len() as u32, parameters, returns };
-        self.flat.labels.extend_from_slice(&callee.labels);
+        let renaming = Renaming::new(&mut self.flat, callee, storage, parameters, returns);
         self.active.push(id);
-        for mut statement in callee.statements.iter().cloned() {
-            statement.rename(&mut |name| renaming.apply(name));
+        for mut statement in callee.statements.iter().map(|statement| renaming.copy(statement)) {
             if let Statement::Instruction(instruction @ Instruction { op: Op::Ret, .. }) =
                 &mut statement
             {
                 (instruction.op, instruction.operands) = leave();
+            }
+            if let Statement::Instruction(Instruction { position, .. })
+            | Statement::Opaque(Opaque { position, .. }) = &mut statement
+                && let Some(caller) = call.position
+            {
+                *position = Some(self.nest(*position, caller, MAX_DEPTH));
             }
             self.append(statement)?;
         }
@@ -144,6 +189,25 @@ impl Inliner<'_> {
 }
 
 impl Renaming {
+    /// Adds the labels of a copy to `flat`.
+    pub fn new(
+        flat: &mut Function,
+        callee: &Function,
+        storage: Storage,
+        parameters: Vec<Symbol>,
+        returns: Vec<Symbol>,
+    ) -> Self {
+        let labels = flat.labels.len() as u32;
+        flat.labels.extend_from_slice(&callee.labels);
+        Self { storage, labels, parameters, returns }
+    }
+
+    pub fn copy(&self, statement: &Statement) -> Statement {
+        let mut copy = statement.clone();
+        copy.rename(&mut |name| self.apply(name));
+        copy
+    }
+
     fn apply(&self, name: Name<'_>) {
         match name {
             Name::Register(register) => register.0 += self.storage.registers,

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use ptx_ir::{Base, Function, Length, Module, Operand, Space, Symbol, Target, Variable};
+use ptx_ir::{Base, Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::memory_of;
+use super::routines::Linked;
 use crate::{Error, Parameter, memory};
 
 /// Where shared variables start from Hopper on, after the bytes that the system keeps.
@@ -20,6 +21,8 @@ pub(crate) struct Layout {
     pub arrays: Vec<Array>,
     /// Where the constant variables are in global memory.
     pub constants: Vec<Range<u64>>,
+    /// The lowest shared address that the kernel may use.
+    pub first_shared: u64,
     /// Dynamic shared memory follows it.
     pub static_shared: Range<u64>,
     /// Local memory per thread, which also holds the arguments of calls.
@@ -39,7 +42,7 @@ impl Layout {
     /// `globals` holds the addresses of the module's and of the kernel's variables in global memory.
     pub fn new(
         module: &Module,
-        kernel: &Function,
+        Linked { function: kernel, pointers, .. }: &Linked,
         globals: [&[Option<u64>]; 2],
         device: Target,
     ) -> Result<Self, Error> {
@@ -54,13 +57,19 @@ impl Layout {
             parameters.push(Parameter { name, offset: offset as usize, bytes, declared });
         }
 
-        let shared_start = if device.has_clusters() { RESERVED_SHARED_BYTES } else { 0 };
+        // Cooperative groups keep the state of tiles larger than a warp there.
+        let reserved = Operand::Special(Special::ReservedSmemOffset1);
+        let uses_reserved = kernel.instructions().any(|it| it.operands.contains(&reserved));
+        let shared_start =
+            if device.has_clusters() || uses_reserved { RESERVED_SHARED_BYTES } else { 0 };
+        let first_shared = if uses_reserved { 0 } else { shared_start };
         let (mut shared_end, mut local_end) = (shared_start, 0);
         let (mut dynamic, mut dynamic_alignment) = (Vec::new(), 1);
         for (symbol, variable, global) in used_variables(module, kernel, globals) {
             let (bytes, align) = (variable.bytes(), variable.align);
             let place = match (global, variable.space) {
                 (Some(address), space) => (space, address),
+                _ if pointers.contains_key(&symbol) => continue,
                 (None, Space::Local | Space::Param) => {
                     (Space::Local, reserve(&mut local_end, bytes, align))
                 }
@@ -90,18 +99,31 @@ impl Layout {
         }
         let static_shared = shared_start..shared_end;
         let buffers = kernel.parameters.iter().map(|parameter| parameter.buffer.clone()).collect();
+        let name = "reserved".to_owned();
+        let reserved = Array { name, space: memory::Space::Shared, start: 0, element_bytes: 1 };
         let arrays = used_variables(module, kernel, globals)
-            .flat_map(|(symbol, variable, _)| arrays_of(variable, addresses[&symbol]))
+            .filter_map(|(symbol, variable, _)| Some(arrays_of(variable, *addresses.get(&symbol)?)))
+            .flatten()
+            .chain(uses_reserved.then_some(reserved))
             .collect();
         let constants = used_variables(module, kernel, globals)
             .filter(|(_, variable, _)| variable.space == Space::Const)
             .filter_map(|(_, variable, start)| Some(start?..start? + variable.bytes()))
             .collect();
         let local_bytes = local_end as usize;
-        Ok(Self { parameters, buffers, arrays, constants, static_shared, local_bytes, addresses })
+        Ok(Self {
+            parameters,
+            buffers,
+            arrays,
+            constants,
+            first_shared,
+            static_shared,
+            local_bytes,
+            addresses,
+        })
     }
 
-    /// A symbol's space and its address there. Functions have none.
+    /// A symbol's space and its address there. Functions and the variables of routines have none.
     pub fn address(&self, symbol: Symbol) -> Option<(Space, u64)> {
         self.addresses.get(&symbol).copied()
     }
@@ -123,7 +145,7 @@ fn arrays_of(variable: &Variable, (space, address): (Space, u64)) -> Vec<Array> 
 }
 
 /// Takes aligned bytes from `end` on. It saturates, and the caller checks the total.
-fn reserve(end: &mut u64, bytes: u64, alignment: u32) -> u64 {
+pub(super) fn reserve(end: &mut u64, bytes: u64, alignment: u32) -> u64 {
     let start = end.checked_next_multiple_of(alignment.max(1).into()).unwrap_or(u64::MAX);
     *end = start.saturating_add(bytes);
     start

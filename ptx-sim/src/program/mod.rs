@@ -3,8 +3,10 @@
 mod decode;
 mod inline;
 mod layout;
+pub(crate) mod names;
 mod overflow;
 mod pure;
+mod routines;
 mod source;
 mod tokens;
 mod watch;
@@ -15,8 +17,8 @@ use ptx_ir::{Directives, Op, PositionId, Special};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub(crate) use inline::inline_calls;
 pub(crate) use layout::{Array, Layout};
+pub(crate) use routines::{STACK_BYTES, function_address, link};
 pub(crate) use source::Source;
 
 use crate::Site;
@@ -29,6 +31,8 @@ pub(crate) struct Kernel {
     pub layout: Layout,
     /// Ends with an `exit`, so that every path does.
     pub code: Vec<Instruction>,
+    /// In the order of their addresses. A kernel whose calls are all inlined has none.
+    pub routines: Vec<Routine>,
     /// What each register starts as.
     pub registers: Vec<Initial>,
     pub constants: Vec<Lanes>,
@@ -50,6 +54,17 @@ impl Kernel {
             source: position.map_or_else(Vec::new, |position| self.source.frames(position)),
         }
     }
+}
+
+/// A function that is called with a stack.
+pub(crate) struct Routine {
+    pub address: u64,
+    pub entry: usize,
+    /// They take the local addresses of its results, and then of its arguments.
+    pub parameters: Vec<Register>,
+    /// The registers that a return restores.
+    pub saved: Vec<Register>,
+    pub frame_bytes: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -103,8 +118,15 @@ pub(crate) enum Action {
     Branch {
         target: usize,
     },
+    /// `brx.idx`
+    Switch(Box<[usize]>),
+    /// A call of a [`Routine`].
+    Call,
+    Return,
     /// A call of `vprintf`.
     Print,
+    /// A call of `__assertfail`.
+    FailAssertion,
     /// A `cp.async` with a predicate in place of its source size.
     CopyUnless(ptx_ir::Cache),
     /// Does nothing. It lists those of the next instruction's registers that some `wgmma` has.
@@ -113,6 +135,17 @@ pub(crate) enum Action {
     Op(Op),
     /// What to say that the simulator lacks, should a thread get here.
     Unmodelled(String),
+}
+
+impl Action {
+    /// The instructions that it may jump to.
+    fn targets_mut(&mut self) -> &mut [usize] {
+        match self {
+            Self::Branch { target } => std::slice::from_mut(target),
+            Self::Switch(targets) => targets,
+            _ => &mut [],
+        }
+    }
 }
 
 /// The memory that an address in `space` reaches, unless the address itself decides.

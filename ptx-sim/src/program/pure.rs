@@ -28,6 +28,16 @@ impl Computation {
         let lane_loop = match op {
             Op::Unpack { ty } => unpack(ty.bits() / 2),
             Op::Unpack4 { ty } => unpack(ty.bits() / 4),
+            Op::SetpBoth { .. } => {
+                let compare = ptx_ir::meaning(op, Compile).ok_or_else(lacking)?;
+                Box::new(move |instruction: &Instruction, lanes, registers: &mut Registers| {
+                    compare(instruction, lanes, registers);
+                    let (first, second) = (instruction.results[0], instruction.results[1]);
+                    let both = *registers.get(first);
+                    registers.write(first, lanes, |lane| both[lane] & 1);
+                    registers.write(second, lanes, |lane| both[lane] >> 1);
+                })
+            }
             Op::Cvta { to, space } => {
                 let window = memory_of(space).map_or(0, Space::window);
                 let shift = if to { window.wrapping_neg() } else { window };
@@ -61,6 +71,21 @@ impl Computation {
         let overflow_check = overflow_check.transpose()?.map(Box::new);
         let is_copy = matches!(op, Op::Mov { .. } | Op::Selp { .. });
         Ok(Self { lane_loop, overflow_check, is_copy, may_take_token: false })
+    }
+
+    /// Its second result is the carry flag, which it also reads.
+    pub fn with_carry(op: Op) -> Self {
+        let lane_loop: LaneLoop = Box::new(move |instruction, lanes, registers| {
+            let (result, flag) = (instruction.results[0], instruction.results[1]);
+            let ([a, b, c, _], flags) = (sources(instruction, registers), registers.get(flag));
+            let sums: [_; WARP_SIZE] = std::array::from_fn(|lane| {
+                ptx_ir::with_carry(op, [a[lane], b[lane], c[lane]], flags[lane] != 0)
+                    .unwrap_or_default()
+            });
+            registers.write(result, lanes, |lane| sums[lane].0);
+            registers.write(flag, lanes, |lane| sums[lane].1.into());
+        });
+        Self { lane_loop, overflow_check: None, is_copy: false, may_take_token: false }
     }
 
     /// `isspacep.const`, or else `isspacep.global`. Constant variables live in global memory here,

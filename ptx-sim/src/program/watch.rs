@@ -3,7 +3,7 @@
 use ptx_ir::Op;
 use rustc_hash::FxHashSet;
 
-use super::{Action, Instruction, Operand, Register, Value};
+use super::{Action, Instruction, Operand, Register, Routine, Value};
 
 impl Instruction {
     /// The accumulator of a `wgmma.mma_async`, and the registers of A that it takes.
@@ -25,7 +25,10 @@ impl Operand {
 }
 
 /// Puts an [`Action::Watch`] before each other instruction that has such registers, and returns them.
-pub(super) fn insert_watches(code: &mut Vec<Instruction>) -> FxHashSet<Register> {
+pub(super) fn insert_watches(
+    code: &mut Vec<Instruction>,
+    routines: &mut [Routine],
+) -> FxHashSet<Register> {
     let of_products = code.iter().filter_map(Instruction::wgmma_registers);
     let watched: FxHashSet<_> = of_products.flat_map(|(d, a)| a.chain(d.iter().copied())).collect();
     if watched.is_empty() {
@@ -53,10 +56,9 @@ pub(super) fn insert_watches(code: &mut Vec<Instruction>) -> FxHashSet<Register>
         }
         code.push(instruction);
     }
-    for instruction in code {
-        if let Action::Branch { target } = &mut instruction.action {
-            *target = starts[*target];
-        }
+    let targets = code.iter_mut().flat_map(|instruction| instruction.action.targets_mut());
+    for target in targets.chain(routines.iter_mut().map(|routine| &mut routine.entry)) {
+        *target = starts[*target];
     }
     watched
 }

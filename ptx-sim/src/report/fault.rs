@@ -67,6 +67,10 @@ pub(crate) enum Fault {
         bits: u32,
     },
     Trap,
+    /// The text of a condition that was false.
+    Assertion(String),
+    /// An indirect branch or call that has nowhere to go.
+    Jump(String),
     /// Not the kernel's fault, and so never a finding.
     Unmodelled(String),
 }
@@ -79,6 +83,7 @@ pub(crate) struct Access {
     pub direction: Direction,
 }
 
+const CAUSE: &str = "look at the condition that leads to this instruction";
 const WRAP: &str =
     "widen the operands first, or say what is meant with a `wrapping_` or `checked_` method";
 
@@ -89,7 +94,9 @@ impl Fault {
 
     pub fn class(&self) -> Class {
         match self {
-            Self::OutOfBounds { .. } | Self::WrongSpace { .. } => Class::OutOfBounds,
+            Self::OutOfBounds { .. } | Self::WrongSpace { .. } | Self::Jump(_) => {
+                Class::OutOfBounds
+            }
             Self::Misaligned { .. } => Class::Misaligned,
             Self::InvalidCopy(_) => Class::InvalidCopy,
             Self::TensorEdge { .. } => Class::TensorEdge,
@@ -101,7 +108,7 @@ impl Fault {
             Self::NotAMember { .. } | Self::PartialWarp => Class::AbsentLane,
             Self::Warpgroup { .. } => Class::WarpgroupDivergence,
             Self::Overflow { .. } | Self::ShiftOverflow { .. } => Class::Overflow,
-            Self::Trap | Self::Unmodelled(_) => Class::Trap,
+            Self::Trap | Self::Assertion(_) | Self::Unmodelled(_) => Class::Trap,
         }
     }
 
@@ -210,10 +217,9 @@ impl Fault {
             Self::ShiftOverflow { amount, bits } => {
                 (format!("integer overflow: a shift of {bits} bits by {amount}"), WRAP)
             }
-            Self::Trap | Self::Unmodelled(_) => (
-                "the kernel trapped".to_owned(),
-                "look at the condition that leads to this instruction",
-            ),
+            Self::Jump(problem) => (problem.clone(), "check the index or the function pointer"),
+            Self::Assertion(condition) => (format!("the assertion `{condition}` failed"), CAUSE),
+            Self::Trap | Self::Unmodelled(_) => ("the kernel trapped".to_owned(), CAUSE),
         }
     }
 }

@@ -36,7 +36,8 @@ pub struct Location {
     pub label: String,
 }
 
-/// A place in memory, as the source program knows it. It displays as `tile[32]`.
+/// A place in memory, as the source program knows it. It displays as `tile[32]` or, for C++,
+/// whose PTX has no types, as `tile+128` in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Element {
@@ -48,6 +49,7 @@ pub struct Element {
     pub index: i64,
     /// The size of an element: 1 where the PTX does not say.
     pub element_bytes: u32,
+    pub(crate) is_offset: bool,
 }
 
 impl Finding {
@@ -78,7 +80,8 @@ impl Finding {
 
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[{}]", self.buffer, self.index)
+        let Self { buffer, index, .. } = self;
+        if self.is_offset { write!(f, "{buffer}{index:+}") } else { write!(f, "{buffer}[{index}]") }
     }
 }
 

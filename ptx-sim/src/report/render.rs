@@ -23,7 +23,9 @@ fn render(finding: &Finding, starts: &[PathBuf]) -> String {
     };
     let title = level.primary_title(printable(&finding.message)).id(finding.class.name());
     let sites = || finding.locations.iter().map(|location| &location.site);
-    let kernels = sites().map(|site| format!("in kernel `{}`", printable(&site.kernel)));
+    let kernels = sites().map(|site| {
+        format!("in kernel `{}`", printable(&crate::program::names::kernel(&site.kernel)))
+    });
     let mut notes = Vec::new();
     let own_notes = finding.notes.iter().map(|note| printable_lines(note));
     for note in sites().filter_map(call_chain).chain(kernels).chain(own_notes) {
@@ -93,7 +95,7 @@ fn call_chain(site: &Site) -> Option<String> {
     let (user, others) = site.source.split_first()?;
     let (callees, callers) = others.split_at(others.partition_point(|frame| !frame.is_caller));
     let clause = |verb: &str, frames: Vec<&SourceFrame>, link: &str| {
-        let frames: Vec<_> = frames.into_iter().map(SourceFrame::to_string).collect();
+        let frames: Vec<_> = frames.into_iter().map(as_included).collect();
         (!frames.is_empty()).then(|| format!("{verb} {}", frames.join(link)))
     };
     let clauses = [
@@ -102,6 +104,13 @@ fn call_chain(site: &Site) -> Option<String> {
     ];
     let clauses: Vec<_> = clauses.into_iter().flatten().collect();
     (!clauses.is_empty()).then(|| format!("{user} {}", clauses.join(", and ")))
+}
+
+/// A frame in a C++ library, without the folders before those that `#include` names.
+fn as_included(frame: &SourceFrame) -> String {
+    let whole = frame.to_string();
+    let included = whole.rsplit_once("/include/").filter(|_| frame.package.is_none());
+    included.map_or(&*whole, |(_, path)| path).to_owned()
 }
 
 /// Whether a terminal would act on it, or reorder the text around it.

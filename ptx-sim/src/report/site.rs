@@ -64,6 +64,7 @@ impl Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_position(f)?;
-        write!(f, "\n  in thread {:?} of block {:?} of `{}`", self.thread, self.block, self.kernel)
+        let kernel = crate::program::names::kernel(&self.kernel);
+        write!(f, "\n  in thread {:?} of block {:?} of `{kernel}`", self.thread, self.block)
     }
 }

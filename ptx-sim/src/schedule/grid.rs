@@ -101,8 +101,8 @@ impl<'k> Grid<'k> {
 
     /// The addresses of a block's shared memory.
     pub fn shared(&self) -> Range<u64> {
-        let fixed = &self.kernel.layout.static_shared;
-        fixed.start..fixed.end + u64::from(self.launch.dynamic_shared_bytes)
+        let layout = &self.kernel.layout;
+        layout.first_shared..layout.static_shared.end + u64::from(self.launch.dynamic_shared_bytes)
     }
 
     pub fn block_index(&self, cluster: u64, rank: usize) -> [u32; 3] {

@@ -3,7 +3,7 @@
 use super::Grid;
 use crate::lanes;
 use crate::memory::{Place, Space};
-use crate::program::Array;
+use crate::program::{Array, names};
 use crate::report::numbered;
 use crate::stop::Origin;
 use crate::{Element, Location, TensorMap};
@@ -61,13 +61,22 @@ impl Grid<'_> {
                 let element_bytes = (*element_bytes).max(1);
                 let offset = place.address.wrapping_sub(*start).cast_signed();
                 let index = offset.div_euclid(element_bytes.into());
-                Element { space, buffer: name.clone(), index, element_bytes }
+                let cpp = names::cpp_variable(name);
+                let is_offset = cpp.is_some() && element_bytes == 1;
+                let buffer = cpp.unwrap_or_else(|| name.clone());
+                Element { space, buffer, index, element_bytes, is_offset }
             }
             None => {
                 let nearest = self.allocations.nearest(place.address);
                 let start = nearest.map_or(place.address, |range| range.start);
                 let index = place.address.wrapping_sub(start).cast_signed();
-                Element { space, buffer: format!("{start:#x}"), index, element_bytes: 1 }
+                Element {
+                    space,
+                    buffer: format!("{start:#x}"),
+                    index,
+                    element_bytes: 1,
+                    is_offset: false,
+                }
             }
         }
     }

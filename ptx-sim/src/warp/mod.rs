@@ -11,7 +11,7 @@ pub(crate) use spin::{Poll, Sight, SpinDetector, Watch};
 
 use crate::lanes::{self, BLOCK_WARPS, WARP_SIZE};
 use crate::memory::RANK_SHIFT;
-use crate::program::Initial;
+use crate::program::{Initial, Routine};
 use crate::schedule::Grid;
 
 pub(crate) struct Warp<'k> {
@@ -20,6 +20,18 @@ pub(crate) struct Warp<'k> {
     pub registers: Registers<'k>,
     pub paths: Paths,
     pub spin: SpinDetector,
+    pub routines: &'k [Routine],
+    /// By lane, once some lane has called a routine.
+    pub frames: Vec<Frames>,
+}
+
+/// The calls of routines that a thread is in.
+#[derive(Default)]
+pub(crate) struct Frames {
+    /// The index of each routine, and the instruction that called it.
+    pub calls: Vec<(usize, usize)>,
+    pub saved: Vec<u64>,
+    pub bytes: u64,
 }
 
 impl<'k> Warp<'k> {
@@ -42,6 +54,8 @@ impl<'k> Warp<'k> {
             registers: Registers::new(values, &grid.kernel.constants),
             paths: Paths::new(lanes::ALL_LANES >> (WARP_SIZE - threads)),
             spin: SpinDetector::default(),
+            routines: &grid.kernel.routines,
+            frames: Vec::new(),
         }
     }
 }

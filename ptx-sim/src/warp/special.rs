@@ -42,7 +42,8 @@ pub(super) fn value(special: Special, grid: &Grid, cluster: u64, warp: usize) ->
         Special::Clock | Special::Clock64 | Special::GlobalTimer | Special::GlobalTimerLo => TIME,
         Special::GlobalTimerHi => TIME >> 32,
         Special::DynamicSmemSize => grid.launch.dynamic_shared_bytes.into(),
-        Special::TotalSmemSize => grid.shared().end - grid.shared().start,
+        Special::TotalSmemSize => grid.shared().end - grid.kernel.layout.static_shared.start,
+        Special::ReservedSmemOffset1 => 0,
     };
     [uniform; WARP_SIZE]
 }

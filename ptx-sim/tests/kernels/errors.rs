@@ -88,6 +88,18 @@ fn an_unmodelled_instruction_is_an_error_only_if_reached() {
 }
 
 #[test]
+fn a_refusal_names_what_is_lacking() {
+    for (code, words) in [
+        ("mov.u32 %r0, %pm0;", "`%pm0`"),
+        ("{ .reg .b128 wide; mov.b128 wide, {%in, %out}; }", "`mov.b128`"),
+        ("vabsdiff4.u32.u32.u32 %r0.b0, %t, %t, %t;", "`vabsdiff4.u32.u32.u32`"),
+    ] {
+        let error = case(code).error().to_string();
+        assert!(error.contains(&format!("does not model {words}")), "{error}");
+    }
+}
+
+#[test]
 fn an_endless_loop_meets_the_step_limit() {
     let mut kernel = case("again:\nbra again;").shape(3, 64);
     kernel.options.step_limit = 100_000;

@@ -1,6 +1,7 @@
 //! Small PTX kernels, each with the values or the error that it must give.
 
 mod bulk;
+mod calls;
 mod case;
 mod cp_async;
 mod errors;

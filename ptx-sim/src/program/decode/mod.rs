@@ -1,5 +1,7 @@
 //! Turns a verified kernel into the form that the interpreter runs.
 
+mod calls;
+
 use std::sync::Arc;
 
 use ptx_ir as ir;
@@ -9,8 +11,9 @@ use smallvec::SmallVec;
 
 use super::layout::symbol_of;
 use super::pure::Computation;
+use super::routines::{Linked, function_address};
 use super::{
-    Action, Guard, Initial, Instruction, Kernel, Layout, Operand, Register, Source, Value,
+    Action, Guard, Initial, Instruction, Kernel, Layout, Operand, Register, Routine, Source, Value,
     memory_of,
 };
 use crate::Error;
@@ -24,15 +27,18 @@ impl Kernel {
     /// `globals` is as for [`Layout::new`].
     pub fn decode(
         module: &ir::Module,
-        function: &ir::Function,
+        linked: &Linked,
         globals: [&[Option<u64>]; 2],
         source: &Arc<Source>,
         device: Target,
     ) -> Result<Self, Error> {
-        let layout = Layout::new(module, function, globals, device)?;
+        let function = &linked.function;
+        let layout = Layout::new(module, linked, globals, device)?;
         let mut decoder = Decoder {
             module,
             function,
+            linked,
+            carry: None,
             layout: &layout,
             code: Vec::new(),
             registers: Vec::new(),
@@ -42,10 +48,10 @@ impl Kernel {
             constants: Vec::new(),
             constant_indices: FxHashMap::default(),
         };
-        decoder.body();
+        let mut routines = decoder.body();
         let Decoder { mut code, registers, constants, declared, .. } = decoder;
         super::tokens::mark_uses(&mut code);
-        let watched = super::watch::insert_watches(&mut code);
+        let watched = super::watch::insert_watches(&mut code, &mut routines);
         let wgmma_names = (declared.into_iter().filter(|(_, register)| watched.contains(register)))
             .map(|(written, register)| (register, function.registers[written.index()].name.clone()))
             .collect();
@@ -67,6 +73,7 @@ impl Kernel {
             directives,
             layout,
             code,
+            routines,
             registers,
             constants,
             uses_async_proxy,
@@ -79,6 +86,9 @@ impl Kernel {
 struct Decoder<'a> {
     module: &'a ir::Module,
     function: &'a ir::Function,
+    linked: &'a Linked,
+    /// The register that holds the carry flag.
+    carry: Option<Register>,
     layout: &'a Layout,
     code: Vec<Instruction>,
     /// Only those that are used, since every warp pays to initialise each.
@@ -92,7 +102,7 @@ struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
-    fn body(&mut self) {
+    fn body(&mut self) -> Vec<Routine> {
         let mut label_pcs = vec![0; self.function.labels.len()];
         for statement in &self.function.statements {
             match statement {
@@ -103,20 +113,20 @@ impl Decoder<'_> {
                         self.code.push(at.does(Action::Unmodelled(lacking)));
                     }
                 }
+                Statement::Opaque(declaration) if declaration.opcode.starts_with('.') => {}
                 Statement::Opaque(opaque) => {
                     let at = self.context(opaque.guard, opaque.line, opaque.position);
-                    self.code.push(at.does(Action::Unmodelled(format!("`{}`", opaque.opcode))));
+                    self.code.push(at.does(Action::Unmodelled(name_of(opaque))));
                 }
                 Statement::Pragma(_) | Statement::Comment(_) => {}
             }
         }
         let end = self.context(None, self.code.last().map_or(0, |last| last.line), None);
         self.code.push(end.does(Action::Op(Op::Exit)));
-        for instruction in &mut self.code {
-            if let Action::Branch { target } = &mut instruction.action {
-                *target = label_pcs[*target];
-            }
+        for target in self.code.iter_mut().flat_map(|it| it.action.targets_mut()) {
+            *target = label_pcs[*target];
         }
+        self.linked.routines.iter().map(|linked| self.routine(linked, &label_pcs)).collect()
     }
 
     fn instruction(&mut self, written: &ir::Instruction, at: Context) -> Result<(), Lacking> {
@@ -124,6 +134,20 @@ impl Decoder<'_> {
         match (op, &written.operands[..]) {
             (Op::Bra { .. }, [ir::Operand::Label(label)]) => {
                 self.code.push(at.does(Action::Branch { target: label.index() }));
+                return Ok(());
+            }
+            (Op::Brx { .. }, [index, ir::Operand::List(labels)]) => {
+                let targets = labels.iter().filter_map(|target| match target {
+                    ir::Operand::Label(label) => Some(label.index()),
+                    _ => None,
+                });
+                let mut switch = at.does(Action::Switch(targets.collect()));
+                switch.sources.push(self.scalar(index, Type::U32, at)?.into());
+                self.code.push(switch);
+                return Ok(());
+            }
+            (Op::Ret, _) if !self.linked.routines.is_empty() => {
+                self.code.push(at.does(Action::Return));
                 return Ok(());
             }
             (Op::Call { .. }, operands) => return self.call(operands, at),
@@ -152,6 +176,10 @@ impl Decoder<'_> {
             let constants = self.layout.constants.clone();
             decoded.action =
                 Action::Pure(Computation::is_in_space(space == Space::Const, constants));
+        } else if ir::with_carry(op, [0; 3], false).is_some() {
+            let carry = self.carry.unwrap_or_else(|| self.fresh(Initial::Bits(0)));
+            decoded.results.push(*self.carry.insert(carry));
+            decoded.action = Action::Pure(Computation::with_carry(op));
         } else if form.is_pure() && !op.creates_policy() && op != Op::MbarrierPendingCount {
             let computation = Computation::new(op, written.must_fit, decoded.result_mask)?;
             decoded.action = Action::Pure(computation);
@@ -163,43 +191,13 @@ impl Decoder<'_> {
     /// The arguments of calls are written as parameters, but live in local memory.
     fn with_actual_space(&self, written: &ir::Instruction) -> Op {
         let mut op = written.op;
-        if let Op::Ld { space: space @ Space::Param, .. }
-        | Op::St { space: space @ Space::Param, .. } = &mut op
-            && let Some(Symbol::Local(_)) = written.operands.iter().find_map(symbol_of)
+        if let Op::Ld { space, .. } | Op::St { space, .. } = &mut op
+            && let Some(symbol @ Symbol::Local(_)) = written.operands.iter().find_map(symbol_of)
+            && (*space == Space::Param || self.linked.pointers.contains_key(&symbol))
         {
             *space = Space::Local;
         }
         op
-    }
-
-    /// Decodes a call of `vprintf`, moving what is passed in memory through registers.
-    fn call(&mut self, operands: &[ir::Operand], at: Context) -> Result<(), Lacking> {
-        use ir::Operand::{List, Symbol as Named};
-        let [List(results), Named(Symbol::Function(id), _), List(arguments)] = operands else {
-            return Err("indirect calls".to_owned());
-        };
-        let callee = &self.module.functions[id.index()];
-        if callee.name != "vprintf" || callee.linkage != ir::Linkage::Extern || arguments.len() != 2
-        {
-            return Err(format!("a call of `{}`", callee.name));
-        }
-        let mut print = at.does(Action::Print);
-        for argument in arguments {
-            let mut value = self.scalar(argument, Type::U64, at)?;
-            if let Named(..) = argument {
-                value = self.emit(at, Action::Op(Op::ld(Space::Local, Type::U64)), value);
-            }
-            print.sources.push(value.into());
-        }
-        let (result, mut store) = (results.first().unwrap_or(&ir::Operand::Sink), None);
-        self.destination(result, &mut print);
-        if let Named(..) = result {
-            let store = store.insert(at.does(Action::Op(Op::st(Space::Local, Type::U32))));
-            store.sources.push(self.scalar(result, Type::U64, at)?.into());
-            store.sources.push(Value::Register(print.results[0]).into());
-        }
-        self.code.extend([Some(print), store].into_iter().flatten());
-        Ok(())
     }
 
     fn destination(&mut self, operand: &ir::Operand, decoded: &mut Instruction) {
@@ -252,7 +250,7 @@ impl Decoder<'_> {
             ir::Operand::Not(register) => {
                 let not = Computation::new(Op::Not { ty: Type::Pred }, None, Type::Pred.mask())?;
                 let predicate = Value::Register(self.register(register));
-                self.emit(at, Action::Pure(not), predicate)
+                self.emit(at, Action::Pure(not), [predicate])
             }
             ir::Operand::Special(special) => {
                 if !self.specials.contains_key(&special) {
@@ -260,6 +258,12 @@ impl Decoder<'_> {
                     self.specials.insert(special, register);
                 }
                 Value::Register(self.specials[&special])
+            }
+            ir::Operand::Symbol(symbol, offset) if self.linked.pointers.contains_key(&symbol) => {
+                let pointer = Value::Register(self.register(self.linked.pointers[&symbol]));
+                let add = Computation::new(Op::add(Type::U64), None, u64::MAX)?;
+                let offset = self.constant(offset.cast_unsigned());
+                self.emit(at, Action::Pure(add), [pointer, offset])
             }
             ir::Operand::Symbol(symbol, offset) => {
                 let (space, address) = self.symbol(symbol)?;
@@ -274,6 +278,9 @@ impl Decoder<'_> {
             Base::Register(register) => {
                 let value = Value::Register(self.register(register));
                 return Ok(Operand { value, offset: offset as i32 });
+            }
+            Base::Symbol(symbol) if self.linked.pointers.contains_key(&symbol) => {
+                return self.address(Base::Register(self.linked.pointers[&symbol]), offset, false);
             }
             Base::Symbol(symbol) => {
                 let (space, address) = self.symbol(symbol)?;
@@ -299,7 +306,10 @@ impl Decoder<'_> {
     }
 
     fn symbol(&self, symbol: Symbol) -> Result<(Space, u64), Lacking> {
-        self.layout.address(symbol).ok_or_else(|| "the address of a function".to_owned())
+        match symbol {
+            Symbol::Function(id) => Ok((Space::Generic, function_address(id))),
+            _ => self.layout.address(symbol).ok_or_else(|| "this use of a variable".to_owned()),
+        }
     }
 
     fn is_predicate(&self, operand: &ir::Operand) -> bool {
@@ -307,11 +317,16 @@ impl Decoder<'_> {
             if self.function.registers[register.index()].ty == Type::Pred)
     }
 
-    /// Adds an instruction with one source, and gives its result.
-    fn emit(&mut self, at: Context, action: Action, source: Value) -> Value {
+    /// Adds an instruction and gives its result.
+    fn emit(
+        &mut self,
+        at: Context,
+        action: Action,
+        sources: impl IntoIterator<Item = Value>,
+    ) -> Value {
         let (mut instruction, result) = (at.does(action), self.fresh(Initial::Bits(0)));
         instruction.results.push(result);
-        instruction.sources.push(source.into());
+        instruction.sources.extend(sources.into_iter().map(Operand::from));
         self.code.push(instruction);
         Value::Register(result)
     }
@@ -347,6 +362,21 @@ impl Decoder<'_> {
         let guard = guard
             .map(|guard| Guard { register: self.register(guard.register), negated: guard.negated });
         Context { guard, line, position }
+    }
+}
+
+/// Its opcode or, if that is only a move, the special register that it reads.
+fn name_of(opaque: &ir::Opaque) -> Lacking {
+    let special = match opaque.pieces.last() {
+        Some(ir::Piece::Text(text)) if !opaque.opcode.contains("b128") => {
+            text.trim_start_matches([',', ' ']).strip_prefix('%')
+        }
+        _ => None,
+    };
+    match special {
+        Some("envreg1" | "envreg2") => "`%envreg`, which a grid's `sync()` needs".to_owned(),
+        Some(name) => format!("`%{name}`"),
+        None => format!("`{}`", opaque.opcode),
     }
 }
 
