@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench runner -- [ID or PREFIX]...   the rows named, or all listed rows
-//! cargo bench --bench runner -- sim                 the rows that need no GPU
+//! cargo bench --bench runner -- sim parse           the rows that need no GPU
 //! cargo bench --bench runner -- --list              the listed rows' ids
 //! cargo bench --bench runner -- --report FILE       docs/performance.md, from the runner's lines
 //! cargo bench --bench runner -- --simulate          checks our `parity` kernels, with no GPU
@@ -18,6 +18,7 @@ mod grids;
 mod ladder;
 mod launch;
 mod parity;
+mod parse;
 mod peers;
 mod python;
 mod report;
@@ -70,6 +71,7 @@ const FAMILIES: &[Family] = &[
     sweep::FAMILY,
     build::FAMILY,
     sim::FAMILY,
+    parse::FAMILY,
 ];
 
 const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \

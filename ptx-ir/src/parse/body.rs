@@ -9,13 +9,11 @@ use super::scan::{Scanner, is_identifier};
 use super::scope::{Binding, Globals, Scopes, numbered};
 use super::{Result, declared_twice};
 use crate::{
-    Function, Guard, InitialAddress, Opaque, Operand, Piece, PositionId, Space, Statement, Symbol,
-    Type,
+    Function, Guard, InitialAddress, Opaque, Operand, Piece, PositionId, Register,
+    RegisterDeclaration, Space, Statement, Symbol, Type,
 };
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-
-use crate::{Register, RegisterDeclaration};
 
 const MAX_DEPTH: usize = 64;
 

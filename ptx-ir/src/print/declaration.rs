@@ -2,10 +2,12 @@
 
 use super::instruction::{Literal, Names};
 use super::{Escaped, INDENT, Quoted};
+use crate::parse::is_reserved;
 use crate::{
-    Function, FunctionKind, InitialAddress, Length, Linkage, Parameter, Region,
+    Function, FunctionKind, InitialAddress, Length, Linkage, Module, Parameter, Region,
     RegisterDeclaration, Type, Variable,
 };
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
@@ -121,8 +123,24 @@ fn wrapped(out: &mut String, indent: &str, items: impl Iterator<Item = impl ToSt
     }
 }
 
+/// The names of other things that look like those of registers.
+pub(super) fn lookalikes(module: &Module) -> FxHashSet<&str> {
+    let functions = module.functions.iter();
+    let variables = functions.clone().flat_map(|it| &it.variables).chain(&module.variables);
+    let others = functions.flat_map(|function| {
+        let parameters = function.parameters.iter().chain(&function.returns);
+        parameters.map(|it| &it.name).chain(&function.labels).chain([&function.name])
+    });
+    let names = variables.map(|it| &it.name).chain(others).map(String::as_str);
+    names.filter(|name| name.starts_with('%')).collect()
+}
+
 /// One declaration for each type, with names in order and numbered ones as `%r<9>`.
-pub(super) fn registers(out: &mut String, registers: &[RegisterDeclaration]) -> fmt::Result {
+pub(super) fn registers(
+    out: &mut String,
+    registers: &[RegisterDeclaration],
+    lookalikes: &FxHashSet<&str>,
+) -> fmt::Result {
     let mut families = BTreeMap::<&str, Vec<&RegisterDeclaration>>::new();
     let mut by_type = BTreeMap::<Type, Vec<String>>::new();
     for register in registers {
@@ -131,7 +149,11 @@ pub(super) fn registers(out: &mut String, registers: &[RegisterDeclaration]) -> 
     for (stem, mut family) in families {
         family.sort_by_key(|register| (register.name.len(), &register.name));
         let (bare, numbered) = family.split_at(usize::from(family[0].name == stem));
-        let count = range(stem, numbered);
+        // A range declares the names in its gaps too.
+        let is_free = |name: String| !lookalikes.contains(&*name) && !is_reserved(&name);
+        let count = range(stem, numbered).filter(|&count| {
+            count == numbered.len() || (0..count).all(|number| is_free(format!("{stem}{number}")))
+        });
         let mut declare =
             |ty: Type, name| by_type.entry(ty.register_type()).or_default().push(name);
         for register in if count.is_some() { bare } else { &family } {

@@ -77,12 +77,15 @@ impl Module {
         if !are_first {
             self.write_variables(out)?;
         }
+        let lookalikes = declaration::lookalikes(self);
         for function in defined {
             declaration::signature(out, function)?;
             writeln!(out)?;
             if function.kind == FunctionKind::Entry {
                 directives(out, function.directives)?;
             }
+            writeln!(out, "{{")?;
+            declaration::registers(out, &function.registers, &lookalikes)?;
             self.body(out, function, locations)?;
         }
         if inlines { location::function_names(out) } else { Ok(()) }
@@ -119,10 +122,9 @@ impl Module {
         early
     }
 
+    /// What follows its registers.
     fn body(&self, out: &mut String, function: &Function, locations: bool) -> fmt::Result {
-        writeln!(out, "{{")?;
         let names = Names { module: self, function };
-        declaration::registers(out, &function.registers)?;
         function
             .variables
             .iter()

@@ -3,6 +3,7 @@
 mod parse;
 mod property;
 mod round_trip;
+mod scopes;
 mod verify;
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
