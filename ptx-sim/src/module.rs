@@ -59,7 +59,7 @@ impl Module {
 
         let mut positions = std::mem::take(&mut ir.positions);
         let linked = ir.kernels().map(|kernel| link(&ir, kernel, &mut positions));
-        let linked = linked.collect::<Result<Vec<_>, _>>()?;
+        let linked = Vec::from_iter(linked);
         ir.positions = positions;
         let source = Arc::new(Source::new(text, &ir));
         let mut variables = Variables { simulator: simulator.clone(), allocated: Vec::new() };

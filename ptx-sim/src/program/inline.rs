@@ -8,18 +8,17 @@ use ptx_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-
-/// Calls nest no deeper, and a kernel grows to no more statements, than this.
+/// Calls are inlined no deeper than this, and into no more statements.
 const MAX_DEPTH: usize = 64;
-const MAX_STATEMENTS: usize = 1 << 24;
+const MAX_STATEMENTS: usize = 1 << 20;
+const MAX_POSITIONS: usize = 1 << 24;
 
-/// `None` if a call is indirect, recursive or too deep. `positions` gains those of the copies.
+/// `None` if a call is indirect, recursive, too deep or too large. `positions` gains those of the copies.
 pub(super) fn inline_calls(
     module: &Module,
     kernel: &Function,
     positions: &mut Vec<Position>,
-) -> Result<Option<Function>, Error> {
+) -> Option<Function> {
     let (storage, active, nested) = Default::default();
     let mut inliner = Inliner {
         module,
@@ -31,9 +30,9 @@ pub(super) fn inline_calls(
         needs_stack: false,
     };
     for statement in std::mem::take(&mut inliner.flat.statements) {
-        inliner.append(statement)?;
+        inliner.append(statement);
     }
-    Ok((!inliner.needs_stack).then_some(inliner.flat))
+    (!inliner.needs_stack).then_some(inliner.flat)
 }
 
 /// Where a function's registers, variables and parameters start among the kernel's.
@@ -81,13 +80,7 @@ struct Inliner<'a> {
 }
 
 impl Inliner<'_> {
-    fn append(&mut self, statement: Statement) -> Result<(), Error> {
-        if self.flat.statements.len() > MAX_STATEMENTS {
-            let name = &self.flat.name;
-            return Err(Error::InvalidPtx(format!(
-                "`{name}` has over {MAX_STATEMENTS} statements with its calls inlined"
-            )));
-        }
+    fn append(&mut self, statement: Statement) {
         if let Statement::Instruction(call @ Instruction { op: Op::Call { .. }, .. }) = &statement {
             match &call.operands[..] {
                 [_, Operand::Symbol(Symbol::Function(id), _), _]
@@ -99,6 +92,7 @@ impl Inliner<'_> {
                 ] if results.iter().all(|result| matches!(result, Operand::Symbol(..)))
                     && !self.needs_stack
                     && !self.active.contains(id)
+                    && self.flat.statements.len() < MAX_STATEMENTS
                     && self.active.len() < MAX_DEPTH =>
                 {
                     return self.inline(call, *id, results, arguments);
@@ -107,7 +101,6 @@ impl Inliner<'_> {
             }
         }
         self.flat.statements.push(statement);
-        Ok(())
     }
 
     /// The innermost `frames` of a position, with `caller` outside them.
@@ -117,7 +110,7 @@ impl Inliner<'_> {
         caller: PositionId,
         frames: usize,
     ) -> PositionId {
-        let has_room = frames > 0 && self.positions.len() < MAX_STATEMENTS;
+        let has_room = frames > 0 && self.positions.len() < MAX_POSITIONS;
         let Some(position) = position.filter(|_| has_room) else { return caller };
         if let Some(&known) = self.nested.get(&(position, caller)) {
             return known;
@@ -136,7 +129,7 @@ impl Inliner<'_> {
         id: FunctionId,
         results: &[Operand],
         arguments: &[Operand],
-    ) -> Result<(), Error> {
+    ) {
         let callee = &self.module.functions[id.index()];
         let storage =
             *self.storage.entry(id).or_insert_with(|| Storage::add(&mut self.flat, callee));
@@ -180,11 +173,10 @@ impl Inliner<'_> {
             {
                 *position = Some(self.nest(*position, caller, MAX_DEPTH));
             }
-            self.append(statement)?;
+            self.append(statement);
         }
         self.active.pop();
         self.flat.statements.push(Statement::Label(end));
-        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! Gives each of a kernel's parameters and variables an address.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use ptx_ir::{Base, Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::memory_of;
 use super::routines::Linked;
@@ -158,14 +159,14 @@ fn used_variables<'a>(
     [of_module, of_kernel]: [&'a [Option<u64>]; 2],
 ) -> impl Iterator<Item = (Symbol, &'a Variable, Option<u64>)> {
     let operands = kernel.instructions().flat_map(|instruction| &instruction.operands);
-    let named: FxHashSet<Symbol> = operands.filter_map(symbol_of).collect();
-    let list = |symbol: fn(_) -> Symbol, variables: &'a [Variable], globals: &'a [Option<u64>]| {
-        let ids = (0..).map(move |index| symbol(ptx_ir::VariableId(index)));
-        ids.zip(variables).zip(globals).map(|((id, variable), &global)| (id, variable, global))
-    };
-    list(Symbol::Module, &module.variables, of_module)
-        .filter(move |(symbol, ..)| named.contains(symbol))
-        .chain(list(Symbol::Local, &kernel.variables, of_kernel))
+    let index = |symbol| if let Symbol::Module(id) = symbol { Some(id) } else { None };
+    let named = BTreeSet::from_iter(operands.filter_map(symbol_of).filter_map(index));
+    let of_module = named
+        .into_iter()
+        .map(|id| (Symbol::Module(id), &module.variables[id.index()], of_module[id.index()]));
+    let ids = (0..).map(|index| Symbol::Local(ptx_ir::VariableId(index)));
+    let own = ids.zip(&kernel.variables).zip(of_kernel);
+    of_module.chain(own.map(|((id, variable), &global)| (id, variable, global)))
 }
 
 pub(super) fn symbol_of(operand: &Operand) -> Option<Symbol> {

@@ -1,4 +1,4 @@
-//! Links a kernel that has recursion or indirect calls, which cannot be inlined.
+//! Links a kernel whose calls cannot be inlined: they are recursive, indirect or too many.
 //!
 //! Each function appears once, as a routine. Its local variables lie on a stack in local memory, and
 //! its parameters are the caller's variables, so a register points at each.
@@ -13,7 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{Renaming, Storage, inline_calls};
 use super::layout::{reserve, symbol_of};
-use crate::Error;
 
 /// Each thread's stack. A GPU gives 1 KiB unless the host asks for more.
 pub(crate) const STACK_BYTES: u64 = 16 << 10;
@@ -43,14 +42,10 @@ pub(crate) fn function_address(id: FunctionId) -> u64 {
     0x6400_0000_0000 + 16 * u64::from(id.0)
 }
 
-pub(crate) fn link(
-    module: &Module,
-    kernel: &Function,
-    positions: &mut Vec<Position>,
-) -> Result<Linked, Error> {
+pub(crate) fn link(module: &Module, kernel: &Function, positions: &mut Vec<Position>) -> Linked {
     let (routines, pointers) = Default::default();
-    if let Some(function) = inline_calls(module, kernel, positions)? {
-        return Ok(Linked { function, routines, pointers });
+    if let Some(function) = inline_calls(module, kernel, positions) {
+        return Linked { function, routines, pointers };
     }
     let mut linked = Linked { function: kernel.clone(), routines, pointers };
     let flat = &mut linked.function;
@@ -75,7 +70,7 @@ pub(crate) fn link(
         }
         statement
     }));
-    Ok(linked)
+    linked
 }
 
 impl Linked {

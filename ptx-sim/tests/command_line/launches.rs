@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::arguments::npy;
-use crate::{Folder, KERNELS};
+use crate::{Folder, HEADER, KERNELS};
 
 #[test]
 fn a_launch_file_of_version_1_keeps_its_meaning() {
@@ -141,6 +141,16 @@ fn how_a_file_was_saved_does_not_matter() {
         folder.write("k.ptx", bytes);
         assert_eq!(results(), expected);
     }
+}
+
+#[test]
+fn calls_that_would_double_for_ever_are_not_inlined() {
+    let folder = Folder::new();
+    let twice = |depth| format!(".func f{}() {{ call f{depth}; call f{depth}; }}\n", depth + 1);
+    let functions = String::from_iter((0..40).map(twice));
+    folder
+        .write("k.ptx", format!("{HEADER}.func f0() {{}}\n{functions}.entry k() {{ call f40; }}"));
+    folder.refuse("k.ptx --grid 1 --block 1 --step-limit 1000", "no block finished");
 }
 
 #[test]
