@@ -114,7 +114,7 @@ fn with_constants(op: Op) -> Vec<Instruction> {
             name if name.starts_with("bar") && op.form().operands[..index].iter().any(is_read) => {
                 32
             }
-            name if name.starts_with("bar") => 1,
+            name if name.starts_with("bar") || name == "brx.idx" => 1,
             _ => 16,
         });
         let mut instruction = whole.clone();

@@ -146,6 +146,10 @@ impl<'a: 's, 's> Body<'a, 's> {
         }
         Ok(match self.value()? {
             Operand::Register(value) if self.context.scanner.eat(b'|') => {
+                if self.context.scanner.peek_word() == "_" {
+                    self.context.scanner.advance(1);
+                    return Ok(Operand::Register(value));
+                }
                 Operand::Pair(Some(value), self.declared_register()?)
             }
             Operand::Sink if self.context.scanner.eat(b'|') => {

@@ -55,12 +55,14 @@ macro_rules! intrinsic_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { 
     Set "set" { compare: Compare, combine: Option<BoolOp>, ftz: bool, to: Type, ty: Type } =>
         comparison(dst(to), compare, combine, ftz, ty)
             .types(to, match ty {
-                F16 => &[F16, U16, S16, U32, S32],
+                F16 => &[F16, Bf16, U16, S16, U32, S32],
                 Bf16 => &[Bf16, U16, S16, U32, S32],
                 F16x2 => &[F16x2, U32, S32],
                 Bf16x2 => &[Bf16x2, U32, S32],
-                _ => &[U32, S32, F32],
+                _ => &[U32, S32, F16, Bf16, F32],
             })
+            .only(!(ftz && to == Bf16), "bf16 refuses `.ftz`")
+            .needs_if(to == Bf16, HOPPER_BF16)
             .needs_if(is_half(ty) && to != ty, ptx(6, 5));
     /// `p|q, a, b{, c}`: like `setp`, and q is for the opposite comparison or for the high halves.
     SetpBoth "setp" { compare: Compare, combine: Option<BoolOp>, ftz: bool, ty: Type } =>

@@ -49,7 +49,7 @@ macro_rules! thread_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
     /// Jumps to a label. `uni` promises that all active lanes agree.
     Bra "bra" { uni: bool } => form([src(U64).shaped(Shape::Label)]).control();
     /// `index, (labels)` jumps to one of the labels, which the text lists in `.branchtargets`.
-    Brx "brx.idx" { uni: bool } => form([src(U32).in_register(), src(U64).shaped(Shape::List)]).control();
+    Brx "brx.idx" { uni: bool } => form([src(U32), src(U64).shaped(Shape::List)]).control();
     /// `(results), function, (arguments)`. Both lists are always present here, even if empty. The
     /// function may be a register, for which the text has a `.callprototype`.
     Call "call" { uni: bool } =>
