@@ -26,7 +26,10 @@ pub use form::{Effects, Form, Requirement, Role, Shape, Slot, Spaces};
 pub use instruction::{Base, Guard, Instruction, Opaque, Operand, Operands, Piece, Symbol};
 pub use kernel_name::{choose_kernel, demangle};
 pub use launch::c_struct;
-pub use matrix::{Factor, Fragment, Major, Matrices, MatrixDescriptor, Product};
+pub use matrix::{
+    Factor, Fragment, Major, Matrices, MatrixDescriptor, Product, WmmaElement, WmmaFragment,
+    WmmaMatrix, WmmaProduct, WmmaShape,
+};
 pub use meaning::{Apply, atomic_update, bulk_update, evaluate, meaning, with_carry};
 pub use modifier::{
     AtomicOp, BarrierReduction, BoolOp, BytePattern, Cache, CacheLevel, Compare, Eviction,

@@ -154,8 +154,8 @@ words! {
         Normal = "normal", Subnormal = "subnormal",
     }
 
-    /// The number of elements in a vector access.
-    Vector { V2 = "v2", V4 = "v4" }
+    /// The number of elements in a vector access. Only atomics on 16-bit floats take eight.
+    Vector { V2 = "v2", V4 = "v4", V8 = "v8" }
 
     /// An integer that `cvt.pack` makes, several of which share a word.
     Narrow { U2 = "u2", S2 = "s2", U4 = "u4", S4 = "s4", U8 = "u8", S8 = "s8" }
@@ -242,6 +242,7 @@ impl Vector {
             None => 1,
             Some(Self::V2) => 2,
             Some(Self::V4) => 4,
+            Some(Self::V8) => 8,
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::{latitude, values};
 use ptx_ir::{AtomicOp, Op, Role, Semantics, Shape, Slot, Space, Type};
 use rand::Rng;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 /// As many cells as fit among a kernel's parameters.
@@ -82,12 +83,14 @@ fn statement(op: Op, index: usize, home: Home) -> String {
     let widens = value.widens && !value.ty.is_float();
     let width = if widens { (bytes << (variety % 4)).min(8).min(16 / count) } else { bytes };
     let (bits, within) = (8 * width, variety * count * bytes % 16);
-    let vector = if count == 1 { String::new() } else { format!(".v{count}") };
-    let list = |name: &str| match count {
-        1 => format!("%{name}{bits}_0"),
-        2 => format!("{{%{name}{bits}_0, %{name}{bits}_1}}"),
-        _ => format!("{{%{name}{bits}_0, %{name}{bits}_1, %{name}{bits}_2, %{name}{bits}_3}}"),
+    let list = |name: &str, elements: Range<usize>| {
+        let names = Vec::from_iter(elements.map(|at| format!("%{name}{bits}_{at}"))).join(", ");
+        if count == 1 { names } else { format!("{{{names}}}") }
     };
+    // A load or a store moves four values at most.
+    let vector = if count == 1 { String::new() } else { format!(".v{}", count.min(4)) };
+    let parts =
+        |name| (0..count).step_by(4).map(move |at| (list(name, at..count.min(at + 4)), at * width));
     let (mut before, mut after, mut sources) = (String::new(), String::new(), 0);
     let mut operand = |slot: Slot| match (slot.shape, slot.role) {
         (Shape::Address(_), _) if home == Home::Argument => format!("[cell+{within}]"),
@@ -95,14 +98,20 @@ fn statement(op: Op, index: usize, home: Home) -> String {
         (Shape::Address(_), _) => format!("[%home+{}]", cell + within),
         (_, Role::Source) if value.widens && !slot.widens => "%policy".into(),
         (_, Role::Source) => {
-            let (registers, offset) = (list(["b", "c"][sources]), cell + 8 * sources);
-            before += &format!("ld.global{vector}.b{bits} {registers}, [%sources+{offset}]; ");
+            let (name, offset) = (["b", "c"][sources], cell + 8 * sources);
+            for (registers, at) in parts(name) {
+                before +=
+                    &format!("ld.global{vector}.b{bits} {registers}, [%sources+{}]; ", offset + at);
+            }
             sources += 1;
-            registers
+            list(name, 0..count)
         }
         _ => {
-            after = format!("st.global{vector}.b{bits} [%results+{cell}], {};", list("d"));
-            list("d")
+            for (registers, at) in parts("d") {
+                after +=
+                    &format!("st.global{vector}.b{bits} [%results+{}], {registers};", cell + at);
+            }
+            list("d", 0..count)
         }
     };
     let operands = op.form().operands.into_iter().map(&mut operand).collect::<Vec<_>>().join(", ");
@@ -178,7 +187,7 @@ fn kernel(forms: &[Op], home: Home) -> String {
         _ => Default::default(),
     };
     let banks =
-        [8, 16, 32, 64].map(|n| format!(".reg .b{n} %b{n}_<4>, %c{n}_0, %d{n}_<4>;")).concat();
+        [8, 16, 32, 64].map(|n| format!(".reg .b{n} %b{n}_<8>, %c{n}_0, %d{n}_<8>;")).concat();
     let hinted = |op: &Op| matches!(op, Op::Ld { hint: true, .. } | Op::St { hint: true, .. });
     let policy = if forms.iter().any(hinted) { crate::script::POLICY } else { "" };
     let body: String = forms.iter().enumerate().map(|(i, &op)| statement(op, i, home)).collect();

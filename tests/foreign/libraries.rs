@@ -1,11 +1,12 @@
-//! Cooperative groups, and libcu++'s pipelines, barriers and atomics.
+//! Cooperative groups, `nvcuda::wmma`, and libcu++'s pipelines, barriers and atomics.
 
 use crate::compilers::{Source, source};
 use crate::harness::Given::{Int, Output};
-use crate::harness::{Kernel, buffer, histogram, items, running_sums, sorted};
+use crate::harness::{Kernel, buffer, histogram, items, product, running_sums, sorted};
 use ptx_runtime::Class;
 
 const GROUPS: Source = source!("cuda/groups.cu", Sm90);
+pub const WMMA: Source = source!("cuda/wmma.cu", Sm75);
 const ASYNCHRONOUS: [Source; 2] =
     [source!("cuda/asynchronous.cu", Sm80), source!("cuda/asynchronous.cu", Sm90)];
 
@@ -65,6 +66,13 @@ crate::tests! {
     fn cluster_histogram() {
         let (input, kernel) = (items(512), Kernel::new(GROUPS, "cluster_count").blocks(4, 1));
         kernel.gives(&[buffer(&input), Output(64)], &histogram(&input));
+    }
+
+    fn wmma_product() {
+        let (a, b, c) = product(32, 48, 80);
+        let given = [buffer(&a), buffer(&b), Output(c.len()), Int(48), Int(80)];
+        let doubled = Vec::from_iter(c.iter().map(|sum| 2.0 * sum));
+        Kernel::new(WMMA, "product").blocks(2, 3).threads(32, 1).gives(&given, &doubled);
     }
 
     fn thread_pipeline() {

@@ -98,6 +98,12 @@ crate::tests! {
         assert!(text.contains("`storage+") && text.contains("`sum_rows(int const*, int*, int)`"), "{text}");
     }
 
+    fn loading_another_warps_wmma_tile() {
+        let kernel = Kernel::new(crate::libraries::WMMA, "swap_tiles").threads(64, 1);
+        let found = errors(kernel.launch_with::<f32>(&kernel.simulator(), &[Output(512)]));
+        assert_found(kernel.source, &found, Class::Race, &["// stores", "// loads"]);
+    }
+
     fn triton_programs_that_update_one_row() {
         let kernel = kernel!("unlocked_sum", Sm90a).blocks(2, 1);
         let found = errors(kernel.launch_with::<i32>(&kernel.simulator(), &[buffer(&items(256)), Output(128)]));

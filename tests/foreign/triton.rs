@@ -3,7 +3,7 @@
 use crate::compilers::source;
 use crate::harness::Given::{Int, Output};
 use crate::harness::{Kernel, buffer, histogram, items, product, reals, running_sums, sorted};
-use half::f16;
+use half::{bf16, f16};
 use ptx_dsl::{Swizzle, TileLayout};
 use ptx_runtime::{Class, ForeignArgument as Argument};
 
@@ -81,6 +81,13 @@ crate::tests! {
         let x = reals(64 * 64);
         let expected = Vec::from_iter((0..x.len()).map(|at| x[at % 64 * 64 + at / 64]));
         kernel!("transpose", Sm90a).blocks(2, 2).gives(&[buffer(&x), Output(x.len()), Int(64)], &expected);
+    }
+
+    fn clamped_sum() {
+        let x = Vec::from_iter(items(2048).into_iter().map(|item| item as f32 - 32.0));
+        let sum = |at: usize| bf16::from_f32(x[at].clamp(-20.0, 20.0) + x[1024 + at].clamp(-20.0, 20.0));
+        let given = [buffer(&Vec::from_iter(x.iter().copied().map(bf16::from_f32))), Output(1024)];
+        kernel!("clamped_sum", Sm90a).blocks(2, 1).gives(&given, &Vec::from_iter((0..1024).map(sum)));
     }
 
     fn locked_sum() {

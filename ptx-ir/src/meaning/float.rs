@@ -156,7 +156,9 @@ fn modifiers(op: Op) -> (Round, Finish) {
         | Op::Sin { ftz, .. }
         | Op::Cos { ftz, .. }
         | Op::Min { ftz, .. }
-        | Op::Max { ftz, .. } => (None, ftz, false),
+        | Op::Max { ftz, .. }
+        | Op::MinMagnitude { ftz, .. }
+        | Op::MaxMagnitude { ftz, .. } => (None, ftz, false),
         _ => (None, false, false),
     };
     let relu = matches!(op, Op::Fma { relu: true, .. });
@@ -197,8 +199,26 @@ fn rule(op: Op) -> Option<Rule> {
         }
         Op::Min { .. } => rounded!(|[a, b, _]| keep_nan(a, b, takes_lesser(a, b))),
         Op::Max { .. } => rounded!(|[a, b, _]| keep_nan(a, b, takes_lesser(-a, -b))),
+        Op::MinMagnitude { nan: false, .. } => rounded!(|[a, b, _]| magnitude(a, b, false, false)),
+        Op::MinMagnitude { .. } => rounded!(|[a, b, _]| magnitude(a, b, false, true)),
+        Op::MaxMagnitude { nan: false, .. } => rounded!(|[a, b, _]| magnitude(a, b, true, false)),
+        Op::MaxMagnitude { .. } => rounded!(|[a, b, _]| magnitude(a, b, true, true)),
         _ => return None,
     })
+}
+
+fn magnitude(a: f64, b: f64, is_greater: bool, keeps_nan: bool) -> f64 {
+    let is_negative = a.is_sign_negative() != b.is_sign_negative();
+    let (a, b) = (a.abs(), b.abs());
+    let first = if is_greater { takes_lesser(-a, -b) } else { takes_lesser(a, b) };
+    let chosen = if keeps_nan {
+        keep_nan(a, b, first)
+    } else if first {
+        a
+    } else {
+        b
+    };
+    if is_negative { -chosen } else { chosen }
 }
 
 fn keep_nan(a: f64, b: f64, first: bool) -> f64 {

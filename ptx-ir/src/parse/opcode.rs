@@ -4,6 +4,9 @@ use crate::{Form, Op, Operand, Shape};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// The table's atomics take none, so the parser drops it along with its operand.
+pub(super) const CACHE_HINT: &str = "L2::cache_hint";
+
 /// Looks each distinct opcode up once.
 #[derive(Default)]
 pub(super) struct Opcodes<'a> {
@@ -47,6 +50,10 @@ impl<'a> Opcodes<'a> {
 /// Also knows the spellings that mean the same as one of the table.
 fn spelled(opcode: &str) -> Vec<Op> {
     let rows = Op::spelled(opcode);
+    // Blackwell's accesses of 32 bytes are valid PTX, which the table lacks.
+    if opcode.contains(".v8") && matches!(rows[..], [Op::Ld { .. } | Op::St { .. }]) {
+        return Vec::new();
+    }
     if !rows.is_empty() {
         return rows;
     }
@@ -65,6 +72,7 @@ fn spelled(opcode: &str) -> Vec<Op> {
             return Op::spelled(&opcode.replacen(".shared::cta", ".shared", 1));
         }
         ["mad", .., "f32" | "f64"] => words[0] = "fma",
+        ["atom" | "red", ..] => words.retain(|&word| word != CACHE_HINT),
         ["ldu", ..] => words[0] = "ld",
         ["ret", "uni"] => words.truncate(1),
         _ => return rows,

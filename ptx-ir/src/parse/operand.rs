@@ -3,6 +3,7 @@
 use super::body::{Body, Context};
 use super::declaration::Name;
 use super::literal::Literal;
+use super::opcode::CACHE_HINT;
 use super::scan::{Scanner, is_identifier, starts_name};
 use super::scope::Binding;
 use super::{ParseError, Result};
@@ -43,6 +44,11 @@ impl<'a: 's, 's> Body<'a, 's> {
         }
         self.context.literals.clear();
         let mut operands = self.operands(self.context.opcodes.first(&candidates))?;
+        if (opcode.starts_with("atom.") || opcode.starts_with("red."))
+            && opcode.contains(CACHE_HINT)
+        {
+            operands.pop();
+        }
         let Context { scanner, opcodes, literals, .. } = &mut *self.context;
         let (op, form) = opcodes.choose(candidates, &operands);
         if !literals.is_empty() {

@@ -36,6 +36,10 @@ macro_rules! intrinsic_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { 
     MinRelu "min.relu.s32" => binary(S32).needs(DYNAMIC_PROGRAMMING);
     /// The greatest of a, b and 0.
     MaxRelu "max.relu.s32" => binary(S32).needs(DYNAMIC_PROGRAMMING);
+    /// The lesser of |a| and |b|, with the sign of a * b.
+    MinMagnitude "min" { ftz: bool, nan: bool = "NaN" => "xorsign.abs", ty: Type } => magnitude(ftz, nan, ty);
+    /// The greater of |a| and |b|, with the sign of a * b.
+    MaxMagnitude "max" { ftz: bool, nan: bool = "NaN" => "xorsign.abs", ty: Type } => magnitude(ftz, nan, ty);
 
     /// The place of the c-th one in a from bit b on, downwards if c is negative, or all ones.
     Fns "fns.b32" => form([dst(B32), src(B32), src(U32), src(S32)]);
@@ -78,6 +82,12 @@ pub(super) const DYNAMIC_PROGRAMMING: Requirement = ptx(8, 0).on(Sm90, "take one
 /// The flag is an operand that is not written, so nothing may be merged or dropped.
 pub(super) fn carried(form: Form, ty: Type) -> Form {
     form.types(ty, &[U32, S32, U64, S64]).volatile()
+}
+
+pub(super) fn magnitude(ftz: bool, nan: bool, ty: Type) -> Form {
+    extreme(ftz, nan, ty)
+        .types(ty, &[F16, F16x2, Bf16, Bf16x2, F32])
+        .needs(ptx(7, 2).on(Target::Sm86, "use `abs` and `copysign`"))
 }
 
 pub(super) fn halves() -> Form {

@@ -56,9 +56,16 @@ fn sums(product: Product) -> Type {
     if product.d == F16 { F16x2 } else { product.d }
 }
 
-fn multiplying(form: Form, product: Product, satfinite: bool) -> Form {
+pub(super) fn multiplying(
+    form: Form,
+    product: Product,
+    satfinite: bool,
+    round: Option<Round>,
+) -> Form {
+    let rounds = |round| product.a == Factor::F64 && round <= Round::Rp;
     form.only(product.types_agree(), "it does not take these types together")
         .only(!satfinite || product.a.is_integer(), "`.satfinite` is for integers")
+        .only(round.is_none_or(rounds), "only `.f64` rounds, with `.rn`, `.rz`, `.rm` or `.rp`")
         .convergent()
 }
 
@@ -74,10 +81,8 @@ pub(super) fn mma(product: Product, satfinite: bool, round: Option<Round>) -> Fo
         held(factor, product.b_fragment()),
         held(src(sums(product)), product.d_fragment()),
     ]);
-    let rounds = |round| product.a == Factor::F64 && round <= Round::Rp;
-    multiplying(form, product, satfinite)
+    multiplying(form, product, satfinite, round)
         .only(product.is_for_warp(), "it does not have this shape for these types")
-        .only(round.is_none_or(rounds), "only `.f64` rounds, with `.rn`, `.rz`, `.rm` or `.rp`")
         .needs(mma_requirement(product))
 }
 
@@ -105,7 +110,7 @@ pub(super) fn wgmma(product: Product, satfinite: bool, a: Slot) -> Form {
         .operand_if(product.has_signs(), FLAG)
         .operand_if(product.has_signs(), FLAG)
         .operand_if(product.has_transposes(), FLAG);
-    warpgroup(multiplying(form, product, satfinite))
+    warpgroup(multiplying(form, product, satfinite, None))
         .only(product.is_for_warpgroup(), "it does not have this shape for these types")
         .needs_if(product.a.is_integer() && product.a != product.b, ptx(8, 4))
         .reads(Shared)

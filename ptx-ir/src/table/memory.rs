@@ -159,6 +159,7 @@ impl Access {
         hinted(ordered(form, ordering, scope, &[one_sided]), hint)
             .types(ty, &[B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F32, F64])
             .only(ty.bytes() * u32::from(Vector::count(vector)) <= 16, "it moves 16 bytes at most")
+            .only(vector != Some(Vector::V8), "it moves four values at most")
             .only(scope.is_some() == ordering.is_some(), "an ordering and a scope go together")
             .only(weak || matches!(space, Generic | Global | Shared | SharedCluster), ORDERING)
             .only(

@@ -21,6 +21,7 @@ mod packed;
 mod plain;
 mod tensor;
 mod threads;
+mod wmma;
 
 use crate::form::{CLUSTERS, When, ptx};
 use crate::modifier::{Modifier, Words};
@@ -41,6 +42,7 @@ use packed::*;
 use std::fmt;
 use tensor::*;
 use threads::*;
+use wmma::*;
 
 const fn dst(ty: Type) -> Slot {
     Slot::new(Role::Destination, Shape::Scalar, ty)
@@ -178,5 +180,6 @@ arithmetic_rows!([
     tensor_rows
     cache_rows
     cluster_rows
+    wmma_rows
     matrix_rows define
 ]);

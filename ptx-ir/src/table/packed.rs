@@ -20,7 +20,7 @@ macro_rules! packed_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
         let count = Vector::count(Some(vector));
         let form = form([dst(ty).times(count), address(space), src(ty).times(count)]);
         let allowed = &[Semantics::Acquire, Semantics::Release, Semantics::AcqRel];
-        atomic_vector(ordered(form, semantics, scope, allowed), space, operation, noftz, ty)
+        atomic_vector(ordered(form, semantics, scope, allowed), space, operation, noftz, vector, ty)
     };
     /// `red` on consecutive floats in global memory.
     RedVector "red" {
@@ -29,7 +29,7 @@ macro_rules! packed_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { $ne
     } => {
         let form = form([address(space), src(ty).times(Vector::count(Some(vector)))]);
         let form = ordered(form, semantics, scope, &[Semantics::Release]);
-        atomic_vector(form, space, operation, noftz, ty)
+        atomic_vector(form, space, operation, noftz, vector, ty)
     };
 }}}
 pub(super) use packed_rows;
@@ -48,6 +48,7 @@ pub(super) fn atomic_vector(
     space: Space,
     operation: AtomicOp,
     noftz: bool,
+    vector: Vector,
     ty: Type,
 ) -> Form {
     let types: &[Type] = match operation {
@@ -56,6 +57,7 @@ pub(super) fn atomic_vector(
         _ => &[],
     };
     form.types(ty, types)
+        .only(vector != Vector::V8 || ty.bytes() == 2, "it updates 16 bytes at most")
         .spaces(space, &[Generic, Global])
         .only(noftz == is_half(ty), NOFTZ)
         .needs(ptx(8, 1).on(Sm90, "update one element at a time"))

@@ -19,6 +19,7 @@ fn other_spellings_mean_the_same() {
     reads_as("add.f32.ftz.rn %f, %f, %f;", &["add.rn.ftz.f32 %f, %f, %f;"]);
     reads_as("setp.eq.u32 %p|_, %r0, 1;", &["setp.eq.u32 %p, %r0, 1;"]);
     reads_as("mad.rn.f32 %f, %f, %f, %f;", &["fma.rn.f32 %f, %f, %f, %f;"]);
+    reads_as("red.add.L2::cache_hint.u32 [%d], 1, %d;", &["red.add.u32 [%d], 1;"]);
     reads_as("bar.sync 0;", &["barrier.sync.aligned 0;"]);
     reads_as("barrier.cta.sync 1, 64;", &["barrier.sync 1, 64;"]);
     reads_as("bar.red.or.pred %p, 0, !%p;", &["barrier.red.or.aligned.pred %p, 0, !%p;"]);

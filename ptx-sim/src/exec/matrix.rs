@@ -3,7 +3,7 @@
 use ptx_ir::{Fragment, Matrices, Op, Round, Type};
 
 use super::collective::Meeting;
-use super::{Executor, Flow, Outcome, Step, unmodelled};
+use super::{Executor, Flow, Outcome, Step};
 use crate::check::{Lanewise, Manner};
 use crate::lanes::{self, ALL_LANES, Lanes, Mask, WARP_SIZE};
 use crate::matrix::{Multiplier, Operand, WARP_ROWS, each_element};
@@ -21,6 +21,7 @@ type Rows = [[u16; 8]; WARP_SIZE];
 /// Whether all the lanes of a warp must run it together.
 pub(super) fn is_matrix(op: Op) -> bool {
     matches!(op, Op::Ldmatrix { .. } | Op::Stmatrix { .. } | Op::Movmatrix | Op::Mma { .. })
+        || matches!(op, Op::WmmaLoad { .. } | Op::WmmaStore { .. } | Op::WmmaMma { .. })
         || super::wgmma::is_wgmma(op)
 }
 
@@ -77,7 +78,7 @@ impl<'a> Executor<'_, 'a, '_> {
                 self.mma(step, Multiplier { product, saturates: satfinite, round, negates: false });
             }
             _ if super::wgmma::is_wgmma(op) => return self.run_wgmma(step, op),
-            _ => return Err(step.origin.fault(unmodelled(op))),
+            _ => self.run_wmma(step, op).map_err(|fault| step.origin.fault(fault))?,
         }
         Ok(Flow::Next)
     }

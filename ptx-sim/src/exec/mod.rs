@@ -13,6 +13,7 @@ mod print;
 mod printf;
 mod tensor;
 mod wgmma;
+mod wmma;
 
 use ptx_ir::Op;
 

@@ -3,12 +3,14 @@
 mod values;
 mod warp;
 mod warpgroup;
+mod wmma;
 
 use crate::harness::Case;
 use ptx_ir::Op;
 
 pub fn cases(forms: &[Op]) -> Vec<Case> {
-    forms.iter().filter_map(|&op| warp::case(op)).chain(warpgroup::cases(forms)).collect()
+    let of_warps = |&op: &Op| warp::case(op).into_iter().chain(wmma::cases(op));
+    forms.iter().flat_map(of_warps).chain(warpgroup::cases(forms)).collect()
 }
 
 /// Such as `{%a0, %a1}`.

@@ -74,6 +74,14 @@ def transpose(x, out, n, TILE: tl.constexpr):
     tl.store(out + columns[:, None] * n + rows[None, :], tl.trans(tile))
 
 
+@signature(x="*bf16", total="*bf16", BLOCK=1024)
+@triton.jit
+def clamped_sum(x, total, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    part = tl.clamp(tl.load(x + tl.program_id(0) * BLOCK + at).to(tl.float32), -20.0, 20.0)
+    tl.atomic_add(total + at, part.to(tl.bfloat16), sem="relaxed")
+
+
 @signature(x="*i32", lock="*i32", total="*i32", BLOCK=128)
 @triton.jit
 def locked_sum(x, lock, total, BLOCK: tl.constexpr):
