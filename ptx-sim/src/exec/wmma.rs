@@ -12,7 +12,7 @@ use crate::matrix::{Multiplier, Operand};
 use crate::memory::{Direction, check_alignment};
 use crate::report::Fault;
 
-/// What the start of each row or column in memory is a multiple of.
+/// Rows or columns in memory start at a multiple of this, or of a lane's share if that is less.
 const ALIGNMENT: u64 = 16;
 
 impl Executor<'_, '_, '_> {
@@ -69,8 +69,9 @@ impl Executor<'_, '_, '_> {
             None => if lines_are_contiguous { length } else { lines }.into(),
         };
         let start = self.place_of(step, 0, space)?;
+        let alignment = ALIGNMENT.min(u64::from(fragment.elements()) * size);
         for place in [start, start.offset(stride * size)] {
-            check_alignment(place.access(size, direction), ALIGNMENT)?;
+            check_alignment(place.access(size, direction), alignment)?;
         }
         let like = if is_store { Op::st } else { Op::ld };
         let manner = Type::untyped(8 * size as u32).and_then(|ty| Manner::of(like(space, ty)));
