@@ -182,8 +182,11 @@ fn every_pure_form_has_a_meaning_that_keeps_to_its_types() {
         let sources = form.operands[1..].iter().flat_map(|slot| vec![slot.ty.mask(); slot.width()]);
         let masks: Vec<u64> = sources.chain([0; 4]).collect();
         let ty = form.operands[0].ty;
-        let width =
-            if form.operands[0].widens && ty.is_signed() { ty.bits().max(32) } else { ty.bits() };
+        let width = match op {
+            Op::SetpBoth { .. } => 2,
+            _ if form.operands[0].widens && ty.is_signed() => ty.bits().max(32),
+            _ => ty.bits(),
+        };
         for (a, b) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
             let clean: [u64; 4] = std::array::from_fn(|index| [a, b, b, a][index] & masks[index]);
             let dirty = std::array::from_fn(|index| clean[index] | !masks[index]);
@@ -191,6 +194,31 @@ fn every_pure_form_has_a_meaning_that_keeps_to_its_types() {
             assert_eq!(result.unbounded_shr(width), 0, "{op} {clean:x?}");
             assert_eq!(meaning(op, Once(dirty)), Some(result), "{op} {clean:x?}");
         }
+    }
+}
+
+#[test]
+fn intrinsics() {
+    for (opcode, sources, result) in [
+        ("bmsk.clamp.b32", &[4, 8][..], 0xff0),
+        ("bmsk.clamp.b32", &[28, 40], 0xf000_0000),
+        ("bmsk.wrap.b32", &[33, 34], 6),
+        ("szext.wrap.s32", &[0x1f, 36], 0xffff_ffff),
+        ("szext.clamp.u32", &[0x1f, 0], 0),
+        ("mul24.hi.s32", &[0xff_ffff, 0x1_0000], 0xffff_ffff),
+        ("fns.b32", &[0b10_1100, 5, -2i64 as u64], 3),
+        ("prmt.b32.b4e", &[0x3322_1100, 0x7766_5544, 1], 0x6677_0011),
+        ("min.relu.s16x2", &[0xffff_0005, 0x0007_0009], 5),
+        ("slct.u32.f32", &[1, 2, MINUS_ZERO], 1),
+        ("slct.u32.s32", &[1, 2, MINUS_ZERO], 2),
+        ("set.lt.f32.s32", &[ONES, 0], ONE),
+        ("set.gt.u32.f16x2", &[0x3c00_0000, 0x0000_3c00], 0xffff_0000),
+        ("set.gt.f16x2.f16x2", &[0x3c00_0000, 0x0000_3c00], 0x3c00_0000),
+        ("setp.gt.f16x2", &[0x3c00_0000, 0x0000_3c00], 0b10),
+        ("min.xorsign.abs.f32", &[single(-3.0), single(2.0)], single(-2.0)),
+    ] {
+        let legal = Op::spelled(opcode).into_iter().find(|op| op.form().illegal.is_none());
+        assert_eq!(evaluate(legal.unwrap(), sources), Some(result), "{opcode}");
     }
 }
 
