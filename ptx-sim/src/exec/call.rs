@@ -5,6 +5,9 @@ use crate::lanes::{self, WARP_SIZE};
 use crate::program::{Routine, STACK_BYTES};
 use crate::report::Fault;
 
+/// For each thread, so that recursion in a large function cannot fill the host's memory.
+const MAX_SAVED_REGISTERS: usize = 1 << 15;
+
 impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn switch(&mut self, step: Step, targets: &[usize]) -> Outcome {
         for (index, lanes) in lanes::by_value(*self.source(step, 0), step.origin.lanes) {
@@ -47,9 +50,10 @@ impl<'a> Executor<'_, 'a, '_> {
         let (lane, warp) = (lanes::first(lanes), &mut *self.warp);
         let frames = &mut warp.frames[lane];
         frames.bytes = frames.bytes.saturating_add(routine.frame_bytes);
-        if frames.bytes > STACK_BYTES {
+        if frames.bytes > STACK_BYTES || frames.saved.len() > MAX_SAVED_REGISTERS {
             return Err(Fault::Unmodelled(format!(
-                "a stack of over {STACK_BYTES} bytes, which a call {} deep needs",
+                "a stack of over {STACK_BYTES} bytes or {MAX_SAVED_REGISTERS} registers, \
+                 which a call {} deep needs",
                 frames.calls.len() + 1
             )));
         }
