@@ -121,7 +121,9 @@ impl Builder {
         if let Op::Ld { prefetch, .. } | Op::CpAsync { prefetch, .. } = op {
             *prefetch = advice.prefetch;
         }
-        let (primary, bits) = advice.l2?;
+        // Given a policy, ptxas 13.0 makes an illegal instruction of a copy whose shared address has
+        // a uniform term, as that of any ring's stage has.
+        let (primary, bits) = advice.l2.filter(|_| !matches!(op, Op::CpAsync { .. }))?;
         let share = f32::from_bits(bits);
         if !(share > 0.0 && share <= 1.0) {
             self.refuse(format!("the share of a cache hint is above 0 and at most 1, not {share}"));
