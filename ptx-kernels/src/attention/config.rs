@@ -16,12 +16,7 @@ pub struct Config {
     /// The keys of one step.
     pub keys: usize,
     pub stages: usize,
-    /// The blocks that share their loads of keys and values.
-    pub cluster: usize,
     pub blocks_per_sm: usize,
-    pub ping_pong: bool,
-    pub quick: bool,
-    pub holds_queries: bool,
 }
 
 /// The extents of the operands.
@@ -35,45 +30,46 @@ pub struct Sizes {
 }
 
 impl Config {
-    pub fn choose(target: Target, head: usize) -> Self {
-        let base = Self {
-            uses_wgmma: target.has_wgmma(),
-            head,
-            groups: 2,
-            rows: 64,
-            keys: 128,
-            stages: 2,
-            cluster: 1,
-            blocks_per_sm: 1,
-            ping_pong: true,
-            quick: true,
-            holds_queries: false,
-        };
+    /// All that [`choose`](Self::choose) may give. The tallest tiles are last.
+    pub fn all(target: Target, head: usize) -> Vec<Self> {
+        let uses_wgmma = target.has_wgmma();
+        let base =
+            Self { uses_wgmma, head, groups: 2, rows: 64, keys: 128, stages: 2, blocks_per_sm: 1 };
         // With 32 queries, a warp reads each key from shared memory half as often.
         let tall = Self { groups: 1, rows: 128, keys: 4096 / head, blocks_per_sm: 2, ..base };
-        if base.uses_wgmma {
-            base
+        if uses_wgmma && head == 64 {
+            // The softmax takes longer than the products, so a third warpgroup finds room.
+            vec![Self { stages: 3, ..base }, Self { groups: 3, ..base }]
+        } else if uses_wgmma {
+            vec![base]
         } else if 2 * tall.portable_shared_bytes() < target.limits().shared_per_block as usize {
-            tall
+            vec![tall]
         } else {
-            Self { keys: 64, ..base }
+            vec![Self { keys: 64, ..base }]
         }
+    }
+
+    /// The tallest tiles are a quarter faster, unless more than that is lost to rows past the end or
+    /// to the causal mask.
+    pub fn choose(target: Target, head: usize, sizes: Sizes, causal: bool) -> Self {
+        let all = Self::all(target, head);
+        let (short, tall) = (all[0], all[all.len() - 1]);
+        let padded = |config: Self| sizes.queries.next_multiple_of(config.block_rows());
+        let wastes = 4 * padded(tall) > 5 * padded(short) || causal && sizes.keys <= 1024;
+        if wastes { short } else { tall }
     }
 
     fn portable_shared_bytes(self) -> usize {
         (self.block_rows() + 2 * self.stages * self.keys) * self.head * 2
     }
 
-    pub fn query_stages(self) -> usize {
-        if self.keys > 128 && self.head == 128 { 1 } else { 2 }
+    /// Whether there are registers for the queries, which saves reading them in every step.
+    pub fn holds_queries(self) -> bool {
+        self.groups == 2
     }
 
     pub fn block_rows(self) -> usize {
         self.groups * self.rows
-    }
-
-    pub fn tile_rows(self) -> usize {
-        self.cluster * self.block_rows()
     }
 
     pub fn layout(self, rows: usize) -> TileLayout<2> {
@@ -88,10 +84,10 @@ impl Config {
     /// The kernel's parameter and its number of blocks. No size is zero, and all fit 30 bits.
     pub fn launch(self, sizes: Sizes, causal: bool, scale: f32, sms: usize) -> (Problem, usize) {
         let (all_heads, tiles) =
-            (sizes.batch * sizes.heads, sizes.queries.div_ceil(self.tile_rows()));
-        let clusters = (sms * self.blocks_per_sm / self.cluster).clamp(1, all_heads * tiles);
-        let section = if causal { section(tiles, clusters).min(all_heads) } else { all_heads };
-        let rounds = |heads: usize| (heads * tiles).div_ceil(clusters);
+            (sizes.batch * sizes.heads, sizes.queries.div_ceil(self.block_rows()));
+        let blocks = (sms * self.blocks_per_sm).clamp(1, all_heads * tiles);
+        let section = if causal { section(tiles, blocks).min(all_heads) } else { all_heads };
+        let rounds = |heads: usize| (heads * tiles).div_ceil(blocks);
         let (last_section, last_heads) = (all_heads / section - 1, section + all_heads % section);
         let all_rounds = last_section * rounds(section) + rounds(last_heads);
         let keys = sizes.keys as i32;
@@ -108,13 +104,13 @@ impl Config {
             last_heads: Divisor::new(last_heads),
             all_rounds: all_rounds as u32,
         };
-        (problem, clusters * self.cluster)
+        (problem, blocks)
     }
 }
 
 /// The heads in a causal section. Long and short tiles even out over each two full rounds, so it has
 /// two if heads fill those well, and else enough that the ragged end has only short tiles.
-fn section(tiles: usize, clusters: usize) -> usize {
-    let heads = 2 * clusters / tiles;
-    if 20 * heads * tiles >= 19 * 2 * clusters { heads } else { (6 * clusters / tiles).max(1) }
+fn section(tiles: usize, blocks: usize) -> usize {
+    let heads = 2 * blocks / tiles;
+    if 20 * heads * tiles >= 19 * 2 * blocks { heads } else { (6 * blocks / tiles).max(1) }
 }

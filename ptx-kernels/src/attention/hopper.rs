@@ -10,7 +10,7 @@ use super::softmax::{Softmax, masked};
 use super::work::Problem;
 use ptx_dsl::prelude::*;
 
-#[kernel(block = 128 * (config.groups + 1), cluster = config.cluster)]
+#[kernel(block = 128 * (config.groups + 1))]
 pub fn attention_wgmma<T: Float + Factor>(
     #[comptime] config: Config,
     problem: Problem,
@@ -23,11 +23,9 @@ pub fn attention_wgmma<T: Float + Factor>(
     let loader = Role::warpgroups(1).registers(host!(config.registers()[0]));
     let workers = Role::warpgroups(config.groups).registers(host!(config.registers()[1]));
     let tile = |rows: usize| Tile::<T, 2>::new(host!(config.layout(rows.constant())));
-    let query_ring =
-        Ring::new(config.query_stages(), Feed::Tma, loader, workers, || tile(config.block_rows()));
-    let key_ring = Ring::new(config.stages, Feed::Multicast, loader, workers, || tile(config.keys));
-    let value_ring =
-        Ring::new(config.stages, Feed::Multicast, loader, workers, || tile(config.keys));
+    let query_ring = Ring::new(2, Feed::Tma, loader, workers, || tile(config.block_rows()));
+    let key_ring = Ring::new(config.stages, Feed::Tma, loader, workers, || tile(config.keys));
+    let value_ring = Ring::new(config.stages, Feed::Tma, loader, workers, || tile(config.keys));
     let mut outgoing = tile(config.block_rows());
     let turns = NamedBarriers::new(config.groups, 256);
 
@@ -35,19 +33,18 @@ pub fn attention_wgmma<T: Float + Factor>(
         let mut queries = query_ring.producer();
         let (mut keys, mut values) = (key_ring.producer(), value_ring.producer());
         // The first step has no weights yet, and any values will do.
-        let mut behind = [0; 3];
-        let mut round = 0;
+        let (mut behind, mut round) = ([0; 3], 0);
         while let Some(work) = problem.next(config, &mut round) {
             let first = corner([work.batch, work.head, work.top]);
             queries.fill(|fill, tile| fill.load(tile.with_rank_mut(), q, first));
             for step in (0..work.steps).rev() {
                 let next = [work.batch, work.key_head, step * config.keys as u32];
-                keys.fill(|fill, tile| fill.multicast(tile, k, corner(next)));
-                values.fill(|fill, tile| fill.multicast(tile, v, corner(behind)));
+                keys.fill(|fill, tile| fill.load(tile.with_rank_mut(), k, corner(next)));
+                values.fill(|fill, tile| fill.load(tile.with_rank_mut(), v, corner(behind)));
                 behind = next;
             }
         }
-        values.fill(|fill, tile| fill.multicast(tile, v, corner(behind)));
+        values.fill(|fill, tile| fill.load(tile.with_rank_mut(), v, corner(behind)));
         queries.finish();
         keys.finish();
         values.finish();
@@ -59,7 +56,7 @@ pub fn attention_wgmma<T: Float + Factor>(
         let group = workers.warpgroup_index();
         let outgoing = outgoing.part_mut([64, config.head], [group, 0]);
         let (own_turn, next_turn) = (turns[group], turns[(group + 1) % config.groups]);
-        if config.ping_pong && group == config.groups - 1 {
+        if group == config.groups - 1 {
             next_turn.arrive();
         }
 
@@ -70,31 +67,25 @@ pub fn attention_wgmma<T: Float + Factor>(
         let mut round = 0;
         while let Some(work) = problem.next(config, &mut round) {
             let (top, mut softmax) = (work.top + 64 * group as u32, Softmax::<4>::new(64));
-            softmax.quick = config.quick;
             let query_tile = queries.wait();
             let own_queries = query_tile.part([64, config.head], [group, 0]);
-            let held = if config.holds_queries {
-                WarpgroupTile::load(own_queries)
-            } else {
-                WarpgroupTile::zeros([64, config.head])
-            };
+            let mut held = WarpgroupTile::zeros([64, config.head]);
+            if config.holds_queries() {
+                held = WarpgroupTile::load(own_queries);
+            }
             let mut own_factors = factors;
             for step in (0..work.steps).rev() {
                 let key_tile = keys.wait();
-                if config.ping_pong {
-                    own_turn.sync();
-                }
-                let scores = if config.holds_queries {
+                own_turn.sync();
+                let scores = if config.holds_queries() {
                     InFlight::<f32>::product(held, key_tile.transposed())
                 } else {
-                    InFlight::<f32>::product(own_queries, key_tile.transposed())
+                    InFlight::product(own_queries, key_tile.transposed())
                 };
                 let value_tile = values.wait();
                 let mut sums = output.in_flight();
                 sums.add_product(weights, &*value_tile);
-                if config.ping_pong {
-                    next_turn.arrive();
-                }
+                next_turn.arrive();
 
                 let scores = scores.finish();
                 keys.release(key_tile);
@@ -111,6 +102,7 @@ pub fn attention_wgmma<T: Float + Factor>(
                 values.release(value_tile);
                 weights = next_weights.map(|weight| weight.cast::<T>());
 
+                // A tile's first step has finished the sums of the tile before.
                 if step + 1 < work.steps {
                     output = softmax.rebase(output);
                 } else {
@@ -122,7 +114,7 @@ pub fn attention_wgmma<T: Float + Factor>(
             (behind, factors) = ([work.batch, work.head, top], own_factors);
         }
 
-        if config.ping_pong && group == 0 {
+        if group == 0 {
             own_turn.sync();
         }
         let (value_tile, mut sums) = (values.wait(), output.in_flight());
@@ -160,5 +152,6 @@ fn store<T: Float + Factor>(
         tma::store(out, first, outgoing.part([16, sums.shape()[1]], [warp, 0]).with_rank());
         bulk::commit_group();
     }
+    // The lanes meet here, or ptxas would take what the caller does next to differ between them.
     sync_warp();
 }

@@ -1,10 +1,10 @@
 //! Scaled dot-product attention.
 
-pub(crate) mod config;
+mod config;
 mod divisor;
 mod hopper;
 mod operands;
-pub(crate) mod paged;
+mod paged;
 mod portable;
 mod softmax;
 #[cfg(test)]
@@ -21,6 +21,7 @@ use operands::{Input, Output, check_counts, check_groups, check_head, check_oper
 use portable::attention_mma;
 use ptx_dsl::{LoadMap, StoreMap, View, ViewMut};
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Stream};
+use std::collections::HashMap;
 use work::Problem;
 
 /// What [`attention`] computes. The default is that every query sees every key.
@@ -48,15 +49,19 @@ pub fn attention<T: AttentionElement>(
     out: Output<'_, T, 4>,
     log_sum_exp: Option<Output<'_, f32, 3>>,
 ) -> Result<(), Error> {
-    let plan = Attention::new(q.device(), q.shape()[3])?;
+    let head = q.shape()[3];
+    check_head(head)?;
+    let plan = Attention { device: q.device().clone(), head, kernels: HashMap::new() };
     plan.run(&q.device().default_stream(), options, q, k, v, out, log_sum_exp)
 }
 
 /// The plan of [`attention`], for one size of head and all other sizes.
 #[derive(Clone, Debug)]
 pub struct Attention<T: AttentionElement> {
-    config: Config,
-    kernel: Loaded<T>,
+    device: Device,
+    head: usize,
+    /// A plain call has none, and loads the one that it needs.
+    kernels: HashMap<Config, Loaded<T>>,
 }
 
 type Parameters<In, Out> = (Problem, In, In, In, Out, Option<ViewMut<'static, f32, 3>>);
@@ -67,20 +72,24 @@ enum Loaded<T: AttentionElement> {
     Mma(LoadedKernel<Parameters<View<'static, T, 4, 16>, ViewMut<'static, T, 4, 16>>>),
 }
 
+impl<T: AttentionElement> Loaded<T> {
+    fn new(device: &Device, config: Config) -> Result<Self, Error> {
+        Ok(if config.uses_wgmma {
+            Self::Wgmma(device.load_once(config, attention_wgmma::<T>)?)
+        } else {
+            Self::Mma(device.load_once(config, attention_mma::<T>)?)
+        })
+    }
+}
+
 impl<T: AttentionElement> Attention<T> {
-    /// Compiles the kernel for heads of 64 or 128 features, unless the device has it already.
+    /// Compiles the kernels for heads of 64 or 128 features, unless the device has them already.
     pub fn new(device: &Device, head_size: usize) -> Result<Self, Error> {
         check_head(head_size)?;
-        Self::with_config(device, Config::choose(device.target(), head_size))
-    }
-
-    pub(crate) fn with_config(device: &Device, config: Config) -> Result<Self, Error> {
-        let kernel = if config.uses_wgmma {
-            Loaded::Wgmma(device.load_once(config, attention_wgmma::<T>)?)
-        } else {
-            Loaded::Mma(device.load_once(config, attention_mma::<T>)?)
-        };
-        Ok(Self { config, kernel })
+        let configs = Config::all(device.target(), head_size).into_iter();
+        let kernels = configs.map(|config| Ok((config, Loaded::new(device, config)?)));
+        let kernels = kernels.collect::<Result<_, Error>>()?;
+        Ok(Self { device: device.clone(), head: head_size, kernels })
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -98,7 +107,7 @@ impl<T: AttentionElement> Attention<T> {
         out: Output<'_, T, 4>,
         log_sum_exp: Option<Output<'_, f32, 3>>,
     ) -> Result<(), Error> {
-        let (config, head) = (self.config, self.config.head);
+        let (device, head) = (&self.device, self.head);
         let ([batch, heads, queries, _], [_, key_heads, keys, _]) = (q.shape(), k.shape());
         check_operand("q", &q, [batch, heads, queries, head])?;
         check_operand("k", &k, [batch, key_heads, keys, head])?;
@@ -116,17 +125,18 @@ impl<T: AttentionElement> Attention<T> {
         check_counts(&[batch, heads, queries], keys)?;
 
         let sizes = Sizes { batch, heads, key_heads, queries, keys };
-        let (problem, blocks) = config.launch(sizes, options.causal, scale, q.device().sm_count());
+        let config = Config::choose(device.target(), head, sizes, options.causal);
+        let kernel = self.kernels.get(&config).cloned();
+        let (problem, blocks) = config.launch(sizes, options.causal, scale, device.sm_count());
         let grid = Grid::blocks(blocks);
-        match &self.kernel {
+        match kernel.map_or_else(|| Loaded::new(device, config), Ok)? {
             Loaded::Mma(kernel) => {
                 kernel.launch_on(stream, grid, (problem, q, k, v, out, log_sum_exp))
             }
             Loaded::Wgmma(kernel) => {
-                let (tile, share) =
-                    (|rows| config.layout(rows).with_rank(), config.keys / config.cluster);
+                let tile = |rows| config.layout(rows).with_rank();
                 let (q, out) = (q.load_map(tile(config.block_rows()))?, out.store_map(tile(16))?);
-                let (k, v) = (k.load_map(tile(share))?, v.load_map(tile(share))?);
+                let (k, v) = (k.load_map(tile(config.keys))?, v.load_map(tile(config.keys))?);
                 kernel.launch_on(stream, grid, (problem, &q, &k, &v, &out, log_sum_exp))
             }
         }

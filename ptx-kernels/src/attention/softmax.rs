@@ -18,15 +18,13 @@ pub struct Softmax<const WARPS: usize> {
     decay: PerRow<f32, WARPS>,
     /// Whether that is other than 1 for any row of the warp.
     has_moved: bool,
-    #[comptime]
-    pub quick: bool,
 }
 
 #[device]
 impl<const WARPS: usize> Softmax<WARPS> {
     pub fn new(#[comptime] rows: usize) -> Self {
         let (base, decay) = (PerRow::splat(rows, f32::MIN), PerRow::splat(rows, 1.0));
-        Self { base, totals: RegisterTile::zeros([rows, 8]), decay, has_moved: false, quick: true }
+        Self { base, totals: RegisterTile::zeros([rows, 8]), decay, has_moved: false }
     }
 
     /// The weights of the next scores. `scale` is positive, and includes the factor log₂ e.
@@ -36,7 +34,7 @@ impl<const WARPS: usize> Softmax<WARPS> {
         scale: f32,
     ) -> RegisterTile<f32, WARPS> {
         self.has_moved = false;
-        if !self.quick || self.may_outgrow(scores, scale) {
+        if self.may_outgrow(scores, scale) {
             let peaks = scores.reduce_rows(|a, b| a.max(b)).map(|peak| peak * scale);
             let base =
                 self.base.zip(peaks, |old, new| if new > old + HEADROOM { new } else { old });

@@ -22,13 +22,13 @@ fn walk(
 
 #[test]
 fn each_tile_is_taken_once_and_blocks_get_even_shares() -> Result<(), Error> {
-    let (device, config) = (Device::simulator(Target::Sm90a), Config::choose(Target::Sm90a, 128));
+    let (device, config) = (Device::simulator(Target::Sm90a), Config::all(Target::Sm90a, 128)[0]);
     let kernel = device.load(walk(config))?;
     for [batch, heads, length] in [[2, 16, 8192], [1, 37, 11_500], [1, 9, 17_000], [64, 16, 1000]] {
         for causal in [false, true] {
             let sizes = Sizes { batch, heads, key_heads: 1, queries: length, keys: length };
             let (problem, blocks) = config.launch(sizes, causal, 1.0, 132);
-            let shape = [batch, heads, length.div_ceil(config.tile_rows()) * config.cluster];
+            let shape = [batch, heads, length.div_ceil(config.block_rows())];
             let (mut visits, mut steps) =
                 (device.zeros(shape.iter().product())?, device.zeros(blocks)?);
             kernel.launch(Grid::blocks(blocks), (problem, visits.view_mut(shape)?, &mut steps))?;
@@ -41,6 +41,16 @@ fn each_tile_is_taken_once_and_blocks_get_even_shares() -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn small_heads_get_tall_tiles_unless_those_waste_work() {
+    let rows = |length, causal| {
+        let sizes = Sizes { batch: 1, heads: 1, key_heads: 1, queries: length, keys: length };
+        Config::choose(Target::Sm90a, 64, sizes, causal).block_rows()
+    };
+    assert_eq!([100, 256, 512, 8192].map(|length| rows(length, false)), [128, 128, 192, 192]);
+    assert_eq!([512, 2048].map(|length| rows(length, true)), [128, 192]);
 }
 
 #[track_caller]
@@ -69,10 +79,10 @@ fn no_kernel_has_bank_conflicts_or_other_warnings() -> Result<(), Error> {
             out.view_mut(shape)?,
             None,
         )?;
-        assert_clean(match plan.kernel {
+        assert_clean(plan.kernels.values().find_map(|kernel| match kernel {
             Loaded::Wgmma(kernel) => kernel.report(),
             Loaded::Mma(kernel) => kernel.report(),
-        });
+        }));
 
         let (table, lengths) = (device.upload(&[0])?, device.upload(&[100])?);
         let (page_table, lengths) = (table.view([1, 1])?, lengths.slice(..)?);

@@ -6,10 +6,10 @@ use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
 use std::f32::consts::LN_2;
 
-/// The sizes of a launch. A *tile* is the queries of one head that a cluster takes at a time.
+/// The sizes of a launch. A *tile* is the queries of one head that a block takes at a time.
 ///
-/// The heads of all sequences are cut into *sections*, whose keys fit L2. The clusters take a
-/// section's tiles in rounds, there and back again. Causal tiles come longest first, so each cluster
+/// The heads of all sequences are cut into *sections*, whose keys fit L2. The blocks take a
+/// section's tiles in rounds, there and back again. Causal tiles come longest first, so each block
 /// gets about the same number of keys.
 #[device]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -34,7 +34,7 @@ pub struct Problem {
     pub all_rounds: u32,
 }
 
-/// A block's share of a tile.
+/// One tile.
 #[device]
 #[derive(Clone, Copy, Default)]
 pub struct Work {
@@ -60,13 +60,11 @@ impl Problem {
     }
 
     fn work(&self, #[comptime] config: Config, round: u32) -> Option<Work> {
-        let (block, cluster) = (block_index() as u32, config.cluster as u32);
-        let (own, rank, clusters) =
-            (block / cluster, block % cluster, block_count() as u32 / cluster);
+        let (own, blocks) = (block_index() as u32, block_count() as u32);
         let section = self.rounds.divide(round).0.min(self.last_section);
         let heads = if section == self.last_section { self.last_heads } else { self.section };
-        let seat = if round % 2 == 0 { own } else { clusters - 1 - own };
-        let place = (round - section * self.rounds.value) * clusters + seat;
+        let seat = if round % 2 == 0 { own } else { blocks - 1 - own };
+        let place = (round - section * self.rounds.value) * blocks + seat;
         if place >= heads.value * self.tiles.value {
             return None;
         }
@@ -76,13 +74,13 @@ impl Problem {
             tile = self.tiles.value - 1 - tile;
         }
         let (batch, head) = self.heads.divide(section * self.section.value + head);
-        let (top, height) = (tile * config.tile_rows() as u32, config.tile_rows() as u32);
+        let (top, height) = (tile * config.block_rows() as u32, config.block_rows() as u32);
         let keys = self.visible(top + height - 1, 0).max(1) as u32;
         Some(Work {
             batch,
             head,
             key_head: self.group.divide(head).0,
-            top: top + rank * config.block_rows() as u32,
+            top,
             steps: (keys - 1) / config.keys as u32 + 1,
         })
     }

@@ -130,7 +130,9 @@ fn any_lengths_agree_with_the_reference() {
             case([1, 1], lengths, 64, causal).check::<f16>(&device);
         }
     }
+    case([1, 1], [150, 1030], 64, true).check::<f16>(&device);
     if !device.is_simulator() {
+        case([4, 2], [1300, 1300], 64, true).check::<bf16>(&device);
         case([4, 2], [1100, 1500], 128, true).check::<f16>(&device);
         case([4, 2], [1500, 1100], 64, false).check::<bf16>(&device);
     }

@@ -12,8 +12,6 @@ pub const JOINED: usize = 16;
 #[kernel(block = 32)]
 pub fn attend_part<T: Float + Factor>(
     #[comptime] head: usize,
-    #[comptime] stages: usize,
-    #[comptime] hint: u8,
     split: Split,
     scale: f32,
     q: View<T, 3, 16>,
@@ -45,14 +43,7 @@ pub fn attend_part<T: Float + Factor>(
     // The queries land with the first keys.
     let mut queries = tile();
     cp_async::load_tile(&mut queries, &q.matrix([batch]), [top, 0]);
-    #[comptime]
-    let once = [
-        CacheHint::NONE,
-        CacheHint::EVICT_FIRST,
-        CacheHint::EVICT_FIRST.prefetch(PrefetchSize::B256),
-    ][hint as usize];
-    let (k, v) = (k.cached(once), v.cached(once));
-    let mut ring = PrefetchRing::new(stages, stages - 1, Feed::Threads, || (tile(), tile()));
+    let mut ring = PrefetchRing::new(2, 1, Feed::Threads, || (tile(), tile()));
     let (output, softmax) = ring.fold(
         (count as usize).div_ceil(KEYS),
         (WarpTile::zeros([HEADS, head]), Softmax::<1>::new(HEADS)),

@@ -1,7 +1,7 @@
 //! Decoding: one new query for each sequence, against keys and values that lie in pages.
 
 mod kernels;
-pub(crate) mod split;
+mod split;
 
 use super::operands::{
     AttentionElement, Input, Output, check_counts, check_groups, check_head, check_operand,
@@ -12,7 +12,7 @@ use kernels::{attend_part, join_parts};
 use ptx_dsl::{View, ViewMut};
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Slice, Stream};
-use split::{HEADS, KEYS, Split, Tuning};
+use split::{HEADS, KEYS, Split, WARPS};
 
 /// The keys and values of a batch of sequences, in pages of a multiple of 16 positions.
 #[derive(Clone, Debug)]
@@ -66,7 +66,6 @@ type JoinParameters<T> =
 #[derive(Clone, Debug)]
 pub struct PagedAttention<T: AttentionElement> {
     head: usize,
-    tuning: Tuning,
     pub(super) attend: LoadedKernel<AttendParameters<T>>,
     join: LoadedKernel<JoinParameters<T>>,
 }
@@ -74,21 +73,15 @@ pub struct PagedAttention<T: AttentionElement> {
 impl<T: AttentionElement> PagedAttention<T> {
     /// Compiles the kernels for heads of 64 or 128 features, unless the device has them already.
     pub fn new(device: &Device, head_size: usize) -> Result<Self, Error> {
-        Self::tuned(device, head_size, Tuning { stages: 3, warps: 2048, least: 256, hint: 1 })
-    }
-
-    pub(crate) fn tuned(device: &Device, head_size: usize, tuning: Tuning) -> Result<Self, Error> {
         check_head(head_size)?;
-        let attend = device.load_once((head_size, tuning.stages, tuning.hint), |(h, s, t)| {
-            attend_part::<T>(h, s, t)
-        })?;
+        let attend = device.load_once(head_size, attend_part::<T>)?;
         let join = device.load_once(head_size, join_parts::<T>)?;
-        Ok(Self { head: head_size, tuning, attend, join })
+        Ok(Self { head: head_size, attend, join })
     }
 
     /// The workspace for up to `batch` sequences of `heads` query heads, of any lengths.
     pub fn workspace_bytes(&self, batch: usize, heads: usize) -> usize {
-        self.bytes(batch.saturating_mul(heads).max(self.tuning.warps * heads.min(HEADS)))
+        self.bytes(batch.saturating_mul(heads).max(WARPS * heads.min(HEADS)))
     }
 
     /// Each part of each head has a mean and a logarithm.
@@ -117,7 +110,7 @@ impl<T: AttentionElement> PagedAttention<T> {
         check_groups(heads, key_heads)?;
         let capacity = most_pages.max(1).saturating_mul(page_size);
         check_counts(&[batch, heads], capacity)?;
-        Ok(Split::new(self.tuning, [batch, heads, key_heads], page_size, capacity))
+        Ok(Split::new([batch, heads, key_heads], page_size, capacity))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
