@@ -20,6 +20,7 @@ pages! {
     kernels "../docs/kernels.md"
     kernels_attention "../docs/kernels-attention.md"
     kernels_grids "../docs/kernels-grids.md"
+    kernels_products "../docs/kernels-products.md"
     kernels_rows "../docs/kernels-rows.md"
     language "../docs/language.md"
     numbers "../docs/numbers.md"

@@ -12,6 +12,7 @@
 mod attention;
 mod build;
 mod copy;
+mod cublas;
 mod data;
 mod epilogue;
 mod grids;
@@ -20,6 +21,7 @@ mod launch;
 mod parity;
 mod parse;
 mod peers;
+mod products;
 mod python;
 mod report;
 mod row;
@@ -58,6 +60,9 @@ const FAMILIES: &[Family] = &[
     grids::TRANSPOSE,
     grids::STENCIL,
     ladder::FAMILY,
+    products::GEMM,
+    products::SWIGLU,
+    products::GROUPED,
     launch::FAMILY,
     parity::FAMILY,
     rows::SOFTMAX,

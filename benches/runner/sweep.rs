@@ -10,7 +10,8 @@ pub const FAMILY: Family = Family {
     description: "Thirty random sizes for each operation, with inputs from 1 KiB to 1 GiB that are \
                   spread evenly in their logarithm. Types vary, and half the sides are multiples \
                   of 8. Operations on rows include the widths 50,257 and 151,936. Speed is against \
-                  the faster of PyTorch's eager and compiled forms. `PTX_SEED` draws other sizes.",
+                  the faster of PyTorch's eager and compiled forms. For `gemm` it is against cuBLAS, \
+                  with sides from 1 to 16,384. `PTX_SEED` draws other sizes.",
     listed,
     measure: crate::measure,
 };
@@ -36,6 +37,7 @@ const OPERATIONS: &[(&str, Draw)] = &[
     ("scan", stream),
     ("transpose", matrix),
     ("stencil", grid),
+    ("gemm", product),
 ];
 
 fn listed() -> Vec<String> {
@@ -96,6 +98,13 @@ fn grid(random: &mut SmallRng, _: usize, bytes: f64) -> String {
     let len = bytes / 4.0;
     let width = (len.sqrt() * random.random_range(-2.0..2.0f64).exp2()) as usize;
     format!("f32/{}x{}", shape(random, len, width), random.random_range(1..=12))
+}
+
+/// Sides of up to 16,384, whatever the bytes. Half the products have only multiples of 8.
+fn product(random: &mut SmallRng, index: usize, _: f64) -> String {
+    let multiple = if index % 2 == 0 { 8 } else { 1 };
+    let [m, n, k] = [(); 3].map(|()| side(random, 16_385.0).next_multiple_of(multiple));
+    format!("bf16/{m}x{n}x{k}")
 }
 
 /// One line for each operation, since all rows would fill many pages.

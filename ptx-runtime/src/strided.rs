@@ -82,6 +82,24 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
         alignment > 0 && self.check_rows(alignment).is_ok()
     }
 
+    /// The same elements with the last two dimensions exchanged. Nothing moves.
+    #[must_use]
+    pub fn transposed(mut self) -> Self {
+        const { assert!(RANK >= 2, "a transpose needs two dimensions") };
+        self.shape.swap(RANK - 2, RANK - 1);
+        self.strides.swap(RANK - 2, RANK - 1);
+        self
+    }
+
+    /// The same elements with leading dimensions of 1.
+    pub fn with_rank<const MORE: usize>(self) -> Strided<T, MORE, A> {
+        const { assert!(MORE >= RANK, "this adds dimensions") };
+        let (mut shape, mut strides) = ([1; MORE], [0; MORE]);
+        shape[MORE - RANK..].copy_from_slice(&self.shape);
+        strides[MORE - RANK..].copy_from_slice(&self.strides);
+        Strided { span: self.span, shape, strides }
+    }
+
     /// Cuts one dimension before `index`. The parts share no element, so one launch can write both.
     pub fn split_at(self, dimension: usize, index: usize) -> Result<(Self, Self)> {
         let Self { span, shape, strides } = self;

@@ -1,16 +1,15 @@
 //! `ladder/bf16/MxNxK`: the tutorial's last matrix product beside cuBLAS. `ladder/STEP/MxNxK` is an
 //! earlier one.
 
-mod cublas;
 mod inputs;
 #[path = "../../../examples/ladder/steps/mod.rs"]
 #[allow(dead_code, reason = "the benchmarks print no PTX")]
 pub mod steps;
 
+use crate::cublas::Cublas;
 use crate::row::{Measurement, parse_sizes};
 use crate::timing::{GpuTimer, alternate, alternate_for};
 use crate::{Family, Result, data};
-use cublas::Cublas;
 pub use inputs::Inputs;
 use ptx_runtime::Device;
 use steps::STEPS;

@@ -3,6 +3,7 @@
 mod attention;
 mod large;
 mod map;
+mod matmul;
 mod reduce;
 mod rows;
 mod scan;

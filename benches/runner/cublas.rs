@@ -1,8 +1,9 @@
-//! The peer, which is loaded when it is first needed.
+//! The peer of the matrix products, which is loaded when it is first needed.
 
 use crate::Result;
 use cudarc::cublas::{result, sys};
 use half::bf16;
+use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device};
 
 /// A handle that works on a device's default stream.
@@ -23,12 +24,12 @@ impl Cublas {
     }
 
     /// `C = A Bᵀ` of row-major matrices, which to cuBLAS is `Cᵀ = B Aᵀ`.
-    pub fn multiply(
+    pub fn multiply<A>(
         &self,
         [m, n, k]: [usize; 3],
-        a: &Buffer<bf16>,
-        b: &Buffer<bf16>,
-        c: &mut Buffer<bf16>,
+        a: &Buffer<bf16, A>,
+        b: &Buffer<bf16, A>,
+        c: &mut Buffer<bf16, impl Writable>,
     ) -> Result<()> {
         assert_eq!([a.len(), b.len(), c.len()], [m * k, n * k, m * n]);
         let (m, n, k) = (m.try_into()?, n.try_into()?, k.try_into()?);

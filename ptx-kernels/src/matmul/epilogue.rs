@@ -1,0 +1,195 @@
+//! What becomes of the sums: scales, the user's function, and the way to global memory.
+
+use super::jobs::{Job, Sizes};
+use super::variant::Variant;
+use crate::access::{load, store, width};
+use ptx_dsl::Staged;
+use ptx_dsl::prelude::*;
+
+/// What an epilogue knows of one element of the result. What the [`Product`](super::Product) lacks is
+/// zero, and what the epilogue does not use is never loaded.
+#[device]
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The element of the product, times its scales.
+    pub sum: f32,
+    /// That of the second product of a pair, times the same scales.
+    pub second: f32,
+    /// The bias of its column.
+    pub bias: f32,
+    /// The element of the residual.
+    pub residual: f32,
+    /// Its row in the result.
+    pub row: usize,
+    /// Its column in the result.
+    pub column: usize,
+}
+
+/// The epilogue of a plain product.
+#[device]
+pub fn sum_only(entry: Entry) -> f32 {
+    entry.sum
+}
+
+/// The epilogue of SwiGLU, for a pair of the gate and the other projection.
+#[device]
+pub fn gated(entry: Entry) -> f32 {
+    entry.sum * fast::recip(1.0 + fast::exp(-entry.sum)) * entry.second
+}
+
+/// A `device_closure!` or `#[device]` function from a [`Entry`] to an element of the result.
+///
+/// It also runs past the result's edges, on sums of zeros, so it must not fail on any values.
+pub trait Epilogue: Fn(Staged<Entry>) -> Staged<f32> + Clone + Send + Sync + 'static {}
+
+impl<F: Fn(Staged<Entry>) -> Staged<f32> + Clone + Send + Sync + 'static> Epilogue for F {}
+
+/// What an entry is made from. Those that the product lacks are empty.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Extras<'a, U> {
+    pub sizes: Sizes,
+    pub row_scales: &'a [f32],
+    pub column_scales: &'a [f32],
+    pub bias: &'a [U],
+    pub residual: View<'a, U, 3, 2>,
+}
+
+#[device]
+impl<U: Float + TileElement> Extras<'_, U> {
+    /// The finished elements for sums whose corner is at `[top, left]` of the job's matrix.
+    fn finish<const WARPS: usize>(
+        self,
+        #[comptime] variant: Variant,
+        epilogue: &impl Fn(Entry) -> f32,
+        (job, [top, left]): (Job, [usize; 2]),
+        [sums, seconds]: [RegisterTile<f32, WARPS>; 2],
+    ) -> RegisterTile<U, WARPS> {
+        let (first, second) = (sums.elements(), seconds.elements());
+        // With the thread's own first column in each slice's start, all indices are constants.
+        let (left, per_row) = (left + sums.position(0)[1], sums.shape()[1] / 4);
+        let columns = self.sizes.columns as usize;
+        let start = |len: usize| if len > columns { job.b as usize * columns + left } else { left };
+        let row = |own: usize| top + sums.position(own * per_row)[0];
+        let right = |own: usize| own / 2 * 8 + own % 2;
+        let bias = near(self.bias, start(self.bias.len()));
+        let biases = Registers::from_fn(per_row, |own| or_zero(bias, right(own)));
+        let residuals = Registers::from_fn(first.len(), |at| {
+            let line = self.residual.row_from([job.c as usize, row(at / per_row), left]);
+            or_zero(near(line, 0), right(at % per_row))
+        });
+        let (rows, start) = (first.len() / per_row, start(self.column_scales.len()));
+        let down = scales(variant, self.row_scales, rows, &row);
+        let across = scales(variant, self.column_scales, per_row, &|own: usize| start + right(own));
+
+        let results = Registers::from_fn(first.len(), |at| {
+            let (own_row, own_column) = (at / per_row, at % per_row);
+            let scaled = |sum: f32| {
+                if variant.form.is_scaled {
+                    sum * (down[own_row] * across[own_column])
+                } else {
+                    sum
+                }
+            };
+            let entry = Entry {
+                sum: scaled(first[at]),
+                second: if variant.form.is_paired { scaled(second[at]) } else { 0.0 },
+                bias: biases[own_column],
+                residual: residuals[at],
+                row: row(own_row),
+                column: left + right(own_column),
+            };
+            epilogue(entry).cast::<U>()
+        });
+        RegisterTile::from_words(sums.shape(), U::pack(results.as_slice()))
+    }
+
+    /// Finishes the sums of a warp or a warpgroup a piece at a time. `put` gets the number of the piece,
+    /// its corner and its elements. In a pair, the second product's sums are the right half.
+    pub fn for_each_piece<const WARPS: usize>(
+        self,
+        #[comptime] variant: Variant,
+        epilogue: &impl Fn(Entry) -> f32,
+        (job, [top, left]): (Job, [usize; 2]),
+        sums: RegisterTile<f32, WARPS>,
+        mut put: impl FnMut(usize, [usize; 2], RegisterTile<U, WARPS>),
+    ) {
+        #[comptime]
+        let shape = variant.piece().shape;
+        let factors = if variant.form.is_paired { 2 } else { 1 };
+        let across = sums.shape()[1] / factors / host!(shape[1]);
+        #[unroll]
+        for index in 0..sums.shape()[0] / host!(shape[0]) * across {
+            let (row, column) = (index / across, index % across);
+            let corner = [top + row * host!(shape[0]), left + column * host!(shape[1])];
+            let second = sums.part(shape, [row, column + (factors - 1) * across]);
+            let pair = [sums.part(shape, [row, column]), second];
+            put(index, corner, self.finish(variant, epilogue, (job, corner), pair));
+        }
+    }
+}
+
+/// The elements from `start` on, as far as a piece reaches, so that 32 bits count them.
+#[device]
+fn near<T: Element>(values: &[T], start: usize) -> &[T] {
+    let rest = &values[start.min(values.len())..];
+    &rest[..rest.len().min(256)]
+}
+
+#[device]
+fn or_zero<U: Float>(values: &[U], index: usize) -> f32 {
+    let bits = if index < values.len() { values[index].to_bits().cast::<u32>() } else { 0 };
+    U::from_bits(bits.cast()).cast::<f32>()
+}
+
+/// Past the end the last one is read, which also serves a single scale.
+#[device]
+fn scales(
+    #[comptime] variant: Variant,
+    all: &[f32],
+    #[comptime] count: usize,
+    index: &impl Fn(usize) -> usize,
+) -> Registers<f32> {
+    let count = if variant.form.is_scaled { count } else { 0 };
+    if count > 0 {
+        assert!(!all.is_empty());
+    }
+    Registers::from_fn(count, |own| all[index(own).min(all.len() - 1)])
+}
+
+/// Some threads copy a piece to the result, as far as that and the job's rows go. `thread` counts
+/// them, in whole warps.
+#[device]
+pub fn write_piece<U: TileElement>(
+    (thread, threads): (usize, usize),
+    piece: &Tile<U, 2>,
+    sizes: Sizes,
+    (job, [top, left]): (Job, [usize; 2]),
+    c: &mut ViewMut<U, 3, 2>,
+) {
+    let ([rows, columns], width) = (piece.shape(), width::<U>());
+    let height = (job.bottom as usize).saturating_sub(top).min(rows);
+    if sizes.is_aligned == 1 && left + columns <= sizes.columns as usize {
+        let per_row = columns / width;
+        #[no_unroll]
+        for row in (thread / per_row..height).step_by(threads / per_row) {
+            let values = load(piece.chunk(width, [row, thread % per_row]), 0, width);
+            store(c.row_mut([job.c as usize, top + row]), left + thread % per_row * width, values);
+        }
+    } else {
+        let lanes = columns.min(32);
+        #[no_unroll]
+        for row in (thread / lanes..height).step_by(threads / lanes) {
+            let line = c.row_mut([job.c as usize, top + row]);
+            #[unroll]
+            for round in 0..columns / lanes {
+                let column = round * lanes + thread % lanes;
+                if left + column < line.len() {
+                    line[left + column] = piece[[row, column]];
+                }
+            }
+        }
+    }
+    sync_warp();
+}

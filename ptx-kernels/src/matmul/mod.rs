@@ -1,0 +1,81 @@
+//! Matrix products on tensor cores.
+
+mod epilogue;
+mod int4;
+mod jobs;
+mod mma_kernel;
+mod pack;
+mod plan;
+mod product;
+mod split;
+mod tiling;
+mod variant;
+mod wgmma_kernel;
+
+pub use epilogue::{Entry, Epilogue, gated, sum_only};
+pub use int4::{Activation, Int4Matmul, Int4Weights, int4_matmul};
+pub use plan::Matmul;
+pub use product::{MatmulInput, MatmulOutput, Product};
+pub use tiling::Tiling;
+
+use crate::check;
+use ptx_runtime::access::{Exclusive, Shared};
+use ptx_runtime::{Error, Strided};
+
+/// Sets `c`, of shape `[M, N]`, to the product of `a` and `b`, of shapes `[M, K]` and `[K, N]`. With
+/// three dimensions, the first counts a batch. Sums are in `f32`.
+///
+/// The factors may have any strides, so pass a weight that is stored as `[N, K]` as
+/// `weight.transposed()`. The rows or the columns of `c` are contiguous.
+///
+/// # Errors
+/// Shapes that do not match.
+pub fn matmul<T: MatmulInput, U: MatmulOutput, const RANK: usize>(
+    a: Strided<T, RANK, Shared<'_>>,
+    b: Strided<T, RANK, Shared<'_>>,
+    c: Strided<U, RANK, Exclusive<'_>>,
+) -> Result<(), Error> {
+    Product::<T, U>::new(a.clone(), b.clone()).check_shapes(c.shape())?;
+    if c.has_aligned_rows(1) {
+        fused_matmul(sum_only, Product::new(a, b), c)
+    } else {
+        fused_matmul(sum_only, Product::new(b.transposed(), a.transposed()), c.transposed())
+    }
+}
+
+/// Like [`matmul`], but each element is what `epilogue` makes of its [`Entry`]. The rows of `c` are
+/// contiguous.
+///
+/// `epilogue` is a `device_closure!` that captures nothing. For one that captures, make a [`Matmul`].
+///
+/// # Errors
+/// Shapes that do not match.
+pub fn fused_matmul<T: MatmulInput, U: MatmulOutput, const RANK: usize>(
+    epilogue: impl Epilogue,
+    product: Product<'_, T, U>,
+    c: Strided<U, RANK, Exclusive<'_>>,
+) -> Result<(), Error> {
+    check::captures_nothing(&epilogue);
+    product.check_shapes(c.shape())?;
+    let (device, rows) = (c.device().clone(), product.problem().shape[0]);
+    let mut workspace = device.scratch(product.workspace_bytes())?;
+    Matmul::new(epilogue, &product, rows..=rows)?.run(
+        &device.default_stream(),
+        product,
+        c,
+        &mut workspace,
+    )
+}
+
+/// Sets `c` to `silu(a * gate) * (a * up)`, element by element, and writes neither product to memory.
+///
+/// # Errors
+/// Shapes that do not match.
+pub fn swiglu<T: MatmulInput, U: MatmulOutput, const RANK: usize>(
+    a: Strided<T, RANK, Shared<'_>>,
+    gate: Strided<T, RANK, Shared<'_>>,
+    up: Strided<T, RANK, Shared<'_>>,
+    c: Strided<U, RANK, Exclusive<'_>>,
+) -> Result<(), Error> {
+    fused_matmul(gated, Product::new(a, gate).paired_with(up), c)
+}

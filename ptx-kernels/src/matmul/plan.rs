@@ -1,0 +1,218 @@
+//! Compiles a product's kernels, and launches the best of them.
+
+use super::epilogue::Epilogue;
+use super::jobs::Sizes;
+use super::mma_kernel::multiply_mma;
+use super::pack::{self, Packer};
+use super::product::{MatmulInput, MatmulOutput, Product};
+use super::tiling::{Form, Problem, Tiling, cheapest};
+use super::variant::Variant;
+use super::wgmma_kernel::multiply_wgmma;
+use crate::access::VECTOR_BYTES;
+use crate::check::{self, require};
+use crate::load::load_with;
+use ptx_dsl::{LoadMap, StoreMap, Target, View, ViewMut};
+use ptx_runtime::access::{Exclusive, Writable};
+use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Report, Stream, Strided};
+use std::ops::RangeInclusive;
+
+/// A kernel's parameters are those for its factors, and then these.
+macro_rules! kernel {
+    ($($factor:ty),*) => {
+        LoadedKernel<($($factor,)* Sizes, &'static [u32], &'static [f32], &'static [f32], &'static [U],
+                      View<'static, U, 3, 2>, ViewMut<'static, U, 3, 2>)>
+    };
+}
+
+type Map<T> = &'static LoadMap<T, 3>;
+type Aligned<T> = View<'static, T, 3, 16>;
+
+type WgmmaKernel<T, U> = kernel!(Map<T>, Map<T>, Map<T>, Option<&'static StoreMap<U, 3>>);
+type MmaKernel<T, U> = kernel!(Aligned<T>, Aligned<T>, Aligned<T>);
+
+#[derive(Clone)]
+enum Loaded<T: 'static, U: 'static> {
+    Wgmma(WgmmaKernel<T, U>),
+    Mma(MmaKernel<T, U>),
+}
+
+/// The plan of [`fused_matmul`](super::fused_matmul), and so of the other products.
+#[derive(Clone)]
+pub struct Matmul<T: 'static, U: 'static> {
+    device: Device,
+    form: Form,
+    kernels: Vec<(Variant, Loaded<T, U>)>,
+    packer: Option<Packer<T>>,
+}
+
+impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
+    /// Compiles the kernels that suit products like `example` with any of these numbers of rows. It
+    /// runs products of other sizes too, if their factors are transposed and aligned alike.
+    pub fn new(
+        epilogue: impl Epilogue,
+        example: &Product<'_, T, U>,
+        rows: RangeInclusive<usize>,
+    ) -> Result<Self, Error> {
+        // The estimates hardly change within this many rows, or beyond that many.
+        const STEP: usize = 16;
+        const MANY: usize = 1 << 15;
+        check::some_lengths(&rows)?;
+        let (device, form, problem) = (example.a.device(), example.form(), example.problem());
+        let (mut tilings, [_, columns, depth]) = (Vec::new(), problem.shape);
+        for rows in (*rows.start()..MANY.min(*rows.end())).step_by(STEP).chain([*rows.end()]) {
+            let problem = Problem { shape: [rows.min(1 << 30), columns, depth], ..problem };
+            let cost = |tiling: &Tiling| tiling.cost(form, problem, device.sm_count());
+            let best = cheapest(Tiling::candidates(device.target(), form), cost);
+            tilings.extend(best.filter(|best| !tilings.contains(best)));
+        }
+        Self::with_tilings(epilogue, example, tilings)
+    }
+
+    /// Every tiling that this target has for products like `example`. A device can also run those of
+    /// older targets.
+    pub fn tilings(target: Target, example: &Product<'_, T, U>) -> Vec<Tiling> {
+        Tiling::candidates(target, example.form()).collect()
+    }
+
+    /// Like [`new`](Self::new), with your own choice among the [`tilings`](Self::tilings).
+    pub fn with_tilings(
+        epilogue: impl Epilogue,
+        example: &Product<'_, T, U>,
+        tilings: impl IntoIterator<Item = Tiling>,
+    ) -> Result<Self, Error> {
+        let (device, form) = (example.a.device(), example.form());
+        let target = device.target();
+        require(size_of::<T>() > 1 || target.includes(Target::Sm89), || {
+            format!("tensor cores multiply 8-bit floats from sm_89 on, and the device is {target}")
+        })?;
+        let load = |tiling: Tiling| {
+            let is_known = |target| Tiling::candidates(target, form).any(|known| known == tiling);
+            require(is_known(target) || target.has_wgmma() && is_known(Target::Sm80), || {
+                format!("{tiling:?} is not among the tilings of this product on {target}")
+            })?;
+            let variant = Variant { target, form, tiling };
+            let kernel = if tiling.uses_wgmma {
+                Loaded::Wgmma(load_with(device, variant, &epilogue, multiply_wgmma::<T, U>)?)
+            } else {
+                Loaded::Mma(load_with(device, variant, &epilogue, multiply_mma::<T, U>)?)
+            };
+            Ok((variant, kernel))
+        };
+        let kernels: Vec<_> = tilings.into_iter().map(load).collect::<Result<_, Error>>()?;
+        require(!kernels.is_empty(), || "a plan needs at least one tiling".into())?;
+        let packer = (example.workspace_bytes() > 0).then(|| Packer::new(device)).transpose()?;
+        Ok(Self { device: device.clone(), form, kernels, packer })
+    }
+
+    fn choose(&self, problem: Problem) -> &(Variant, Loaded<T, U>) {
+        let cost = |(variant, _): &&(Variant, _)| {
+            variant.tiling.cost(self.form, problem, self.device.sm_count())
+        };
+        cheapest(self.kernels.iter(), cost).expect("a plan has a kernel")
+    }
+
+    /// The tiling with which it runs this product.
+    pub fn tiling(&self, product: &Product<'_, T, U>) -> Tiling {
+        self.choose(product.problem()).0.tiling
+    }
+
+    /// What the simulator said of the last launch of the kernel for this product.
+    pub fn report(&self, product: &Product<'_, T, U>) -> Option<Report> {
+        match &self.choose(product.problem()).1 {
+            Loaded::Wgmma(kernel) => kernel.report(),
+            Loaded::Mma(kernel) => kernel.report(),
+        }
+    }
+
+    /// Puts the product on a stream. It never allocates, synchronises or compiles.
+    ///
+    /// # Errors
+    /// Shapes that do not match, a product that is unlike the plan's example, and a workspace with less
+    /// than [`Product::workspace_bytes`].
+    pub fn run<const RANK: usize>(
+        &self,
+        stream: &Stream,
+        product: Product<'_, T, U>,
+        c: Strided<U, RANK, Exclusive<'_>>,
+        workspace: &mut Buffer<u8, impl Writable>,
+    ) -> Result<(), Error> {
+        product.check_shapes(c.shape())?;
+        let (form, problem, bytes, mut c) =
+            (self.form, product.problem(), product.workspace_bytes(), c.with_rank::<3>());
+        require(product.form() == form && (bytes == 0 || self.packer.is_some()), || {
+            "this product is transposed, aligned, paired, scaled or grouped otherwise than the \
+             plan's example: make a plan for it"
+                .into()
+        })?;
+        require(
+            c.has_aligned_rows(1) && product.residual.iter().all(|r| r.has_aligned_rows(1)),
+            || "the rows of `c` and of a residual must be contiguous".into(),
+        )?;
+        require(bytes == 0 || workspace.address().is_multiple_of(VECTOR_BYTES as u64), || {
+            format!("the workspace must start on a multiple of {VECTOR_BYTES} bytes")
+        })?;
+        let mut spare = check::workspace::<T>(workspace, bytes)?;
+        if c.shape().contains(&0) || problem.matrices == 0 {
+            return Ok(());
+        }
+
+        let a = pack::as_stored(&product.a, form.a_is_transposed);
+        let b = pack::as_stored(&product.b, form.b_is_transposed);
+        let second =
+            product.second.as_ref().map(|second| pack::as_stored(second, form.b_is_transposed));
+        let (mut for_a, mut rest) = spare.split_at_mut(pack::len(&a))?;
+        let (mut for_b, mut for_second) = rest.split_at_mut(pack::len(&b))?;
+        let aligned = |stored, spare| match &self.packer {
+            Some(packer) => packer.aligned(stream, stored, spare),
+            None => Ok(stored),
+        };
+        let (a, b) = (aligned(a, &mut for_a)?, aligned(b, &mut for_b)?);
+        let second =
+            second.map_or_else(|| Ok(b.clone()), |second| aligned(second, &mut for_second))?;
+
+        let ([rows, columns, depth], is_aligned) =
+            (problem.shape, c.has_aligned_rows(VECTOR_BYTES));
+        let sizes = Sizes {
+            rows: rows as u32,
+            columns: columns as u32,
+            depth: depth as u32,
+            matrices: problem.matrices as u32,
+            last_a: a.shape()[0] as u32 - 1,
+            last_b: b.shape()[0] as u32 - 1,
+            is_aligned: is_aligned.into(),
+        };
+        let none = self.device.scratch::<u32>(0)?;
+        let (no_sizes, no_scales, no_values) =
+            (none.slice(..)?, none.slice(..)?.cast::<f32>()?, none.slice(..)?.cast::<U>()?);
+        let groups = product.group_sizes.unwrap_or(no_sizes);
+        let [down, across] = product.scales.unwrap_or([no_scales.clone(), no_scales]);
+        let bias = product.bias.unwrap_or(no_values.clone());
+        let residual = product.residual.map_or_else(|| no_values.view([0; 3]), Ok)?;
+
+        let (variant, kernel) = self.choose(problem);
+        let grid = Grid::blocks(variant.tiling.blocks(form, problem, self.device.sm_count()));
+        let grid = if bytes > 0 { grid.dependent() } else { grid };
+        match kernel {
+            Loaded::Mma(kernel) => kernel.launch_on(
+                stream,
+                grid,
+                (a, b, second, sizes, groups, down, across, bias, residual, c),
+            ),
+            Loaded::Wgmma(kernel) => {
+                let (a, share) =
+                    (a.load_map(variant.a().with_rank())?, variant.b_share().with_rank());
+                let b = b.load_map(share)?;
+                let second = if form.is_paired { second.load_map(share)? } else { b.clone() };
+                let is_whole =
+                    is_aligned && (columns * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
+                let map = is_whole.then(|| c.store_map(variant.piece().with_rank())).transpose()?;
+                let map = map.as_ref();
+                kernel.launch_on(
+                    stream,
+                    grid,
+                    (&a, &b, &second, map, sizes, groups, down, across, bias, residual, &mut c),
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! All that a kernel is compiled for, and the layouts of its tiles, which the host's maps share.
+
+use super::tiling::{Form, Tiling};
+use ptx_dsl::{Swizzle, Target, TileLayout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub target: Target,
+    pub form: Form,
+    pub tiling: Tiling,
+}
+
+impl Variant {
+    /// The elements of K in a stage.
+    pub fn depth(self) -> usize {
+        self.tiling.depth_bytes(self.target) / self.form.input_bytes
+    }
+
+    pub fn stages(self) -> usize {
+        self.tiling.stages(self.target, self.form)
+    }
+
+    pub fn width(self) -> usize {
+        self.tiling.width(self.form)
+    }
+
+    pub fn workers(self) -> usize {
+        self.tiling.workers(self.form)
+    }
+
+    pub fn own_shape(self) -> [usize; 2] {
+        self.tiling.own_shape(self.form)
+    }
+
+    fn factor(self, side: usize, is_transposed: bool) -> TileLayout<2> {
+        let shape = if is_transposed { [self.depth(), side] } else { [side, self.depth()] };
+        TileLayout::new(shape).swizzled(Swizzle::widest(shape[1] * self.form.input_bytes))
+    }
+
+    /// A stage's left factor, as it is stored.
+    pub fn a(self) -> TileLayout<2> {
+        self.factor(self.tiling.rows, self.form.a_is_transposed)
+    }
+
+    /// Its right factor, or both of a pair side by side.
+    pub fn b(self) -> TileLayout<2> {
+        self.factor(self.tiling.columns, self.form.b_is_transposed)
+    }
+
+    /// What a stage has of one right factor.
+    pub fn b_half(self) -> TileLayout<2> {
+        self.factor(self.width(), self.form.b_is_transposed)
+    }
+
+    /// What one block loads of that for its cluster.
+    pub fn b_share(self) -> TileLayout<2> {
+        let half @ TileLayout { shape: [rows, columns], .. } = self.b_half();
+        half.part([rows / self.tiling.sharing, columns])
+    }
+
+    pub fn piece(self) -> TileLayout<2> {
+        let shape = self.tiling.piece(self.form);
+        TileLayout::new(shape).swizzled(Swizzle::widest(shape[1] * self.form.output_bytes))
+    }
+}

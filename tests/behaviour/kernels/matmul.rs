@@ -1,0 +1,452 @@
+//! Matrix products.
+
+use super::{assert_close, normal, other_targets, refusal, seeds};
+use crate::support::device;
+use ptx_dsl::prelude::*;
+use ptx_kernels::{Activation, Entry, Int4Weights, Matmul, MatmulInput, MatmulOutput, Product};
+use ptx_kernels::{fused_matmul, gated, int4_matmul, matmul, sum_only, swiglu};
+use ptx_runtime::access::Shared;
+use ptx_runtime::{Buffer, Device, Error, Pod, Strided};
+
+trait Real: Pod {
+    const ROUND: fn(f32) -> Self;
+    const WIDEN: fn(Self) -> f32;
+    const TOLERANCE: f64;
+}
+
+macro_rules! real {
+    ($($type:ident $round:expr, $widen:expr, $tolerance:literal;)*) => {$(
+        impl Real for $type {
+            const ROUND: fn(f32) -> Self = $round;
+            const WIDEN: fn(Self) -> f32 = $widen;
+            const TOLERANCE: f64 = $tolerance;
+        }
+    )*};
+}
+real! {
+    f32 |x| x, |x| x, 2e-4;
+    f16 f16::from_f32, f16::to_f32, 7e-4;
+    bf16 bf16::from_f32, bf16::to_f32, 4.2e-3;
+    E4m3 E4m3::from_f32, E4m3::to_f32, 0.07;
+}
+
+/// A batch of random matrices, in a buffer that has other numbers between and before them.
+struct Matrices<T> {
+    buffer: Buffer<T>,
+    shape: [usize; 3],
+    strides: [usize; 3],
+    offset: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Order {
+    Rows,
+    Columns,
+    /// By rows, but none is aligned.
+    Odd,
+}
+
+impl<T: Real> Matrices<T> {
+    fn new(device: &Device, shape @ [count, rows, columns]: [usize; 3], order: Order) -> Self {
+        let pitch = |len: usize| (len + 1).next_multiple_of(64);
+        let (offset, [down, across]) = match order {
+            Order::Rows => (64, [pitch(columns), 1]),
+            Order::Columns => (0, [1, pitch(rows)]),
+            Order::Odd => (1, [columns | 1, 1]),
+        };
+        let strides = [(rows * down).max(columns * across), down, across];
+        let values = normal(offset + count * strides[0], (3 * rows + columns + count) as u64);
+        let buffer = device.upload(&Vec::from_iter(values.into_iter().map(T::ROUND))).unwrap();
+        Self { buffer, shape, strides, offset }
+    }
+
+    /// Calls `f` with views of both batches.
+    fn with<R>(&self, other: &Self, f: impl FnOnce(View3<T>, View3<T>) -> R) -> R {
+        let [own, others] = [self, other].map(|it| it.buffer.slice(it.offset..).unwrap());
+        let own = own.view_strided(self.shape, self.strides).unwrap();
+        f(own, others.view_strided(other.shape, other.strides).unwrap())
+    }
+
+    fn place(&self, [matrix, row, column]: [usize; 3]) -> usize {
+        let [between, down, across] = self.strides;
+        self.offset + matrix.min(self.shape[0] - 1) * between + row * down + column * across
+    }
+
+    fn host(&self) -> Vec<f64> {
+        self.buffer.to_vec().unwrap().into_iter().map(|x| T::WIDEN(x).into()).collect()
+    }
+
+    /// Gives the element at some indices.
+    fn reader(&self) -> impl Fn([usize; 3]) -> f64 {
+        let host = self.host();
+        move |index| host[self.place(index)]
+    }
+
+    /// Holds what `write` does to `expected`. An element that has none, and all around, must stay.
+    #[track_caller]
+    fn check(
+        &mut self,
+        write: impl FnOnce(Strided<T, 3, ptx_runtime::access::Exclusive<'_>>) -> Result<(), Error>,
+        expected: impl Fn([usize; 3]) -> Option<f64>,
+        tolerance: f64,
+    ) {
+        let (mut wanted, [count, rows, columns]) = (self.host(), self.shape);
+        for at in 0..count * rows * columns {
+            let index = [at / columns / rows, at / columns % rows, at % columns];
+            wanted[self.place(index)] = expected(index).unwrap_or(wanted[self.place(index)]);
+        }
+        let mut rest = self.buffer.slice_mut(self.offset..).unwrap();
+        write(rest.view_strided_mut(self.shape, self.strides).unwrap()).unwrap();
+        assert_close(&self.host(), &wanted, tolerance);
+    }
+}
+
+type View3<'a, T> = Strided<T, 3, Shared<'a>>;
+
+/// Gives an element of the product from the matrices of both factors, its row and its column.
+fn reference<T: Real>(
+    a: &Matrices<T>,
+    b: &Matrices<T>,
+) -> impl Fn([usize; 2], usize, usize) -> f64 {
+    let (depth, a, b) = (a.shape[2], a.reader(), b.reader());
+    move |[left, right], row, column| {
+        (0..depth).map(|k| a([left, row, k]) * b([right, k, column])).sum()
+    }
+}
+
+fn check_plain<T: Real + MatmulInput, U: Real + MatmulOutput>(
+    device: &Device,
+    [left, right]: [usize; 2],
+    [m, n, k]: [usize; 3],
+    orders: [Order; 3],
+) {
+    println!("{left} and {right} of {m} x {n} x {k}, {orders:?}");
+    let a = Matrices::<T>::new(device, [left, m, k], orders[0]);
+    let b = Matrices::<T>::new(device, [right, k, n], orders[1]);
+    let sum = reference(&a, &b);
+    Matrices::<U>::new(device, [left.max(right), m, n], orders[2]).check(
+        |c| a.with(&b, |a, b| matmul(a, b, c)),
+        |[matrix, row, column]| Some(sum([matrix; 2], row, column)),
+        U::TOLERANCE,
+    );
+}
+
+#[test]
+fn every_order_of_the_three_matrices_is_multiplied() {
+    use Order::*;
+    let device = device();
+    for a in [Rows, Columns, Odd] {
+        for (b, c) in [(Rows, Rows), (Columns, Odd), (Odd, Columns)] {
+            check_plain::<bf16, bf16>(&device, [1, 1], [70, 75, 133], [a, b, c]);
+        }
+    }
+    check_plain::<f16, f32>(&device, [3, 3], [33, 72, 64], [Rows, Columns, Rows]);
+    check_plain::<f16, f16>(&device, [2, 1], [5, 130, 17], [Odd, Rows, Rows]);
+    check_plain::<f16, f16>(&device, [1, 2], [5, 130, 17], [Columns, Odd, Rows]);
+}
+
+#[test]
+fn sides_of_zero_and_one_and_a_deep_product() {
+    let device = device();
+    for shape in [[0, 5, 5], [5, 0, 5], [5, 9, 0], [1, 1, 1], [1, 300, 9], [3, 5, 3000]] {
+        check_plain::<bf16, f32>(
+            &device,
+            [1, 1],
+            shape,
+            [Order::Rows, Order::Columns, Order::Rows],
+        );
+        check_plain::<bf16, f32>(&device, [1, 1], shape, [Order::Odd; 3]);
+    }
+}
+
+fn check_tilings(device: &Device, target: Target, [m, n, k]: [usize; 3], orders: [Order; 2]) {
+    let a = Matrices::<bf16>::new(device, [1, m, k], orders[0]);
+    let b = Matrices::<bf16>::new(device, [1, k, n], orders[1]);
+    let (sum, stream) = (reference(&a, &b), device.new_stream().unwrap());
+    let sums = Vec::from_iter((0..m * n).map(|at| sum([0; 2], at / n, at % n)));
+    a.with(&b, |a, b| {
+        let product = Product::new(a, b);
+        let run = |tiling| {
+            println!("{tiling:?}");
+            let plan = Matmul::with_tilings(sum_only, &product, [tiling]).unwrap();
+            let mut c = Matrices::<bf16>::new(device, [1, m, n], Order::Rows);
+            c.check(
+                |c| plan.run(&stream, product.clone(), c, &mut device.scratch(0)?),
+                |[_, row, column]| Some(sums[row * n + column]),
+                bf16::TOLERANCE,
+            );
+            // With less shared memory, a row of a stage is half a cache line, which costs `cp.async` more.
+            let report = plan.report(&product).filter(|_| target != Target::Sm86);
+            report.iter().for_each(|report| report.banks.assert_no_conflicts());
+        };
+        Matmul::tilings(target, &product).into_iter().for_each(run);
+    });
+}
+
+#[test]
+fn every_tiling_is_right_and_free_of_bank_conflicts() {
+    let device = device();
+    for target in [device.target(), Target::Sm80] {
+        check_tilings(&device, target, [150, 264, 72], [Order::Rows, Order::Columns]);
+        check_tilings(&device, target, [70, 72, 600], [Order::Columns, Order::Rows]);
+    }
+}
+
+#[test]
+fn a_block_goes_on_from_tile_to_tile() {
+    check_plain::<bf16, bf16>(&device(), [140, 140], [9, 72, 70], [Order::Rows; 3]);
+}
+
+#[test]
+fn the_order_of_warps_and_blocks_changes_no_bit() {
+    let results = seeds().map(|device| {
+        let [a, b] = [[1, 9, 2100], [1, 2100, 70]]
+            .map(|shape| Matrices::<f16>::new(&device, shape, Order::Rows));
+        let mut c = device.zeros::<f32>(9 * 70).unwrap();
+        a.with(&b, |a, b| {
+            let product = Product::<f16, f32>::new(a.clone(), b.clone());
+            assert!(Matmul::new(sum_only, &product, 9..=9).unwrap().tiling(&product).split > 1);
+            matmul(a, b, c.view_mut([1, 9, 70]).unwrap()).unwrap();
+        });
+        c.to_vec().unwrap()
+    });
+    assert!(results.iter().all(|result| *result == results[0]));
+}
+
+#[test]
+fn other_targets_multiply_too() {
+    for (device, order) in
+        other_targets().iter().zip([Order::Rows, Order::Columns, Order::Odd, Order::Rows])
+    {
+        check_plain::<bf16, f32>(device, [2, 1], [70, 75, 133], [order; 3]);
+    }
+    let [_, sm86, ..] = other_targets();
+    check_tilings(&sm86, Target::Sm86, [70, 136, 100], [Order::Rows, Order::Columns]);
+}
+
+/// The test's device, and one without `wgmma` that has 8-bit floats.
+fn both_paths() -> [Device; 2] {
+    [device(), Device::simulator(Target::Sm89)]
+}
+
+#[test]
+fn an_epilogue_sees_its_bias_residual_and_position() {
+    for device in both_paths() {
+        let [m, n, k] = [70, 99, 40];
+        let [a, b] =
+            [[2, m, k], [2, k, n]].map(|shape| Matrices::<f16>::new(&device, shape, Order::Rows));
+        let (biases, residuals) = (normal(n, 1), normal(2 * m * n, 2));
+        let (bias, residual) =
+            (device.upload(&biases).unwrap(), device.upload(&residuals).unwrap());
+        let epilogue = device_closure!(|it: Entry| {
+            (it.sum + it.bias).max(0.0) + it.residual + (it.row * 2 + it.column) as f32
+        });
+        let sum = reference(&a, &b);
+        Matrices::<f32>::new(&device, [2, m, n], Order::Odd).check(
+            |c| {
+                let (bias, residual) = (bias.slice(..)?, residual.view([2, m, n])?);
+                a.with(&b, |a, b| {
+                    fused_matmul(
+                        epilogue,
+                        Product::new(a, b).with_bias(bias).with_residual(residual),
+                        c,
+                    )
+                })
+            },
+            |[matrix, row, column]| {
+                let active = (sum([matrix; 2], row, column) + f64::from(biases[column])).max(0.0);
+                Some(
+                    active
+                        + f64::from(residuals[(matrix * m + row) * n + column])
+                        + (row * 2 + column) as f64,
+                )
+            },
+            f32::TOLERANCE,
+        );
+    }
+}
+
+#[test]
+fn swiglu_gates_one_product_by_another() {
+    for (device, order) in
+        both_paths().iter().flat_map(|it| [(it, Order::Rows), (it, Order::Columns)])
+    {
+        let [m, n, k] = [130, 200, 70];
+        let [a, gate] =
+            [[1, m, k], [1, k, n]].map(|shape| Matrices::<bf16>::new(device, shape, order));
+        let mut up = Matrices::<bf16>::new(device, [2, k, n], order);
+        up.shape[0] = 1;
+        let (gates, ups) = (reference(&a, &gate), reference(&a, &up));
+        let expected = |[_, row, column]: [usize; 3]| {
+            let gate = gates([0; 2], row, column);
+            Some(gate / (1.0 + (-gate).exp()) * ups([0; 2], row, column))
+        };
+        a.with(&gate, |a, gate| {
+            up.with(&up, |up, _| {
+                let output = || Matrices::<bf16>::new(device, [1, m, n], Order::Rows);
+                output().check(
+                    |c| swiglu(a.clone(), gate.clone(), up.clone(), c),
+                    expected,
+                    bf16::TOLERANCE,
+                );
+                let product = Product::new(a, gate).paired_with(up);
+                let largest = Matmul::tilings(device.target(), &product)[0];
+                let plan = Matmul::with_tilings(gated, &product, [largest]).unwrap();
+                let (stream, mut none) = (device.default_stream(), device.scratch(0).unwrap());
+                output().check(
+                    |c| plan.run(&stream, product, c, &mut none),
+                    expected,
+                    bf16::TOLERANCE,
+                );
+            });
+        });
+    }
+}
+
+#[test]
+fn eight_bit_floats_are_scaled() {
+    for (device, order) in
+        both_paths().iter().flat_map(|it| [(it, Order::Rows), (it, Order::Columns)])
+    {
+        let [m, n, k] = [70, 200, 300];
+        let (a, b) = (
+            Matrices::<E4m3>::new(device, [1, m, k], Order::Rows),
+            Matrices::new(device, [1, k, n], order),
+        );
+        let by_column = Vec::from_iter(normal(n, 1).iter().map(|x| x / 8.0));
+        let (down, across) = (device.upload(&[0.125]).unwrap(), device.upload(&by_column).unwrap());
+        let sum = reference(&a, &b);
+        Matrices::<f32>::new(device, [1, m, n], Order::Rows).check(
+            |c| {
+                a.with(&b, |a, b| {
+                    fused_matmul(
+                        sum_only,
+                        Product::new(a, b).scaled(down.slice(..)?, across.slice(..)?),
+                        c,
+                    )
+                })
+            },
+            |[_, row, column]| {
+                Some(sum([0; 2], row, column) * 0.125 * f64::from(by_column[column]))
+            },
+            2e-3,
+        );
+    }
+}
+
+#[test]
+fn groups_have_their_own_right_factors_and_biases() {
+    for device in both_paths() {
+        let ([m, n, k], biases) = ([300, 136, 70], normal(5 * 136, 1));
+        let b = Matrices::<bf16>::new(&device, [5, k, n], Order::Columns);
+        let mut a = Matrices::<bf16>::new(&device, [1, m, k], Order::Rows);
+        a.offset = 0;
+        let (bias, sum) = (device.upload(&biases).unwrap(), reference(&a, &b));
+        // The first leaves rows over, and the second runs past the end.
+        for sizes in [[3, 0, 200, 64, 1], [129, 0, 0, u32::MAX, 7]] {
+            let groups = Vec::from_iter(
+                (0..5).flat_map(|g| std::iter::repeat_n(g, sizes[g] as usize)).take(m),
+            );
+            let sizes = device.upload(&sizes).unwrap();
+            Matrices::<f32>::new(&device, [1, m, n], Order::Rows).check(
+                |c| {
+                    let (a, bias) =
+                        (a.buffer.view_strided([m, k], [a.strides[1], 1])?, bias.slice(..)?);
+                    let epilogue = device_closure!(|it: Entry| it.sum + it.bias);
+                    b.with(&b, |b, _| {
+                        fused_matmul(
+                            epilogue,
+                            Product::grouped(a, b, sizes.slice(..)?).with_bias(bias),
+                            c,
+                        )
+                    })
+                },
+                |[_, row, column]| {
+                    groups
+                        .get(row)
+                        .map(|&g| sum([0, g], row, column) + f64::from(biases[g * n + column]))
+                },
+                f32::TOLERANCE,
+            );
+        }
+    }
+}
+
+fn check_int4<T: Real + Activation>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    has_zeros: bool,
+) -> Result<(), Error> {
+    let random =
+        |len, seed| Vec::from_iter(normal(len, seed).into_iter().map(|x| T::ROUND(x / 8.0)));
+    let (x, scales) = (random(m * k, 0), random(n * k / 128, 1));
+    let codes =
+        Vec::from_iter(normal(n * k / 8, 2).iter().map(|x| x.to_bits().wrapping_mul(0x9e37_79b9)));
+    let zeros =
+        Vec::from_iter((0..scales.len()).map(|at| if has_zeros { (at * 7 % 16) as u8 } else { 8 }));
+    let weight = |at: usize| {
+        let code = f64::from((codes[at / 8] >> (at % 8 * 4)) & 15);
+        (code - f64::from(zeros[at / 128])) * f64::from(T::WIDEN(scales[at / 128]))
+    };
+    let sum = |at: usize| {
+        (0..k).map(|i| f64::from(T::WIDEN(x[at / n * k + i])) * weight(at % n * k + i)).sum()
+    };
+    let expected = Vec::from_iter((0..m * n).map(sum));
+
+    let (x, codes, scales, zeros) = (
+        device.upload(&x)?,
+        device.upload(&codes)?,
+        device.upload(&scales)?,
+        device.upload(&zeros)?,
+    );
+    let zeros = has_zeros.then_some(zeros.view([n, k / 128])?);
+    let weights =
+        Int4Weights { codes: codes.view([n, k / 8])?, scales: scales.view([n, k / 128])?, zeros };
+    let mut y = device.upload(&vec![T::ROUND(f32::NAN); m * n])?;
+    int4_matmul(x.view([m, k])?, weights, y.view_mut([m, n])?)?;
+    assert_close(&Vec::from_iter(y.to_vec()?.into_iter().map(T::WIDEN)), &expected, T::TOLERANCE);
+    Ok(())
+}
+
+#[test]
+fn four_bit_weights_are_scaled_by_group() -> Result<(), Error> {
+    let device = device();
+    for shape in [[1, 70, 128], [8, 64, 1792], [19, 131, 640], [0, 5, 128], [3, 0, 128], [3, 5, 0]]
+    {
+        check_int4::<bf16>(&device, shape, false)?;
+        check_int4::<f16>(&device, shape, true)?;
+    }
+    other_targets().iter().try_for_each(|device| check_int4::<bf16>(device, [9, 70, 256], true))?;
+    assert!(refusal(check_int4::<f16>(&device, [0, 0, 64], false)).contains("whole groups of 128"));
+    Ok(())
+}
+
+#[test]
+fn mismatches_are_refused_before_anything_is_written() -> Result<(), Error> {
+    let device = device();
+    let (x, mut c) = (device.upload(&[bf16::ONE; 48])?, device.zeros::<bf16>(36)?);
+    let says = |result, words: &str| {
+        let message = refusal(result);
+        assert!(message.contains(words), "{message}");
+    };
+    let (a, b) = (x.view([6, 8])?, x.view([6, 8])?.transposed());
+    says(matmul(a.clone(), a.clone(), c.view_mut([6, 6])?), "pass `b.transposed()`");
+    says(matmul(a.clone(), b.clone(), c.view_mut([4, 9])?), "`c` has shape [4, 9]");
+    says(matmul(x.view([2, 6, 4])?, x.view([3, 4, 4])?, c.view_mut([1, 6, 6])?), "a batch of 2");
+    let product = Product::new(a.clone(), b);
+    says(
+        fused_matmul(sum_only, product.clone().with_bias(x.slice(..5)?), c.view_mut([6, 6])?),
+        "5 biases",
+    );
+    says(fused_matmul(sum_only, product.clone(), c.view_mut([6, 6])?.transposed()), "contiguous");
+    let plan = Matmul::new(sum_only, &product, 1..=6)?;
+    let (other, stream) = (Product::new(a, x.view([8, 6])?), device.default_stream());
+    says(
+        plan.run(&stream, other.clone(), c.view_mut([6, 6])?, &mut device.scratch(1024)?),
+        "plan's example",
+    );
+    let plan = Matmul::new(sum_only, &other, 1..=6)?;
+    says(plan.run(&stream, other, c.view_mut([6, 6])?, &mut device.scratch(16)?), "but needs 256");
+    assert_eq!(c.to_vec()?, [bf16::ZERO; 36]);
+    Ok(())
+}
