@@ -165,7 +165,8 @@ impl Case<'_> {
             Operation::Scan => sum_of(index + 1),
         };
         let is_exact = !matches!(self.operation, Operation::Sum | Operation::Scan);
-        let tolerance = if is_exact { 0.0 } else { tolerance };
+        // A total near zero has passed through partial sums the size of the root of the length.
+        let tolerance = if is_exact { 0.0 } else { tolerance + 1e-6 * (self.len as f64).sqrt() };
         let mut stretch = y.device().zeros::<T>(STRETCH.min(y.len()))?;
         let (len, mut largest) = (stretch.len(), 0.0f64);
         for start in (0..=64).map(|step| (y.len() - len) * step / 64) {

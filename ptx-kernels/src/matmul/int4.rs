@@ -17,8 +17,8 @@ const PER_WORD: usize = 8;
 /// The rows of weights in a block. Its warps take the groups in turn.
 const ROWS: usize = 64;
 const WARPS: usize = 3;
-/// How many of its turns ahead a warp starts the weights on their way into L2.
-const AHEAD: usize = 2;
+/// The turns whose weights start on their way into L2 together, that many turns early.
+const AHEAD: usize = 4;
 
 /// An activation or a scale: `bf16` or `f16`.
 pub trait Activation: Pod + Stage<Staged: Half> {
@@ -94,7 +94,11 @@ fn multiply_int4<T: Half>(
 
     // For each 8 tokens and each 8 rows, those of this lane's row and its two tokens.
     let mut totals = [[[0.0f32; 2]; ROWS / 8]; 2];
+    prefetch(codes, top, 0);
     for group in (warp_index()..groups).step_by(WARPS) {
+        if group / WARPS % AHEAD == 0 {
+            prefetch(codes, top, (group / WARPS + AHEAD) * WARPS);
+        }
         let word = (4 * group + quarter) * 4;
         let packed = rows.map(|row| codes.load_vector::<4>([row, word]));
         // Each lane reads the scales and zeros of two rows, which takes the fewest addresses.
@@ -105,14 +109,12 @@ fn multiply_int4<T: Half>(
             };
             (scales[[row, group]].to_bits().cast::<u32>() << 16) | zero
         });
+
         let activations = Registers::from_fn(4 * tiles, |k| {
-            let v = x.load_vector::<PER_WORD>([token(k / 4), (word + k % 4) * PER_WORD]);
+            let part = &x.row([token(k / 4)])[word * PER_WORD..][..4 * PER_WORD];
+            let v = part.load_vector::<PER_WORD>(k % 4 * PER_WORD);
             [T::join(v[0], v[4]), T::join(v[1], v[5]), T::join(v[2], v[6]), T::join(v[3], v[7])]
         });
-        let later = ((group + AHEAD * WARPS) * (GROUP / PER_WORD)).min(words - 1);
-        for row in kept {
-            prefetch_l2(&codes[[row, later]]);
-        }
 
         #[unroll]
         for band in 0..ROWS / 16 {
@@ -160,6 +162,19 @@ fn multiply_int4<T: Half>(
             (1..WARPS).fold(by_warp[0][token][row], |sum, warp| sum + by_warp[warp][token][row]);
         if first_token + token < tokens && top + row < outputs {
             y[[first_token + token, top + row]] = total.cast::<T>();
+        }
+    }
+}
+
+/// Memory is faster for long runs of each row than for the 64 bytes of one group.
+#[device]
+fn prefetch(codes: View<u32, 2, 16>, top: usize, first_group: usize) {
+    let (groups, rows) = (AHEAD * WARPS, 32 / AHEAD);
+    let word = (first_group + thread_index() % groups) * (GROUP / PER_WORD);
+    #[no_unroll]
+    for row in (thread_index() / groups..ROWS).step_by(rows) {
+        if let Some(word) = codes.get([top + row, word]) {
+            prefetch_l2(word);
         }
     }
 }

@@ -47,16 +47,21 @@ const WGMMA: &[[usize; 4]] = &[
     [128, 128, 1, 2], [128, 128, 1, 4], [128, 64, 1, 2], [64, 128, 1, 2], [64, 64, 1, 2], [64, 64, 1, 8],
 ];
 
-const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1], [32, 64, 1, 1]];
+const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1]];
 
-// Clock cycles and bytes of an H100. Other cards differ, but in much the same proportions.
+// Clock cycles and bytes of an H100, fitted to `gemm/tilings` of the benchmarks. Other cards
+// differ, but in much the same proportions.
 const PRODUCT_BYTES_PER_CYCLE: f64 = 4096.0;
 const MMA_SLOWNESS: f64 = 1.6;
-const SM_BYTES_PER_CYCLE: f64 = 56.0;
-const L2_BYTES_PER_CYCLE_AND_SM: f64 = 36.0;
+const SM_BYTES_PER_CYCLE: f64 = 76.0;
+const MEMORY_BYTES_PER_CYCLE_AND_SM: f64 = 12.5;
+/// For rows that start on cache lines, and for others.
+const L2_BYTES_PER_CYCLE_AND_SM: [f64; 2] = [48.0, 28.0];
 const STORED_BYTES_PER_CYCLE: f64 = 32.0;
 const CYCLES_PER_TILE: f64 = 500.0;
-const CYCLES_PER_CLUSTER: f64 = 800.0;
+const CYCLES_TO_SHARE: f64 = 300.0;
+/// For each tile that is split in two, and in more.
+const CYCLES_TO_SPLIT: [f64; 2] = [2200.0, 3200.0];
 
 impl Tiling {
     /// All that fit the target and the form.
@@ -188,14 +193,20 @@ impl Tiling {
         let multiplying = slowness * area * depth_bytes / PRODUCT_BYTES_PER_CYCLE;
         let own_columns = self.columns.min(columns * self.columns / self.width(form));
         let loaded = (self.rows.min(rows) + own_columns / self.sharing) as f64 * depth_bytes;
-        let loading = loaded * (busy / L2_BYTES_PER_CYCLE_AND_SM).max(1.0 / SM_BYTES_PER_CYCLE);
+        let l2_rate = L2_BYTES_PER_CYCLE_AND_SM[usize::from(depth * form.input_bytes % 128 != 0)];
+        let distinct =
+            (rows + columns) as f64 * (depth * form.input_bytes) as f64 * matrices as f64;
+        let loading = (loaded * (busy / l2_rate).max(1.0 / SM_BYTES_PER_CYCLE))
+            .max(distinct / (rounds * sm_count) as f64 / MEMORY_BYTES_PER_CYCLE_AND_SM);
         let stored = self.rows.min(rows) * self.width(form) * form.output_bytes;
         let exchanged = if self.split > 1 { self.rows * self.columns * 4 } else { 0 };
         let storing = (stored / self.split + exchanged) as f64 / STORED_BYTES_PER_CYCLE;
-        let launches = if self.split > 1 { rounds } else { self.sharing - 1 };
+        let splitting =
+            if self.split > 1 { CYCLES_TO_SPLIT[usize::from(self.split > 2)] } else { 0.0 };
         // The two overlap, but never wholly.
-        let steps = multiplying.max(loading) + 0.1 * multiplying.min(loading);
-        rounds as f64 * (steps + storing + CYCLES_PER_TILE) + launches as f64 * CYCLES_PER_CLUSTER
+        let steps = multiplying.max(loading) + 0.2 * multiplying.min(loading);
+        rounds as f64 * (steps + storing + splitting + CYCLES_PER_TILE)
+            + (self.sharing - 1) as f64 * CYCLES_TO_SHARE
     }
 }
 
@@ -227,6 +238,14 @@ mod tests {
     fn large_products_get_large_tiles_and_deep_ones_are_split() {
         let Tiling { rows, columns, split, .. } = chosen([4096; 3]);
         assert_eq!([rows, columns, split], [128, 256, 1]);
+        for (shape, wanted) in [
+            ([1024; 3], [64, 128]),
+            ([128, 4096, 4096], [64, 64]),
+            ([3000, 5000, 1000], [128, 256]),
+        ] {
+            let Tiling { rows, columns, split, .. } = chosen(shape);
+            assert_eq!(([rows, columns], split), (wanted, 1), "{shape:?}");
+        }
         assert_eq!(chosen([16, 8192, 8192]).rows, 64);
         assert!(chosen([64, 64, 16_384]).split > 2);
     }

@@ -170,7 +170,9 @@ impl Layout {
         let fits = |layout: &Self| width <= layout.capacity();
         let mut in_registers =
             ladders.into_iter().flat_map(|ladder| Self::in_registers(chunk, ladder));
-        if let Some(layout) = in_registers.find(fits) {
+        // Any more of a row, its weights and its biases would not fit a thread's registers.
+        let has_room = |layout: &Self| layout.depth * element_bytes <= 64;
+        if let Some(layout) = in_registers.find(fits).filter(has_room) {
             let takes_turns = chunk == 1 && width <= TINY && count > SMALL / TINY;
             return Self { turns: if takes_turns { TINY_TURNS } else { 1 }, ..layout };
         }

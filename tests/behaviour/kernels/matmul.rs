@@ -200,13 +200,17 @@ fn a_block_goes_on_from_tile_to_tile() {
 #[test]
 fn the_order_of_warps_and_blocks_changes_no_bit() {
     let results = seeds().map(|device| {
-        let [a, b] = [[1, 9, 2100], [1, 2100, 70]]
+        let [a, b] = [[1, 9, 1100], [1, 1100, 70]]
             .map(|shape| Matrices::<f16>::new(&device, shape, Order::Rows));
         let mut c = device.zeros::<f32>(9 * 70).unwrap();
         a.with(&b, |a, b| {
-            let product = Product::<f16, f32>::new(a.clone(), b.clone());
-            assert!(Matmul::new(sum_only, &product, 9..=9).unwrap().tiling(&product).split > 1);
-            matmul(a, b, c.view_mut([1, 9, 70]).unwrap()).unwrap();
+            let product = Product::<f16, f32>::new(a, b);
+            let all = Matmul::tilings(device.target(), &product);
+            let deepest = all.into_iter().max_by_key(|tiling| tiling.split);
+            let plan = Matmul::with_tilings(sum_only, &product, deepest).unwrap();
+            assert_eq!(plan.tiling(&product).split, 8);
+            let (c, mut none) = (c.view_mut([9, 70]).unwrap(), device.scratch(0).unwrap());
+            plan.run(&device.default_stream(), product, c, &mut none).unwrap();
         });
         c.to_vec().unwrap()
     });
