@@ -14,6 +14,7 @@ use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
 /// The weights that share a scale.
 const GROUP: usize = 128;
 const PER_WORD: usize = 8;
+const MOST: usize = (1 << 30) - 1;
 /// The rows of weights in a block. Its warps take the groups in turn.
 const ROWS: usize = 64;
 const WARPS: usize = 3;
@@ -81,7 +82,9 @@ fn multiply_int4<T: Half>(
     zeros: Option<View<u8, 2>>,
     mut y: ViewMut<T, 2>,
 ) {
-    let ([tokens, _], [outputs, words]) = (x.shape(), codes.shape());
+    let ([tokens, depth], [outputs, words]) = (x.shape(), codes.shape());
+    // Small sizes take fewer registers.
+    assert!(tokens <= MOST && depth <= MOST && outputs <= MOST && words <= MOST);
     let token_blocks = tokens.div_ceil(8 * tiles);
     let (first_token, top) =
         (block_index() % token_blocks * 8 * tiles, block_index() / token_blocks * ROWS);
@@ -95,6 +98,7 @@ fn multiply_int4<T: Half>(
     // For each 8 tokens and each 8 rows, those of this lane's row and its two tokens.
     let mut totals = [[[0.0f32; 2]; ROWS / 8]; 2];
     prefetch(codes, top, 0);
+    #[no_unroll]
     for group in (warp_index()..groups).step_by(WARPS) {
         if group / WARPS % AHEAD == 0 {
             prefetch(codes, top, (group / WARPS + AHEAD) * WARPS);
@@ -111,8 +115,7 @@ fn multiply_int4<T: Half>(
         });
 
         let activations = Registers::from_fn(4 * tiles, |k| {
-            let part = &x.row([token(k / 4)])[word * PER_WORD..][..4 * PER_WORD];
-            let v = part.load_vector::<PER_WORD>(k % 4 * PER_WORD);
+            let v = x.load_vector::<PER_WORD>([token(k / 4), (word + k % 4) * PER_WORD]);
             [T::join(v[0], v[4]), T::join(v[1], v[5]), T::join(v[2], v[6]), T::join(v[3], v[7])]
         });
 
@@ -210,6 +213,9 @@ impl<T: Activation> Int4Matmul<T> {
         let ([tokens, depth], [outputs, _]) = (x.shape(), codes.shape());
         require(depth.is_multiple_of(GROUP), || {
             format!("the rows of `x` have {depth} elements, which is not whole groups of {GROUP}")
+        })?;
+        require((tokens | depth | outputs) <= MOST, || {
+            format!("a product of {:?} is too large; split it", [tokens, outputs, depth])
         })?;
         let per_group = [outputs, depth / GROUP];
         for (name, given, needed) in [
