@@ -102,7 +102,7 @@ fn grid(random: &mut SmallRng, _: usize, bytes: f64) -> String {
 
 /// Sides of up to 16,384, whatever the bytes. Half the products have only multiples of 8.
 fn product(random: &mut SmallRng, index: usize, _: f64) -> String {
-    let multiple = if index % 2 == 0 { 8 } else { 1 };
+    let multiple = if index.is_multiple_of(2) { 8 } else { 1 };
     let [m, n, k] = [(); 3].map(|()| side(random, 16_385.0).next_multiple_of(multiple));
     format!("bf16/{m}x{n}x{k}")
 }

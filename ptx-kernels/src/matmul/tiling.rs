@@ -193,7 +193,8 @@ impl Tiling {
         let multiplying = slowness * area * depth_bytes / PRODUCT_BYTES_PER_CYCLE;
         let own_columns = self.columns.min(columns * self.columns / self.width(form));
         let loaded = (self.rows.min(rows) + own_columns / self.sharing) as f64 * depth_bytes;
-        let l2_rate = L2_BYTES_PER_CYCLE_AND_SM[usize::from(depth * form.input_bytes % 128 != 0)];
+        let l2_rate =
+            L2_BYTES_PER_CYCLE_AND_SM[usize::from(!(depth * form.input_bytes).is_multiple_of(128))];
         let distinct =
             (rows + columns) as f64 * (depth * form.input_bytes) as f64 * matrices as f64;
         let loading = (loaded * (busy / l2_rate).max(1.0 / SM_BYTES_PER_CYCLE))

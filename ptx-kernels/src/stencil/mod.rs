@@ -194,7 +194,6 @@ mod tests {
     use super::*;
     use ptx_dsl::prelude::*;
 
-    /// The behaviour tests hold small grids, and so patches, to a reference.
     #[test]
     fn strips_give_the_bits_of_patches() -> Result<(), Error> {
         let device = Device::simulator(Target::Sm80);

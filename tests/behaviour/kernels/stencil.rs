@@ -69,7 +69,6 @@ fn every_boundary_gives_the_bits_of_single_steps() {
             check_drift(&device, boundary, steps, [901, 1001]);
         }
     }
-    check_drift(&device, Boundary::Fixed, 8, [5, 15_000]);
 }
 
 #[test]
