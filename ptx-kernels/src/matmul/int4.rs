@@ -14,12 +14,11 @@ use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
 /// The weights that share a scale.
 const GROUP: usize = 128;
 const PER_WORD: usize = 8;
-const MOST: usize = (1 << 30) - 1;
 /// The rows of weights in a block. Its warps take the groups in turn.
 const ROWS: usize = 64;
 const WARPS: usize = 3;
-/// The turns whose weights start on their way into L2 together, that many turns early.
-const AHEAD: usize = 4;
+/// How many of its turns ahead a warp starts the weights on their way into L2.
+const AHEAD: usize = 2;
 
 /// An activation or a scale: `bf16` or `f16`.
 pub trait Activation: Pod + Stage<Staged: Half> {
@@ -82,29 +81,24 @@ fn multiply_int4<T: Half>(
     zeros: Option<View<u8, 2>>,
     mut y: ViewMut<T, 2>,
 ) {
-    let ([tokens, depth], [outputs, words]) = (x.shape(), codes.shape());
-    // Small sizes take fewer registers.
-    assert!(tokens <= MOST && depth <= MOST && outputs <= MOST && words <= MOST);
+    let ([tokens, _], [outputs, words]) = (x.shape(), codes.shape());
     let token_blocks = tokens.div_ceil(8 * tiles);
-    let (first_token, top) =
-        (block_index() % token_blocks * 8 * tiles, block_index() / token_blocks * ROWS);
+    let (block, token_blocks) = (block_index() as u32, token_blocks as u32);
+    let first_token = (block % token_blocks) as usize * 8 * tiles;
+    let top = (block / token_blocks) as usize * ROWS;
     let (line, quarter, groups) = (lane_index() / 4, lane_index() % 4, words / (GROUP / PER_WORD));
     // Past an edge the last row is read again, and its sums are dropped.
-    let rows: [usize; ROWS / 8] = std::array::from_fn(|k| (top + 8 * k + line).min(outputs - 1));
+    let lines: [&[u32]; ROWS / 8] =
+        std::array::from_fn(|k| codes.row([(top + 8 * k + line).min(outputs - 1)]));
     let kept: [usize; ROWS / 32] =
         std::array::from_fn(|k| (top + 32 * k + lane_index()).min(outputs - 1));
     let token = |tile: usize| (first_token + 8 * tile + line).min(tokens - 1);
 
     // For each 8 tokens and each 8 rows, those of this lane's row and its two tokens.
     let mut totals = [[[0.0f32; 2]; ROWS / 8]; 2];
-    prefetch(codes, top, 0);
-    #[no_unroll]
     for group in (warp_index()..groups).step_by(WARPS) {
-        if group / WARPS % AHEAD == 0 {
-            prefetch(codes, top, (group / WARPS + AHEAD) * WARPS);
-        }
         let word = (4 * group + quarter) * 4;
-        let packed = rows.map(|row| codes.load_vector::<4>([row, word]));
+        let packed = lines.map(|line| line.load_vector::<4>(word));
         // Each lane reads the scales and zeros of two rows, which takes the fewest addresses.
         let own = kept.map(|row| {
             let zero = match zeros {
@@ -113,11 +107,14 @@ fn multiply_int4<T: Half>(
             };
             (scales[[row, group]].to_bits().cast::<u32>() << 16) | zero
         });
-
         let activations = Registers::from_fn(4 * tiles, |k| {
             let v = x.load_vector::<PER_WORD>([token(k / 4), (word + k % 4) * PER_WORD]);
             [T::join(v[0], v[4]), T::join(v[1], v[5]), T::join(v[2], v[6]), T::join(v[3], v[7])]
         });
+        let later = ((group + AHEAD * WARPS) * (GROUP / PER_WORD)).min(words - 1);
+        for row in kept {
+            prefetch_l2(&codes[[row, later]]);
+        }
 
         #[unroll]
         for band in 0..ROWS / 16 {
@@ -159,25 +156,13 @@ fn multiply_int4<T: Half>(
             totals[tile][row][token];
     }
     sync_threads();
+    #[no_unroll]
     for index in (thread_index()..8 * tiles * ROWS).step_by(32 * WARPS) {
         let (token, row) = (index / ROWS, index % ROWS);
         let total =
             (1..WARPS).fold(by_warp[0][token][row], |sum, warp| sum + by_warp[warp][token][row]);
         if first_token + token < tokens && top + row < outputs {
             y[[first_token + token, top + row]] = total.cast::<T>();
-        }
-    }
-}
-
-/// Memory is faster for long runs of each row than for the 64 bytes of one group.
-#[device]
-fn prefetch(codes: View<u32, 2, 16>, top: usize, first_group: usize) {
-    let (groups, rows) = (AHEAD * WARPS, 32 / AHEAD);
-    let word = (first_group + thread_index() % groups) * (GROUP / PER_WORD);
-    #[no_unroll]
-    for row in (thread_index() / groups..ROWS).step_by(rows) {
-        if let Some(word) = codes.get([top + row, word]) {
-            prefetch_l2(word);
         }
     }
 }
@@ -213,9 +198,6 @@ impl<T: Activation> Int4Matmul<T> {
         let ([tokens, depth], [outputs, _]) = (x.shape(), codes.shape());
         require(depth.is_multiple_of(GROUP), || {
             format!("the rows of `x` have {depth} elements, which is not whole groups of {GROUP}")
-        })?;
-        require((tokens | depth | outputs) <= MOST, || {
-            format!("a product of {:?} is too large; split it", [tokens, outputs, depth])
         })?;
         let per_group = [outputs, depth / GROUP];
         for (name, given, needed) in [

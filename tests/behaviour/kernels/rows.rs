@@ -136,7 +136,13 @@ impl<T: Real> Case<T> {
             cross_entropy(self.x.view()?, &targets, options, &mut losses, gradient)?;
             assert_close(&losses.to_vec()?, &wanted_losses, f32::TOLERANCE);
         }
-        assert_probabilities::<T>(&gradient.rows()?.concat(), &wanted_gradient);
+        let mut gradient = gradient.rows()?.concat();
+        assert_close(&gradient, &wanted_gradient, T::TOLERANCE);
+        // At a target, 1 is taken from the probability, which leaves only an absolute precision.
+        for (value, wanted) in gradient.iter_mut().zip(&wanted_gradient).filter(|it| *it.1 < 0.0) {
+            *value = *wanted;
+        }
+        assert_probabilities::<T>(&gradient, &wanted_gradient);
         Ok(())
     }
 
@@ -260,7 +266,7 @@ fn a_large_unaligned_matrix_is_held_otherwise() -> Result<(), Error> {
 fn a_thread_takes_several_tiny_rows_of_a_large_matrix() -> Result<(), Error> {
     let device = device();
     let case = Case::<f16>::random(&device, [524_301, 2], [0, 1])?;
-    if device.is_simulator() { case.check_softmax() } else { case.check_all() }
+    case.check_all()
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub fn attend_part<T: Float + Factor>(
 }
 
 /// Each warp takes [`JOINED`] features of one head, and eight parts at a time, in a fixed order.
-#[kernel(block = 32 * head / JOINED)]
+#[kernel(block = 32 * head / JOINED, max_registers = 128, blocks_per_sm = 1)]
 pub fn join_parts<T: Float>(
     #[comptime] head: usize,
     split: Split,
@@ -94,8 +94,9 @@ pub fn join_parts<T: Float>(
     logarithms: View<f32, 2>,
     mut out: ViewMut<T, 3, 16>,
 ) {
-    let (row, heads) = (block_index(), out.shape()[1]);
-    let (batch, feature) = (row / heads, warp_index() * JOINED + lane_index() % 4 * 4);
+    let (row, heads) = (block_index(), out.shape()[1] as u32);
+    let (batch, own_head) = ((row as u32 / heads) as usize, (row as u32 % heads) as usize);
+    let feature = warp_index() * JOINED + lane_index() % 4 * 4;
     launch::wait_for_prerequisite();
     let parts = lengths[batch].div_ceil(split.part_len(lengths[batch])) as usize;
     let own_parts = (lane_index()..parts).step_by(32);
@@ -120,6 +121,6 @@ pub fn join_parts<T: Float>(
     }
     if lane_index() < 4 {
         let factor = if total == 0.0 { 0.0 } else { fast::recip(total) };
-        out.store_vector([batch, row % heads, feature], sums.map(|sum| (sum * factor).cast::<T>()));
+        out.store_vector([batch, own_head, feature], sums.map(|sum| (sum * factor).cast::<T>()));
     }
 }
