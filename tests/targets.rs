@@ -11,6 +11,15 @@ use std::process::Command;
 
 const TARGETS: &str = "sm_86,sm_89,sm_90a,sm_100,sm_120";
 
+/// Between them, these tests load each kind of kernel in `ptx-kernels`.
+const LIBRARY_SAMPLE: [&str; 5] = [
+    "target",
+    "matmul::groups",
+    "matmul::four_bit",
+    "attention::pages_of",
+    "rows::rows_of_a_block",
+];
+
 fn programs() -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--workspace", "--examples", "--test=behaviour", "--message-format=json"]);
@@ -28,16 +37,32 @@ fn programs() -> Vec<PathBuf> {
 /// `PTX_FULL=1`, and else the smallest variant of each for each target.
 fn saved_by(program: &Path, root: &Path) -> Vec<PathBuf> {
     let folder = root.join(program.file_stem().unwrap());
-    // These load hundreds of large variants of one kernel.
-    let is_sampled = !assembler::is_full() && folder.to_string_lossy().contains("behaviour");
-    let output = Command::new(program)
-        .args(["--skip=numbers::exact", "--skip=numbers::accuracy"].iter().filter(|_| is_sampled))
-        .envs([("PTX_DEVICE", "sim"), ("PTX_SAVE_TARGETS", TARGETS), ("PTX_FULL", "0")])
-        .env("PTX_SAVE", &folder)
-        .output()
-        .expect("the program should start");
-    // Whether its results are right is for its own run to say.
-    assert!(output.status.code().is_some(), "{} ended with {}", program.display(), output.status);
+    let run = |arguments: &[&str], targets: &str| {
+        let output = Command::new(program)
+            .args(arguments)
+            .envs([("PTX_DEVICE", "sim"), ("PTX_SAVE_TARGETS", targets), ("PTX_FULL", "0")])
+            .env("PTX_SAVE", &folder)
+            .output()
+            .expect("the program should start");
+        // Whether its results are right is for its own run to say.
+        assert!(
+            output.status.code().is_some(),
+            "{} ended with {}",
+            program.display(),
+            output.status
+        );
+    };
+    // `ptx-kernels` chooses its kernels by target, so its tests load them on each.
+    if !folder.to_string_lossy().contains("behaviour") {
+        run(&[], TARGETS);
+    } else if assembler::is_full() {
+        run(&["--skip=kernels::"], TARGETS);
+        run(&["kernels::"], "");
+    } else {
+        // These load hundreds of large variants of one kernel.
+        run(&["--skip=kernels::", "--skip=numbers::exact", "--skip=numbers::accuracy"], TARGETS);
+        run(&LIBRARY_SAMPLE, "");
+    }
     let entries = std::fs::read_dir(folder).expect("every program loads a kernel");
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
     if assembler::is_full() {
