@@ -57,6 +57,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         const STEP: usize = 16;
         const MANY: usize = 1 << 15;
         check::some_lengths(&rows)?;
+        example.check_shapes(example.shape())?;
         let (device, form, problem) = (example.a.device(), example.form(), example.problem());
         let (mut tilings, [_, columns, depth]) = (Vec::new(), problem.shape);
         for rows in (*rows.start()..MANY.min(*rows.end())).step_by(STEP).chain([*rows.end()]) {

@@ -117,6 +117,12 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
         Problem { shape: [rows, columns, depth], matrices }
     }
 
+    /// The matrices, rows and columns of the result.
+    pub(super) fn shape(&self) -> [usize; 3] {
+        let Problem { shape: [rows, columns, _], matrices } = self.problem();
+        [if self.group_sizes.is_some() { 1 } else { matrices }, rows, columns]
+    }
+
     pub(super) fn check_shapes<const RANK: usize>(&self, c: [usize; RANK]) -> Result<(), Error> {
         let ([left, _, depth], b @ [right, _, b_depth]) = (self.a.shape(), self.b.shape());
         let Problem { shape: shape @ [rows, columns, _], matrices } = self.problem();
@@ -141,7 +147,7 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
         require(groups.is_none_or(|groups| groups == right), || {
             format!("there are {} group sizes, but `b` has {right} matrices", groups.unwrap_or(0))
         })?;
-        let result = [if groups.is_some() { 1 } else { matrices }, rows, columns];
+        let result = self.shape();
         let given = std::iter::repeat_n(1, 3usize.saturating_sub(RANK)).chain(c);
         require(given.eq(result), || {
             format!("`c` has shape {c:?}, but the product has {result:?}")

@@ -151,8 +151,11 @@ impl Tiling {
     /// How many tiles the clusters take in all. With groups it is a bound.
     pub(super) fn places(self, form: Form, Problem { shape, matrices }: Problem) -> usize {
         let down = shape[0].div_ceil(self.rows * self.sharing);
-        let down =
-            if form.is_grouped { (down + matrices - 1).min(shape[0]) } else { down * matrices };
+        let down = if form.is_grouped {
+            (down + matrices.saturating_sub(1)).min(shape[0])
+        } else {
+            down * matrices
+        };
         down * shape[1].div_ceil(self.width(form))
     }
 

@@ -67,7 +67,10 @@ fn element_position(k: usize, bits: u32) -> (usize, usize) {
 }
 
 /// For any strides. A tile has two to the `row_bits` rows.
-#[kernel(block = THREADS, blocks_per_sm = if row_bits == TILE_BITS / 2 || size_of::<T>() == 8 { 4 } else { 6 })]
+#[kernel(
+    block = THREADS,
+    blocks_per_sm = if row_bits == TILE_BITS / 2 || size_of::<T>() == 8 { 4 } else { 6 }
+)]
 pub(super) fn transpose_elements<T: Element>(
     #[comptime] row_bits: u32,
     x: View<T, 2>,

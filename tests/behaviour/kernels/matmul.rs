@@ -451,6 +451,9 @@ fn mismatches_are_refused_before_anything_is_written() -> Result<(), Error> {
     );
     let plan = Matmul::new(sum_only, &other, 1..=6)?;
     says(plan.run(&stream, other, c.view_mut([6, 6])?, &mut device.scratch(16)?), "but needs 256");
+    let huge = x.view_strided([1 << 40, 1 << 40], [0, 0])?;
+    let huge = Product::<bf16, bf16>::new(huge.clone(), huge);
+    says(Matmul::new(sum_only, &huge, 1..=1).map(drop), "too large");
     assert_eq!(c.to_vec()?, [bf16::ZERO; 36]);
     Ok(())
 }
