@@ -6,8 +6,10 @@
 use super::affine::{Extension, Progress};
 use super::loops::{self, Loop};
 use super::version;
-use crate::ssa::{Arithmetic, Cfg, Class, Folder, Function, Instruction, Scope, Value, greatest};
-use ptx_ir::Type;
+use crate::ssa::{
+    Arithmetic, Cfg, Class, Folder, Function, Instruction, Kind, Scope, Value, greatest,
+};
+use ptx_ir::{Op, Type};
 use rustc_hash::FxHashSet;
 
 /// Each takes two registers for the whole loop.
@@ -17,12 +19,16 @@ pub(super) fn run(function: &mut Function, versions: bool) {
     let cfg = Cfg::new(function);
     for found in loops::all(&cfg) {
         if !function.blocks[found.header].is_fallback
-            && found.instructions(function).all(Instruction::is_synchronous)
+            && found.instructions(function).all(|it| it.is_synchronous() || is_prefetch(it))
             && !(versions && version::candidate(function, &cfg, &found).is_some())
         {
             reduce(function, &cfg, &found);
         }
     }
+}
+
+fn is_prefetch(instruction: &Instruction) -> bool {
+    matches!(instruction.kind, Kind::Op(Op::Prefetch { .. }))
 }
 
 fn reduce(function: &mut Function, cfg: &Cfg, found: &Loop) {

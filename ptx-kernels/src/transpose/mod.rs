@@ -16,6 +16,7 @@ pub fn transpose<T: Pod + Stage<Staged: Element>, A>(
     x: Strided<T, 2, A>,
     y: Strided<T, 2, Exclusive<'_>>,
 ) -> Result<(), Error> {
+    check_element::<T>()?;
     let kernel = Loaded::new(x.device(), choose(&x, &y)?)?;
     kernel.launch(&x.device().default_stream(), x, y)
 }
@@ -29,6 +30,7 @@ pub struct Transpose<T: 'static> {
 impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
     /// Compiles its kernels, unless the device has them already.
     pub fn new(device: &Device) -> Result<Self, Error> {
+        check_element::<T>()?;
         let methods =
             (0..=TILE_BITS).map(Method::Elements).chain([Method::Gather, Method::Vectors]);
         let kernels = methods.map(|method| Ok((method, Loaded::new(device, method)?)));
@@ -57,7 +59,6 @@ fn choose<T: Pod, A>(
             [columns, rows]
         )
     })?;
-    check_element::<T>()?;
     Ok(Method::choose(shape, size_of::<T>(), x.has_aligned_rows(16) && y.has_aligned_rows(16)))
 }
 
@@ -77,7 +78,6 @@ enum Loaded<T: 'static> {
 
 impl<T: Pod + Stage<Staged: Element>> Loaded<T> {
     fn new(device: &Device, method: Method) -> Result<Self, Error> {
-        check_element::<T>()?;
         Ok(match method {
             Method::Vectors => {
                 Self::Vectors(device.load_once((), |()| match vector_len(size_of::<T>()) {

@@ -4,7 +4,7 @@ use super::kit::{HERE, Kit, body, run};
 use super::passes::{compact, compare};
 use crate::lower::Passes;
 use ptx_ir::Type::*;
-use ptx_ir::{Compare, Op};
+use ptx_ir::{CacheLevel, Compare, Op, Space};
 
 #[test]
 fn rotation_moves_the_test_to_the_end() {
@@ -82,6 +82,17 @@ fn a_loop_with_a_barrier_gets_pointers_but_no_second_version() {
             kit.effect(Op::BarSync { aligned: true }, &[zero]);
         });
     }));
+}
+
+#[test]
+fn a_prefetch_leaves_a_loop_its_pointers() {
+    let mut kit = Kit::new(1);
+    copy_column(&mut kit, |kit| {
+        let address = kit.scalar("ahead", U64);
+        kit.effect(Op::Prefetch { space: Space::Global, level: CacheLevel::L2 }, &[address]);
+    });
+    let text = body(&kit.compile(Passes { pointers: true, ..compact() }));
+    assert!(text.contains("[%pointer]"), "{text}");
 }
 
 #[test]
