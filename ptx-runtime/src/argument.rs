@@ -149,8 +149,13 @@ impl<'a> Encoder<'a> {
         if alignment > 1 {
             view.check_rows(alignment)?;
         }
-        self.value(view.span.address())?;
-        view.shape.iter().chain(&view.strides).try_for_each(|&number| self.value(number as u64))
+        // The kernel counts on aligned rows even outside the view, where a copy of no bytes may point.
+        let is_empty = view.shape.contains(&0);
+        let address = view.span.address();
+        self.value(if is_empty { address - address % alignment as u64 } else { address })?;
+        let strides = (view.shape.iter().zip(view.strides))
+            .map(|(&extent, stride)| if is_empty || extent == 1 { 0 } else { stride });
+        view.shape.into_iter().chain(strides).try_for_each(|number| self.value(number as u64))
     }
 
     fn map<T, const RANK: usize, D, const TILE_RANK: usize>(

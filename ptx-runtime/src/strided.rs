@@ -82,6 +82,18 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
         alignment > 0 && self.check_rows(alignment).is_ok()
     }
 
+    /// Whether its elements follow each other in row-major order, from a multiple of `alignment` bytes on.
+    pub fn is_dense(&self, alignment: usize) -> bool {
+        let mut len = 1usize;
+        let follows = |(&extent, stride): (&usize, usize)| {
+            let before = len;
+            len = before.saturating_mul(extent);
+            extent == 1 || stride == before
+        };
+        self.shape.iter().zip(self.strides).rev().all(follows)
+            && self.span.address().is_multiple_of(alignment as u64)
+    }
+
     /// The same elements with the last two dimensions exchanged. Nothing moves.
     #[must_use]
     pub fn transposed(mut self) -> Self {

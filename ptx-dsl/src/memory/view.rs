@@ -1,12 +1,12 @@
 //! Strided views of any rank.
 
-use super::Region;
 use super::cells::{assign, read};
 use super::vector::vector_alignment;
-use crate::stage::builder::with;
+use super::{Place, Region};
+use crate::stage::builder::{refuse, with};
 use crate::value::compare::PartialOrd;
 use crate::value::option::Option as Maybe;
-use crate::{Array, Element, Int, Slice, Val, device, lit};
+use crate::{Array, Element, Int, Number, Slice, Val, device, lit};
 use std::ops::{Index, IndexMut};
 
 /// A strided array of `RANK` dimensions, outermost first, indexed as `view[[row, column]]`.
@@ -102,6 +102,17 @@ impl<const RANK: usize> Strided<RANK> {
         let last = |all: Indices<RANK>| Array([all.0[OUTER], all.0[OUTER + 1]]);
         let layout = Strided { shape: last(self.shape), strides: last(self.strides) };
         (Slice::part(data.into(), offset, data.len().wrapping_sub(offset)), layout)
+    }
+
+    /// Whether the elements follow each other in row-major order, and all of them.
+    fn dense<T: Element>(&self, data: &Slice<T>) -> (Val<bool>, *mut Slice<T>) {
+        let (mut is_dense, mut len) = (lit(true), lit(1usize));
+        for (extent, stride) in self.shape.0.into_iter().zip(self.strides.0).rev() {
+            is_dense &= extent.le(&lit(1)) | (stride.le(&len) & stride.ge(&len));
+            len = len.wrapping_mul(extent);
+        }
+        let is_empty = self.shape.0.iter().fold(lit(false), |any, extent| any | extent.le(&lit(0)));
+        (is_dense | is_empty, Slice::part(data.into(), lit(0), len))
     }
 
     /// The row of this element, if rows are aligned well enough for vectors of `N`.
@@ -205,12 +216,77 @@ impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, AL
         Maybe { is_some, value: Self { data: unsafe { &*data }, layout } }
     }
 
+    /// All its elements as one slice, if they follow each other in row-major order.
+    pub fn dense(&self) -> Maybe<&'a Slice<T>> {
+        let (is_some, data) = self.layout.dense(self.data);
+        // SAFETY: it is a handle, which is followed only if it has just the view's elements.
+        Maybe { is_some, value: unsafe { &*data } }
+    }
+
     /// The last two dimensions at these outer indices, such as one matrix of a batch.
     #[track_caller]
     pub fn matrix<const OUTER: usize>(&self, outer: Indices<OUTER>) -> View<'a, T, 2, ALIGN> {
         let (data, layout) = self.layout.matrix(self.data, outer);
         // SAFETY: it is a handle, and the indices were just checked.
         View { data: unsafe { &*data }, layout }
+    }
+}
+
+impl<T: Element> Slice<T> {
+    /// Its first elements as a row-major matrix. Fails the launch if there are too few, or if a row
+    /// does not start on `ALIGN` bytes.
+    #[track_caller]
+    pub fn view<const ALIGN: usize>(&self, shape: Indices<2>) -> View<'_, T, 2, ALIGN> {
+        View { layout: self.row_major(shape, ALIGN), data: self }
+    }
+
+    /// Like [`view`](Self::view), for writing.
+    #[track_caller]
+    pub fn view_mut<const ALIGN: usize>(&mut self, shape: Indices<2>) -> ViewMut<'_, T, 2, ALIGN> {
+        ViewMut { layout: self.row_major(shape, ALIGN), data: self }
+    }
+
+    #[track_caller]
+    fn row_major(&self, shape @ Array([rows, columns]): Indices<2>, align: usize) -> Strided<2> {
+        crate::stage::frames::note_position();
+        let Some(Region { mut place, len }) = self.region() else {
+            refuse("only a slice of memory has a view, and this one is in registers");
+        };
+        let fits = rows.saturating_mul(columns).le(&self.len());
+        let template = "a view of {} x {} does not fit a slice of {} elements";
+        fits.ensure(template, &[rows.raw(), columns.raw(), len]);
+        let pitch = columns.wrapping_mul(lit(T::shape().bytes() as usize));
+        let template = format!("rows of {{}} bytes cannot all start on a multiple of {align}");
+        (pitch % lit(align.max(1))).le(&lit(0)).ensure(&template, &[pitch.raw()]);
+        with(|builder| builder.check_alignment(&mut place, align as u32, None, "a view"));
+        Strided { shape, strides: Array([columns, lit(1)]) }
+    }
+}
+
+impl<T: Element> View<'_, T, 2, 16> {
+    /// At most `len` elements of the row that is `below` rows further down, and none outside the
+    /// view. Calls that differ only in that small constant share all their 64-bit arithmetic but a sum.
+    #[track_caller]
+    pub(crate) fn chunk_below(
+        &self,
+        Array([row, column]): Indices<2>,
+        below: Val<usize>,
+        len: Val<usize>,
+    ) -> &Slice<T> {
+        let Strided { shape: Array([rows, columns]), strides: Array([stride, _]) } = self.layout;
+        let down = rows.saturating_sub(row).min(lit(u16::MAX.into())).cast::<Val<u32>>();
+        let across = columns.saturating_sub(column).min(len).cast::<Val<u32>>();
+        let len = below.cast::<Val<u32>>().lt(&down).select(across, lit(0)).cast::<Val<usize>>();
+        let first = self.layout.row::<T, 16>(self.data, &[row]).region().expect("it is in memory");
+        let distance = below.wrapping_mul(stride).raw();
+        let place = with(|builder| {
+            let first = builder.element(&first.place, column.raw());
+            let place = Place { align: first.align.min(16), ..builder.element(&first, distance) };
+            let address = builder.value(place.base);
+            builder.function.assume_aligned(address, place.align);
+            place
+        });
+        Slice::handle(Some(Region { place, len: len.raw() }))
     }
 }
 
@@ -238,6 +314,18 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
         let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
         // SAFETY: it is a handle, which is followed only if the box is within the view.
         Maybe { is_some, value: ViewMut { data: unsafe { &mut *data }, layout } }
+    }
+
+    /// Like [`View::dense`].
+    pub fn dense(&self) -> Maybe<&Slice<T>> {
+        View::<T, RANK, ALIGN> { data: self.data, layout: self.layout }.dense()
+    }
+
+    /// Like [`View::dense`], for writing.
+    pub fn dense_mut(&mut self) -> Maybe<&mut Slice<T>> {
+        let (is_some, data) = self.layout.dense(self.data);
+        // SAFETY: it is a handle, which is followed only if it has just the view's elements.
+        Maybe { is_some, value: unsafe { &mut *data } }
     }
 
     /// Like [`View::matrix`], for writing.

@@ -13,18 +13,10 @@ use crate::{Element, Role, Tile, View, device};
 #[device]
 pub fn load_tile<T: Element>(tile: &mut Tile<T, 2>, view: &View<T, 2, 16>, origin: [usize; 2]) {
     for_each_share(*tile, |share| {
-        let Share { bands, height, row, chunk, len, .. } = share;
-        let first = [origin[0] + row, origin[1] + chunk * len];
-        if let Some(inside) = view.window(first, [(bands - 1) * height + 1, len]) {
-            #[unroll]
-            for band in 0..bands {
-                share.copy(band, inside.row([band * height]));
-            }
-        } else {
-            #[unroll]
-            for band in 0..bands {
-                share.copy(band, view.row_from([first[0] + band * height, first[1]]));
-            }
+        let first = [origin[0] + share.row, origin[1] + share.chunk * share.len];
+        #[unroll]
+        for band in 0..share.bands {
+            share.copy(band, view.chunk_below(first, band * share.height, share.len));
         }
     });
 }

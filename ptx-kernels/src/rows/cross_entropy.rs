@@ -1,10 +1,11 @@
 //! Cross-entropy and its gradient.
 
+use super::band::{Band, Row};
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
-use super::share::{Share, own_row, prefetch_turns};
+use super::plan::{Input, Operation, Order, Output, Plan, load};
+use super::share::Share;
 use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
@@ -21,40 +22,42 @@ fn cross_entropy_rows<T: Stored, const N: usize>(
     losses: &mut [f32],
     mut gradient: Option<ViewMut<T, 2, 2>>,
 ) {
-    prefetch_turns(layout, logits);
-    #[unroll]
-    for turn in 0..layout.turns {
-        let (row, is_own) = own_row(layout, logits.shape()[0], turn);
-        let logits = logits.row([row]);
-        let share = match &gradient {
-            Some(gradient) => Share::<N>::new(layout, gradient.row([row]), is_own),
-            None => Share::<N>::new(layout, logits, is_own),
-        };
-        let (target, is_ignored) = (targets[row] as usize, targets[row] == ignored_index);
-        let (held, total) = <Exponentials>::of_row(layout, share, share.columns(logits));
+    let band = <Band>::new(layout, logits.shape()[0]);
+    let logits = band.input(logits);
+    band.optional(&mut gradient, false, |gradient| {
+        band.for_each_row(layout, |Row { number, index: row, is_own }| {
+            let logits = logits.row([row]);
+            let share = match &*gradient {
+                Some(gradient) => Share::<N>::new(layout, gradient.row([row]), is_own),
+                None => Share::<N>::new(layout, logits, is_own),
+            };
+            let (target, is_ignored) = (targets[number] as usize, targets[number] == ignored_index);
+            let (held, total) = <Exponentials>::of_row(layout, share, share.columns(logits));
 
-        // A failed check would take the context from the whole process, so a bad target gives NaN.
-        let is_class = target < logits.len();
-        if let Some(gradient) = &mut gradient {
-            let gradient = share.columns_mut(gradient.row_mut([row]));
-            let scale = if is_class { gradient_scale / total.sum } else { f32::NAN };
-            share.for_each(|piece| {
-                let fetched = piece.padded(held.fetch(piece), f32::NEG_INFINITY);
-                let mut values = fetched.map(|value| fast::exp(value - total.peak) * scale);
-                let place = target.wrapping_sub(piece.start);
-                if is_ignored {
-                    values = [0.0; N];
-                } else if place < N {
-                    values[place] -= gradient_scale;
-                }
-                piece.store(&mut *gradient, values);
-            });
-        }
-        if is_own && share.is_first() {
-            let chosen = if is_class { logits[target].cast::<f32>() } else { f32::NAN };
-            losses[row] = if is_ignored { 0.0 } else { total.sum.ln() - (chosen - total.peak) };
-        }
-    }
+            // A failed check would take the context from the whole process, so a bad target gives NaN.
+            let is_class = target < logits.len();
+            if let Some(gradient) = &mut *gradient {
+                let gradient = share.columns_mut(gradient.row_mut([row]));
+                let scale = if is_class { gradient_scale / total.sum } else { f32::NAN };
+                share.for_each(|piece| {
+                    let fetched = piece.padded(held.fetch(piece), f32::NEG_INFINITY);
+                    let mut values = fetched.map(|value| fast::exp(value - total.peak) * scale);
+                    let place = target.wrapping_sub(piece.start);
+                    if is_ignored {
+                        values = [0.0; N];
+                    } else if place < N {
+                        values[place] -= gradient_scale;
+                    }
+                    piece.store(&mut *gradient, values);
+                });
+            }
+            if is_own && share.is_first() {
+                let chosen = if is_class { logits[target].cast::<f32>() } else { f32::NAN };
+                losses[number] =
+                    if is_ignored { 0.0 } else { total.sum.ln() - (chosen - total.peak) };
+            }
+        })
+    });
 }
 
 /// The settings of [`cross_entropy`].
@@ -116,7 +119,8 @@ impl<T: RowElement> CrossEntropy<T> {
         check::shape("targets", [targets.len()], [rows])?;
         check::shape("losses", [losses.len()], [rows])?;
         check::shape("gradient", gradient.as_ref().map_or(shape, Output::shape), shape)?;
-        let (kernel, grid) = self.0.choose(&logits, gradient.as_ref().is_none_or(is_aligned))?;
+        let (kernel, grid) =
+            self.0.choose(&logits, gradient.as_ref().map_or(Order::of(&logits), Order::of))?;
         let CrossEntropyOptions { ignored_index, gradient_scale } = options;
         let arguments = (logits, targets, ignored_index, gradient_scale, losses, gradient);
         kernel.launch_on(stream, grid, arguments)

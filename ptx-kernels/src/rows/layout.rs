@@ -17,6 +17,8 @@ pub struct Layout {
     pub depth: usize,
     /// The rows that those threads take, one after another.
     pub turns: usize,
+    /// Whether a block's rows pass through shared memory together.
+    pub is_staged: bool,
     /// Whether it holds them in registers, and not in shared memory. Such a kernel has no loops and
     /// no ragged ends, so it starts sooner, but it keeps fewer bytes in flight.
     pub in_registers: bool,
@@ -32,6 +34,8 @@ pub struct Rows {
     pub element_bytes: usize,
     /// Whether each row of every operand starts on 16 bytes.
     pub is_aligned: bool,
+    /// Whether every operand starts on 16 bytes and has no gaps between its rows.
+    pub is_dense: bool,
     /// Whether there is a vector with a value for each column.
     pub has_weights: bool,
 }
@@ -76,15 +80,16 @@ const WIDEST_IN_VECTORS: usize = 8192;
 /// The most elements of a small matrix.
 const SMALL: usize = 1 << 21;
 
-/// In a large matrix, a thread whose row is at most this wide takes several, to spread its set-up.
-const TINY: usize = 4;
-const TINY_TURNS: usize = 8;
+/// Narrower rows are staged, in a dense matrix of more than that many elements.
+const TINY: usize = 16;
+const LEAST_STAGED: usize = 1 << 17;
 
 impl Layout {
     /// The threads of a block.
     pub fn block(self) -> usize {
         match self.group {
             33.. => self.group,
+            _ if self.is_staged => 256,
             // Blocks with less work would end faster than others can start.
             _ if self.depth * self.chunk <= 2 => 512,
             _ => 128,
@@ -96,7 +101,7 @@ impl Layout {
     pub fn registers(self, in_shared: usize) -> usize {
         match self {
             Self { in_registers: true, depth: 17.., .. } => 128,
-            Self { in_registers: true, depth, turns, .. } if depth * turns > 12 => 96,
+            Self { in_registers: true, depth: 13.., .. } => 96,
             Self { in_registers: true, .. } => 64,
             Self { overflows: true, .. } => 128,
             _ => in_shared,
@@ -133,10 +138,17 @@ impl Layout {
                 cluster,
                 depth,
                 turns,
+                is_staged: false,
                 in_registers,
                 overflows,
             })
             .filter(move |layout| chunk == 1 || layout.capacity() <= WIDEST_IN_VECTORS)
+    }
+
+    /// For rows of just this width.
+    fn staged(depth: usize) -> Self {
+        let layout = Self::in_registers(1, &[[1, depth]]).next().expect("there is one rung");
+        Self { turns: TINY.div_ceil(depth), is_staged: true, ..layout }
     }
 
     fn in_shared(target: Target, chunk: usize) -> impl Iterator<Item = Self> {
@@ -148,6 +160,7 @@ impl Layout {
                 cluster,
                 depth,
                 turns: 1,
+                is_staged: false,
                 in_registers,
                 overflows,
             })
@@ -156,10 +169,13 @@ impl Layout {
     }
 
     pub fn choose(target: Target, rows: Rows) -> Self {
-        let Rows { count, width, element_bytes, is_aligned, has_weights } = rows;
+        let Rows { count, width, element_bytes, is_aligned, is_dense, has_weights } = rows;
         let vector = VECTOR_BYTES / element_bytes;
         let chunk =
             if is_aligned && width > 0 && width.is_multiple_of(vector) { vector } else { 1 };
+        if is_dense && chunk == 1 && width < TINY && width.saturating_mul(count) > LEAST_STAGED {
+            return Self::staged(width);
+        }
         let is_small = width.saturating_mul(count) <= SMALL;
         let ladders = match chunk {
             1 if is_small => [NARROW, SHALLOW],
@@ -173,8 +189,7 @@ impl Layout {
         // Any more of a row, its weights and its biases would not fit a thread's registers.
         let has_room = |layout: &Self| layout.depth * element_bytes <= 64;
         if let Some(layout) = in_registers.find(fits).filter(has_room) {
-            let takes_turns = chunk == 1 && width <= TINY && count > SMALL / TINY;
-            return Self { turns: if takes_turns { TINY_TURNS } else { 1 }, ..layout };
+            return layout;
         }
         // A few rows finish sooner on more threads. Aligned rows keep their bits in any company instead.
         let rungs = if is_small && chunk == 1 { 2 } else { 1 };
@@ -195,13 +210,20 @@ impl Layout {
         let all =
             ([NARROW, SHALLOW, DEEP].into_iter().flat_map(|ladder| Self::in_registers(1, ladder)))
                 .chain(Self::in_registers(vector, VECTORS))
+                .chain((1..TINY).map(Self::staged))
                 .chain(Self::in_shared(target, vector));
         // The choice changes only just past a capacity, and between whole vectors and other widths.
         let firsts = all.map(|layout| layout.capacity() + 1).chain([*widths.start()]);
         let mut layouts = Vec::new();
         for width in firsts.flat_map(|first| first..=first.saturating_add(vector)) {
-            for (count, is_aligned) in [(1, true), (1, false), (usize::MAX, false)] {
-                let rows = Rows { count, width, element_bytes, is_aligned, has_weights };
+            let kinds = [
+                (1, true, false),
+                (1, false, false),
+                (usize::MAX, false, false),
+                (usize::MAX, false, true),
+            ];
+            for (count, is_aligned, is_dense) in kinds {
+                let rows = Rows { count, width, element_bytes, is_aligned, is_dense, has_weights };
                 let layout = Self::choose(target, rows);
                 if widths.contains(&width) && !layouts.contains(&layout) {
                     layouts.push(layout);
@@ -219,7 +241,14 @@ mod tests {
     fn chosen(target: Target, count: usize, width: usize) -> Layout {
         Layout::choose(
             target,
-            Rows { count, width, element_bytes: 2, is_aligned: true, has_weights: true },
+            Rows {
+                count,
+                width,
+                element_bytes: 2,
+                is_aligned: true,
+                is_dense: true,
+                has_weights: true,
+            },
         )
     }
 
@@ -253,6 +282,7 @@ mod tests {
                         width,
                         element_bytes,
                         is_aligned: width % 3 > 0,
+                        is_dense: width % 2 > 0,
                         has_weights,
                     };
                     assert!(all.contains(&Layout::choose(target, rows)), "{rows:?}");

@@ -1,6 +1,7 @@
 //! Operations that reduce each row of a matrix, and then rewrite it with the result.
 
 mod affine;
+mod band;
 mod cross_entropy;
 mod element;
 mod exchange;

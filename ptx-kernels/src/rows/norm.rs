@@ -1,12 +1,13 @@
 //! RMS norm and layer norm.
 
 use super::affine::Affine;
+use super::band::{Band, Row};
 use super::element::{RowElement, Stored};
 use super::exchange;
 use super::held::Held;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
-use super::share::{Share, own_row, prefetch_turns};
+use super::plan::{Input, Operation, Order, Output, Plan, load};
+use super::share::Share;
 use crate::access::VECTOR_BYTES;
 use crate::check;
 use ptx_dsl::prelude::*;
@@ -29,52 +30,75 @@ fn normalise_rows<T: Stored, const N: usize>(
     epsilon: f32,
     mut y: ViewMut<T, 2, 2>,
 ) {
-    prefetch_turns(layout, x);
-    #[unroll]
-    for turn in 0..layout.turns {
-        let (row, is_own) = own_row(layout, x.shape()[0], turn);
-        let (x, y) = (x.row([row]), y.row_mut([row]));
-        let width = x.len() as f32;
-        let share = Share::<N>::new(layout, &*y, is_own);
-        let (x, y) = (share.columns(x), share.columns_mut(y));
-        let bias = if centred { bias } else { None };
-        let affine = <Affine<T, N>>::load(share, share.columns(weight), bias);
-        let exchanges = if centred { 2 } else { 1 };
-        let (held, landed) =
-            <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut residual, row);
-        let held = held.backed_by(match &residual {
-            Some(residual) if layout.overflows => residual.row([row]),
-            _ => x,
-        });
+    let (band, bias) = (<Band>::new(layout, x.shape()[0]), if centred { bias } else { None });
+    let x = band.input(x);
+    band.optional(&mut residual, true, |residual| {
+        band.output(&mut y, |y| {
+            band.for_each_row(layout, |row| {
+                let (x, y) = (x.row([row.index]), y.row_mut([row.index]));
+                normalise::<T, N>(
+                    layout,
+                    centred,
+                    row,
+                    (x, &mut *residual),
+                    (weight, bias),
+                    epsilon,
+                    y,
+                );
+            })
+        })
+    });
+}
 
-        // The variance is taken about the mean, in a pass of its own, so that nothing cancels.
-        let mean = if centred {
-            let own =
-                share.fold(0.0, |sum, piece| sum + held.fetch(piece).iter().copied().sum::<f32>());
-            let sum = exchange::reduce(layout, landed[1], own, |a, b| a + b);
-            // A step of Newton's makes it exact for a constant row, without the call in a division.
-            let guess = fast::div(sum, width);
-            guess + fast::div((-guess).mul_add(width, sum), width)
-        } else {
-            0.0
-        };
-        let centre = |value: f32| if centred { value - mean } else { value };
-        let own = share.fold(0.0, |sum, piece| {
-            let values = held.fetch(piece).map(&centre);
-            let values = if centred { piece.padded(values, 0.0) } else { values };
-            sum + values.iter().fold(0.0, |sum, &value| value.mul_add(value, sum))
-        });
-        let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
-        let scale = (fast::div(squares, width) + epsilon).rsqrt();
+#[device]
+fn normalise<T: Stored, const N: usize>(
+    #[comptime] layout: Layout,
+    #[comptime] centred: bool,
+    Row { index: row, is_own, .. }: Row,
+    (x, residual): (&[T], &mut Option<ViewMut<T, 2, 2>>),
+    (weight, bias): (&[T], Option<&[T]>),
+    epsilon: f32,
+    y: &mut [T],
+) {
+    let width = x.len() as f32;
+    let share = Share::<N>::new(layout, &*y, is_own);
+    let (x, y) = (share.columns(x), share.columns_mut(y));
+    let affine = <Affine<T, N>>::load(share, share.columns(weight), bias);
+    let exchanges = if centred { 2 } else { 1 };
+    let (held, landed) =
+        <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut *residual, row);
+    let held = held.backed_by(match &*residual {
+        Some(residual) if layout.overflows => residual.row([row]),
+        _ => x,
+    });
 
-        affine.for_each(share, |piece, weight, bias| {
-            let values = held.fetch(piece).map(|value| centre(value) * scale);
-            let results = std::array::from_fn(|i| {
-                if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
-            });
-            piece.store(&mut *y, results);
+    // The variance is taken about the mean, in a pass of its own, so that nothing cancels.
+    let mean = if centred {
+        let own =
+            share.fold(0.0, |sum, piece| sum + held.fetch(piece).iter().copied().sum::<f32>());
+        let sum = exchange::reduce(layout, landed[1], own, |a, b| a + b);
+        // A step of Newton's makes it exact for a constant row, without the call in a division.
+        let guess = fast::div(sum, width);
+        guess + fast::div((-guess).mul_add(width, sum), width)
+    } else {
+        0.0
+    };
+    let centre = |value: f32| if centred { value - mean } else { value };
+    let own = share.fold(0.0, |sum, piece| {
+        let values = held.fetch(piece).map(&centre);
+        let values = if centred { piece.padded(values, 0.0) } else { values };
+        sum + values.iter().fold(0.0, |sum, &value| value.mul_add(value, sum))
+    });
+    let squares = exchange::reduce(layout, landed[0], own, |a, b| a + b);
+    let scale = (fast::div(squares, width) + epsilon).rsqrt();
+
+    affine.for_each(share, |piece, weight, bias| {
+        let values = held.fetch(piece).map(|value| centre(value) * scale);
+        let results = std::array::from_fn(|i| {
+            if centred { values[i].mul_add(weight[i], bias[i]) } else { values[i] * weight[i] }
         });
-    }
+        piece.store(&mut *y, results);
+    });
 }
 
 type Parameters<T> = (
@@ -113,10 +137,10 @@ impl<T: RowElement> Norm<T> {
         check::shape("bias", [bias.as_ref().map_or(width, Slice::len)], [width])?;
         check::shape("y", y.shape(), shape)?;
         let mut vectors = std::iter::once(&weight).chain(&bias);
-        let are_aligned = vectors
-            .all(|vector| vector.address().is_multiple_of(VECTOR_BYTES as u64))
-            && std::iter::once(&y).chain(&residual).all(is_aligned);
-        let (kernel, grid) = self.0.choose(&x, are_aligned)?;
+        let mut order = residual.iter().map(Order::of).fold(Order::of(&y), Order::and);
+        order.is_aligned &=
+            vectors.all(|vector| vector.address().is_multiple_of(VECTOR_BYTES as u64));
+        let (kernel, grid) = self.0.choose(&x, order)?;
         kernel.launch_on(stream, grid, (x, residual, weight, bias, epsilon, y))
     }
 }

@@ -50,11 +50,11 @@ impl<P> Plan<P> {
         Self { widths: 0..=usize::MAX, kernels: Vec::new(), operation }
     }
 
-    /// The kernel and the grid for `x`, given whether all other operands have aligned rows.
+    /// The kernel and the grid for `x`, given what holds for all other operands.
     pub fn choose<T: Pod>(
         &self,
         x: &Input<'_, T>,
-        others_are_aligned: bool,
+        others: Order,
     ) -> Result<(LoadedKernel<P>, Grid), Error> {
         let (Self { widths, kernels, operation }, [count, width]) = (self, x.shape());
         require(widths.contains(&width), || {
@@ -64,12 +64,13 @@ impl<P> Plan<P> {
             )
         })?;
         let device = kernels.first().map_or(x.device(), |(_, kernel)| kernel.device());
-        let is_aligned = others_are_aligned && is_aligned(x);
+        let Order { is_aligned, is_dense } = others.and(Order::of(x));
         let rows = Rows {
             count,
             width,
             element_bytes: size_of::<T>(),
             is_aligned,
+            is_dense,
             has_weights: operation.has_weights,
         };
         let layout = Layout::choose(device.target(), rows);
@@ -97,8 +98,27 @@ impl<P> fmt::Debug for Plan<P> {
     }
 }
 
-pub fn is_aligned<T: Pod, A>(matrix: &Strided<T, 2, A>) -> bool {
-    matrix.has_aligned_rows(VECTOR_BYTES)
+/// How matrices lie in memory, as [`Rows`] asks.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub is_aligned: bool,
+    pub is_dense: bool,
+}
+
+impl Order {
+    pub fn of<T: Pod, A>(matrix: &Strided<T, 2, A>) -> Self {
+        Self {
+            is_aligned: matrix.has_aligned_rows(VECTOR_BYTES),
+            is_dense: matrix.is_dense(VECTOR_BYTES),
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            is_aligned: self.is_aligned && other.is_aligned,
+            is_dense: self.is_dense && other.is_dense,
+        }
+    }
 }
 
 /// Loads `kernel::<T, N>(layout, flag)` once, where `N` elements make a chunk of the layout.

@@ -28,30 +28,10 @@ pub struct Share<const N: usize> {
     /// The columns before the first chunk.
     head: usize,
     width: usize,
-    /// False for a thread that has no row, and so no pieces.
+    /// False for a thread that has no row, and so no pieces. Staged rows are always there.
     is_own: bool,
     /// The slot for the head. That for the tail follows it.
     ends: usize,
-}
-
-/// This thread's row in some turn, and whether it is its own. Spare threads of the last block get the
-/// last row, since they must still take part in shuffles.
-#[device]
-pub fn own_row(#[comptime] layout: Layout, rows: usize, turn: usize) -> (usize, bool) {
-    let first = (block_index() / layout.cluster * layout.turns + turn) * layout.rows_per_block();
-    let row = first + thread_index() / layout.group;
-    if layout.rows_per_block() == 1 { (row, true) } else { (row.min(rows - 1), row < rows) }
-}
-
-/// Starts the rows of the block's later turns on their way. A thread covers as many neighbours, which
-/// are tiny, so that in a dense matrix no cache line is left out.
-#[device]
-pub fn prefetch_turns<T: Stored>(#[comptime] layout: Layout, x: View<T, 2, 2>) {
-    if layout.turns > 1
-        && let Some(element) = x.get([global_index() * layout.turns, 0])
-    {
-        prefetch_l2(element);
-    }
 }
 
 #[device]
@@ -72,7 +52,7 @@ impl<const N: usize> Share<N> {
             rank: block_index() % layout.cluster * layout.group + thread_index() % layout.group,
             head: head.min(width),
             width,
-            is_own,
+            is_own: is_own || layout.is_staged,
             ends: layout.block() * layout.depth + thread_index() / layout.group * 2,
         }
     }

@@ -1,10 +1,11 @@
 //! Softmax and its logarithm.
 
+use super::band::Band;
 use super::element::{RowElement, Stored};
 use super::exponentials::Exponentials;
 use super::layout::Layout;
-use super::plan::{Input, Operation, Output, Plan, is_aligned, load};
-use super::share::{Share, own_row, prefetch_turns};
+use super::plan::{Input, Operation, Order, Output, Plan, load};
+use super::share::Share;
 use crate::check;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error, Stream};
@@ -17,23 +18,24 @@ fn softmax_rows<T: Stored, const N: usize>(
     x: View<T, 2, 2>,
     mut y: ViewMut<T, 2, 2>,
 ) {
-    prefetch_turns(layout, x);
-    #[unroll]
-    for turn in 0..layout.turns {
-        let (row, is_own) = own_row(layout, x.shape()[0], turn);
-        let (x, y) = (x.row([row]), y.row_mut([row]));
-        let share = Share::<N>::new(layout, &*y, is_own);
-        let (x, y) = (share.columns(x), share.columns_mut(y));
-        let (held, total) = <Exponentials>::of_row(layout, share, x);
-        let scale = if logarithm { total.sum.ln() } else { fast::recip(total.sum) };
-        share.for_each(|piece| {
-            let values = piece.padded(held.fetch(piece), f32::NEG_INFINITY).map(|value| {
-                let distance = value - total.peak;
-                if logarithm { distance - scale } else { fast::exp(distance) * scale }
+    let band = <Band>::new(layout, x.shape()[0]);
+    let x = band.input(x);
+    band.output(&mut y, |y| {
+        band.for_each_row(layout, |row| {
+            let (x, y) = (x.row([row.index]), y.row_mut([row.index]));
+            let share = Share::<N>::new(layout, &*y, row.is_own);
+            let (x, y) = (share.columns(x), share.columns_mut(y));
+            let (held, total) = <Exponentials>::of_row(layout, share, x);
+            let scale = if logarithm { total.sum.ln() } else { fast::recip(total.sum) };
+            share.for_each(|piece| {
+                let values = piece.padded(held.fetch(piece), f32::NEG_INFINITY).map(|value| {
+                    let distance = value - total.peak;
+                    if logarithm { distance - scale } else { fast::exp(distance) * scale }
+                });
+                piece.store(&mut *y, values);
             });
-            piece.store(&mut *y, values);
-        });
-    }
+        })
+    });
 }
 
 type Parameters<T> = (View<'static, T, 2, 2>, ViewMut<'static, T, 2, 2>);
@@ -66,7 +68,7 @@ impl<T: RowElement> Softmax<T> {
     /// As for [`softmax`], and a width outside the plan's range.
     pub fn run(&self, stream: &Stream, x: Input<'_, T>, y: Output<'_, T>) -> Result<(), Error> {
         check::shape("y", y.shape(), x.shape())?;
-        let (kernel, grid) = self.0.choose(&x, is_aligned(&y))?;
+        let (kernel, grid) = self.0.choose(&x, Order::of(&y))?;
         kernel.launch_on(stream, grid, (x, y))
     }
 }

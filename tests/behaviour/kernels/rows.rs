@@ -265,8 +265,9 @@ fn a_large_unaligned_matrix_is_held_otherwise() -> Result<(), Error> {
 #[test]
 fn a_thread_takes_several_tiny_rows_of_a_large_matrix() -> Result<(), Error> {
     let device = device();
-    let case = Case::<f16>::random(&device, [524_301, 2], [0, 1])?;
-    case.check_all()
+    Case::<f16>::random(&device, [131_075, 1], [0, 0])?.check_all()?;
+    Case::<f32>::random(&device, [26_301, 5], [0, 0])?.check_all()?;
+    Case::<bf16>::random(&device, [8_741, 15], [0, 0])?.check_all()
 }
 
 #[test]

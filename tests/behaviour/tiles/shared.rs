@@ -106,6 +106,15 @@ fn threads_fill_a_tile_of_any_layout_together() {
             let expected = window(&visible, whole, origin, layout.shape);
             assert!(seen.to_vec().unwrap() == expected, "{layout:?} at {origin:?}");
         }
+        // Where there is no second row, or no element, nothing makes the view aligned.
+        for (first, shape) in [(0, [1, 13]), (1, [0, 13]), (1, [5, 0])] {
+            let (mut seen, rest) =
+                (device.zeros::<u16>(layout.elements()).unwrap(), input.slice(first..).unwrap());
+            let view = rest.view_strided(shape, [13, 1]).unwrap();
+            kernel.launch(Grid::blocks(1), (view, [0, 0], &mut seen)).unwrap();
+            let expected = window(&matrix[..shape[0] * shape[1]], shape, [0, 0], layout.shape);
+            assert!(seen.to_vec().unwrap() == expected, "{layout:?} from {shape:?}");
+        }
     }
 }
 
