@@ -36,6 +36,8 @@ pub struct Compiled {
     pub cluster: [u32; 3],
     /// Whether a launch must state that shape. The DSL's PTX requires it by itself.
     pub launch_states_cluster: bool,
+    /// Whether it is launched so that its whole grid can synchronise.
+    pub is_cooperative: bool,
     /// Whether it waits for the launch before it, and so can be launched as a dependent.
     pub waits_for_prerequisite: bool,
     /// Shared memory that the module declares with a size.
@@ -62,6 +64,7 @@ impl Compiled {
             block,
             cluster: [1; 3],
             launch_states_cluster: false,
+            is_cooperative: false,
             // Its author decides, and the simulator reports a missing wait.
             waits_for_prerequisite: true,
             static_shared_bytes: 0,

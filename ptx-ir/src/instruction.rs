@@ -78,6 +78,16 @@ impl From<Register> for Operand {
 }
 
 impl Operand {
+    /// The variable, parameter or function whose address it is, or is counted from.
+    pub fn symbol(&self) -> Option<Symbol> {
+        match *self {
+            Self::Symbol(symbol, _)
+            | Self::Address { base: Base::Symbol(symbol), .. }
+            | Self::Tensor { map: Base::Symbol(symbol), .. } => Some(symbol),
+            _ => None,
+        }
+    }
+
     /// Calls `visit` on each register in it.
     pub fn for_each_register(&self, visit: &mut impl FnMut(Register)) {
         match self {

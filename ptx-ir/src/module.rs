@@ -1,6 +1,8 @@
 //! Modules, functions and what they declare.
 
 use crate::{Instruction, Opaque, Space, Symbol, Target, Type, Version};
+use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -255,12 +257,15 @@ pub struct Parameter {
     pub align: u32,
     /// What it points at, carried in a structured comment.
     pub buffer: Option<Buffer>,
+    /// Whether it is declared `.reg`. A body then has a register of the same name.
+    pub is_register: bool,
 }
 
 impl Parameter {
     /// A parameter that holds one value.
     pub fn scalar(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, length: Length::Scalar, align: ty.bytes(), buffer: None }
+        let (name, length, align) = (name.into(), Length::Scalar, ty.bytes());
+        Self { name, ty, length, align, buffer: None, is_register: false }
     }
 
     /// A parameter that is an array of bytes.
@@ -397,6 +402,17 @@ impl Function {
     /// Adds a variable, which operands name as [`Symbol::Local`](crate::Symbol::Local).
     pub fn add_variable(&mut self, variable: Variable) -> VariableId {
         VariableId(push(&mut self.variables, variable))
+    }
+
+    /// Each `.reg` result and parameter, with the register of its name.
+    pub fn passed_registers(&self) -> Vec<(Symbol, Option<Register>)> {
+        let results = (0..).map(|id| Symbol::Return(ParameterId(id))).zip(&self.returns);
+        let parameters = (0..).map(|id| Symbol::Parameter(ParameterId(id))).zip(&self.parameters);
+        let by_name = LazyCell::new(|| {
+            FxHashMap::from_iter(self.registers.iter().map(|it| &it.name).zip((0..).map(Register)))
+        });
+        let passed = results.chain(parameters).filter(|(_, parameter)| parameter.is_register);
+        passed.map(|(symbol, parameter)| (symbol, by_name.get(&parameter.name).copied())).collect()
     }
 
     /// Appends an instruction.

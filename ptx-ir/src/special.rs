@@ -89,6 +89,7 @@ specials! {
     ;
     ClusterCtaRank("%cluster_ctarank", U32, CLUSTERS),
     ClusterNctaRank("%cluster_nctarank", U32, CLUSTERS),
+    IsExplicitCluster("%is_explicit_cluster", Pred, CLUSTERS),
     LaneId("%laneid", U32, BASELINE),
     WarpId("%warpid", U32, BASELINE),
     NwarpId("%nwarpid", U32, BASELINE),
@@ -107,6 +108,8 @@ specials! {
     GlobalTimerHi("%globaltimer_hi", U32, BASELINE),
     DynamicSmemSize("%dynamic_smem_size", U32, BASELINE),
     TotalSmemSize("%total_smem_size", U32, BASELINE),
+    Envreg1("%envreg1", B32, BASELINE),
+    Envreg2("%envreg2", B32, BASELINE),
     ReservedSmemOffset1("%reserved_smem_offset_1", B32, RESERVED_SHARED),
 }
 

@@ -82,12 +82,16 @@ impl fmt::Display for Version {
 pub enum Target {
     /// Volta: V100.
     Sm70,
+    /// Volta: Jetson Xavier.
+    Sm72,
     /// Turing: T4, RTX 20.
     Sm75,
     /// Ampere: A100.
     Sm80,
     /// Ampere: A10, RTX 30.
     Sm86,
+    /// Ampere: Jetson Orin.
+    Sm87,
     /// Ada: L4, L40, RTX 40.
     Sm89,
     /// Hopper, limited to what later GPUs can also run.
@@ -134,9 +138,11 @@ impl Target {
     /// Every target, oldest first.
     pub const ALL: &[Self] = &[
         Self::Sm70,
+        Self::Sm72,
         Self::Sm75,
         Self::Sm80,
         Self::Sm86,
+        Self::Sm87,
         Self::Sm89,
         Self::Sm90,
         Self::Sm90a,
@@ -153,9 +159,11 @@ impl Target {
     pub const fn compute_capability(self) -> (u32, u32) {
         match self {
             Self::Sm70 => (7, 0),
+            Self::Sm72 => (7, 2),
             Self::Sm75 => (7, 5),
             Self::Sm80 => (8, 0),
             Self::Sm86 => (8, 6),
+            Self::Sm87 => (8, 7),
             Self::Sm89 => (8, 9),
             Self::Sm90 | Self::Sm90a => (9, 0),
             Self::Sm100 => (10, 0),
@@ -183,9 +191,11 @@ impl Target {
     pub const fn lowest_version(self) -> Version {
         match self {
             Self::Sm70 => Version::new(6, 0),
+            Self::Sm72 => Version::new(6, 1),
             Self::Sm75 => Version::new(6, 3),
             Self::Sm80 => Version::new(7, 0),
             Self::Sm86 => Version::new(7, 1),
+            Self::Sm87 => Version::new(7, 4),
             Self::Sm89 | Self::Sm90 => Version::new(7, 8),
             Self::Sm90a => Version::new(8, 0),
             Self::Sm100 => Version::new(8, 6),
@@ -221,10 +231,11 @@ impl Target {
     /// What a launch may ask of it.
     pub fn limits(self) -> Limits {
         let (block_kib, sm_kib, threads_per_sm, blocks_per_sm) = match self {
-            Self::Sm70 => (96, 96, 2048, 32),
+            Self::Sm70 | Self::Sm72 => (96, 96, 2048, 32),
             Self::Sm75 => (64, 64, 1024, 16),
             Self::Sm80 => (163, 164, 2048, 32),
             Self::Sm86 => (99, 100, 1536, 16),
+            Self::Sm87 => (163, 164, 1536, 16),
             Self::Sm89 | Self::Sm120 => (99, 100, 1536, 24),
             Self::Sm90 | Self::Sm90a | Self::Sm100 => (227, 228, 2048, 32),
         };

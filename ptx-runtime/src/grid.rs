@@ -70,7 +70,8 @@ impl Grid {
         let is_dependent = self.is_dependent && kernel.target.includes(Target::Sm90);
         let blocks = self.count(kernel.block, kernel.cluster, device.max_grid)?;
         let cluster = kernel.launch_states_cluster.then_some(kernel.cluster);
-        Ok(blocks.map(|blocks| Shape { blocks, cluster, is_dependent }))
+        let is_cooperative = kernel.is_cooperative;
+        Ok(blocks.map(|blocks| Shape { blocks, cluster, is_dependent, is_cooperative }))
     }
 
     /// The block counts for these shapes of block and cluster, or `None` if there is nothing to run.

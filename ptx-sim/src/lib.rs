@@ -32,8 +32,9 @@
 //! - Results and errors depend on [`Options::seed`] alone, even if the kernel races.
 //! - An asynchronous copy moves no bytes until a wait needs it or its block ends.
 //! - Registers, shared and local memory start as NaN patterns.
-//! - Timers stand still. A thread that repeats a failed poll with unchanged registers sleeps until
-//!   the location changes, and all threads asleep is a [`Class::Deadlock`].
+//! - Timers stand still, except in a loop that waits for nothing else. A thread that repeats a failed
+//!   poll with unchanged registers sleeps until the location changes, and all threads asleep is
+//!   a [`Class::Deadlock`].
 //! - An instruction that it does not model is an error once a thread reaches it.
 
 mod agents;

@@ -1,11 +1,12 @@
 //! Loaded PTX: its kernels, its global variables, and what a launch must satisfy.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ptx_ir::{InitialAddress, Space, Symbol};
 
-use crate::program::{Kernel, Source, function_address, link, names};
+use crate::program::{Kernel, Source, function_address, link, names, pass_in_memory};
 use crate::{Error, Launch, Simulator};
 
 /// A loaded PTX module. Its variables live until it and all its entries are dropped.
@@ -13,6 +14,7 @@ use crate::{Error, Launch, Simulator};
 pub struct Module {
     variables: Arc<Variables>,
     entries: Vec<Entry>,
+    kernel_names: Vec<String>,
 }
 
 /// A `.global` or `.const` variable of a module.
@@ -47,7 +49,12 @@ pub struct Entry {
 }
 
 impl Module {
-    pub(crate) fn load(simulator: &Simulator, text: &str) -> Result<Self, Error> {
+    /// `choose` is given the names of the kernels, and says which to decode.
+    pub(crate) fn load(
+        simulator: &Simulator,
+        text: &str,
+        choose: impl FnOnce(&[&str]) -> Result<Range<usize>, Error>,
+    ) -> Result<Self, Error> {
         let mut ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
         ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.in_text(text).to_string()))?;
         let device = simulator.target();
@@ -57,8 +64,12 @@ impl Module {
             return Err(Error::InvalidPtx(problem));
         }
 
+        let kernel_names = Vec::from_iter(ir.kernels().map(|kernel| kernel.name.clone()));
+        let chosen = choose(&Vec::from_iter(kernel_names.iter().map(String::as_str)))?;
+        pass_in_memory(&mut ir);
         let mut positions = std::mem::take(&mut ir.positions);
-        let linked = ir.kernels().map(|kernel| link(&ir, kernel, &mut positions));
+        let chosen = ir.kernels().take(chosen.end).skip(chosen.start);
+        let linked = chosen.map(|kernel| link(&ir, kernel, &mut positions));
         let linked = Vec::from_iter(linked);
         ir.positions = positions;
         let source = Arc::new(Source::new(text, &ir));
@@ -73,7 +84,7 @@ impl Module {
         }
         let variables = Arc::new(variables);
         let entry = |kernel| Entry { kernel: Arc::new(kernel), variables: Arc::clone(&variables) };
-        Ok(Self { entries: kernels.into_iter().map(entry).collect(), variables })
+        Ok(Self { entries: kernels.into_iter().map(entry).collect(), variables, kernel_names })
     }
 
     /// Its kernels, in the order of the text.
@@ -81,14 +92,23 @@ impl Module {
         &self.entries
     }
 
+    /// The names of all the kernels of its text, loaded or not.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.kernel_names.iter().map(String::as_str)
+    }
+
     /// The kernel with this name.
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.name() == name)
     }
 
-    /// The `.global` or `.const` variable with this name.
+    /// The `.global` or `.const` variable with this name, or the only one that C++ calls so within its
+    /// namespace.
     pub fn global(&self, name: &str) -> Option<Global> {
-        self.variables.allocated.iter().find(|(known, _)| known == name).map(|&(_, global)| global)
+        let all = || self.variables.allocated.iter();
+        let mut in_cpp = all().filter(|it| names::cpp_variable(&it.0).is_some_and(|it| it == name));
+        let only_in_cpp = || in_cpp.next().filter(|_| in_cpp.next().is_none());
+        all().find(|(known, _)| known == name).or_else(only_in_cpp).map(|&(_, global)| global)
     }
 }
 
@@ -119,6 +139,11 @@ impl Entry {
         let layout = &self.kernel.layout;
         let mut shared = layout.arrays.iter().filter(|it| it.space == crate::memory::Space::Shared);
         shared.any(|array| array.start >= layout.static_shared.end)
+    }
+
+    /// Whether it may synchronise its whole grid, which traps unless [`Launch::is_cooperative`].
+    pub fn may_synchronise_grid(&self) -> bool {
+        self.kernel.reads_grid_workspace()
     }
 
     /// What it asks of a launch.

@@ -13,6 +13,9 @@ use crate::program::Kernel;
 use crate::schedule::Grid;
 use crate::{Class, Entry, Error, Failure, Module, Report, schedule};
 
+/// What cooperative groups expect there: a size, and the barrier's counter.
+const GRID_WORKSPACE_BYTES: u64 = 8;
+
 /// How a [`Simulator`] behaves. Start from [`Options::default`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,6 +28,7 @@ pub struct Options {
     pub step_limit: u64,
     /// The most bytes that live allocations may add up to. The default is 8 GiB. The registers,
     /// local and shared memory of running blocks may take as much again, or 1 GiB if that is more.
+    /// So may the checker's history, or 64 MiB.
     pub memory_limit: u64,
     /// Whether the checker runs; it does by default. Without it there is no bank report, and the
     /// only findings are those that stop a kernel.
@@ -84,6 +88,8 @@ pub struct Launch<'a> {
     /// Whether it may begin before the launch ahead of it in its stream has ended, as with
     /// programmatic dependent launch.
     pub is_dependent: bool,
+    /// Whether all its blocks run at once and can synchronise, as with `cudaLaunchCooperativeKernel`.
+    pub is_cooperative: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -103,6 +109,7 @@ impl<'a> Launch<'a> {
             only_blocks: None,
             stream: 0,
             is_dependent: false,
+            is_cooperative: false,
         }
     }
 
@@ -196,7 +203,19 @@ impl Simulator {
     /// # Errors
     /// [`Error::InvalidPtx`], or [`Error::OutOfMemory`] if the variables do not fit.
     pub fn load(&self, ptx: &str) -> Result<Module, Error> {
-        Module::load(self, ptx)
+        Module::load(self, ptx, |names| Ok(0..names.len()))
+    }
+
+    /// [`load`](Self::load), but the module's one entry is the kernel that `name`
+    /// [chooses](ptx_ir::choose_kernel). The others cost only their parsing, and need not fit the device.
+    ///
+    /// # Errors
+    /// [`Error::KernelName`] as well.
+    pub fn load_kernel(&self, ptx: &str, name: Option<&str>) -> Result<Module, Error> {
+        Module::load(self, ptx, |names| {
+            let index = ptx_ir::choose_kernel(names, name).map_err(Error::KernelName)?;
+            Ok(index..index + 1)
+        })
     }
 
     /// Runs a kernel to its end.
@@ -219,9 +238,13 @@ impl Simulator {
         let memory = &mut *self.memory();
         let ahead = self.unfinished().remove(&launch.stream).filter(|_| launch.is_dependent);
         let mut overlapped = ahead.unwrap_or_default();
-        let grid =
+        let workspace = launch.is_cooperative.then(|| memory.allocate(GRID_WORKSPACE_BYTES, 1));
+        let workspace = workspace.transpose()?;
+        let mut grid =
             Grid::new(entry.kernel(), launch, self.target, self.options, memory.allocations());
+        grid.workspace = workspace;
         let (outcome, history) = schedule::run(&grid, memory, &overlapped, observe);
+        workspace.map_or(Ok(()), |address| memory.free(address))?;
         if self.target.has_clusters() {
             Prerequisite::push(&mut overlapped, entry.kernel(), &grid, history);
             self.unfinished().insert(launch.stream, overlapped);

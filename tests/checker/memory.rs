@@ -157,6 +157,23 @@ fn reading_what_nothing_wrote() {
 }
 
 #[test]
+fn padding_and_the_neighbours_of_a_bit_field_need_no_value() {
+    let local = |body| case(&format!(".local .b32 own[2]; ld.local.u32 %r0, [own]; {body}"));
+    local("st.local.u32 [own+4], %r0;").is_clean();
+    local("and.b32 %r1, %r0, 7; or.b32 %r1, %r1, 8; st.local.u32 [own], %r1;").is_clean();
+    local("and.b32 %r1, %r0, 7; st.local.u32 [own+4], %r1;").reports(UninitialisedRead);
+    local("or.b32 %r1, %r0, 8; st.local.u32 [own], %r1;").reports(UninitialisedRead);
+}
+
+#[test]
+fn only_atomics_may_race_with_the_guess_of_a_compare_and_swap() {
+    let kernel = case("ld.u32 %r0, [%out]; mov.u32 %r1, %r0; atom.cas.b32 %r2, [%out], %r1, %t;");
+    kernel.is_clean();
+    kernel.replacing("[%out], %r1, %t", "[%out], %t, %r1").reports(Race);
+    kernel.replacing("%r1, %t;", "%r1, %t; @%first st.relaxed.gpu.u32 [%out], 0;").reports(Race);
+}
+
+#[test]
 fn shared_memory_does_not_outlast_its_block() {
     used("ONLY 0..32; st.shared.u32 [%slot], 1; ALL; ld.shared.u32 %r0, [%slot];")
         .shape(2, 32)

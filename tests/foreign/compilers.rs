@@ -16,7 +16,7 @@ pub struct Source {
     pub file: &'static str,
     pub text: &'static str,
     pub target: Target,
-    /// More options for nvcc, or the name of a Triton kernel.
+    /// More options for nvcc or NVRTC, or the name of a Triton kernel.
     pub options: &'static [&'static str],
 }
 
@@ -54,7 +54,11 @@ impl Source {
     pub fn ptx(self) -> String {
         static MADE: Mutex<BTreeMap<u64, Arc<OnceLock<String>>>> = Mutex::new(BTreeMap::new());
         let mut hasher = DefaultHasher::new();
-        let tools = [include_str!("requirements.txt"), include_str!("triton/compile.py")];
+        let tools = [
+            include_str!("requirements.txt"),
+            include_str!("triton/compile.py"),
+            include_str!("cuda/nvrtc.py"),
+        ];
         (self, tools, NVCC_OPTIONS).hash(&mut hasher);
         let key = hasher.finish();
         let slot = Arc::clone(MADE.lock().unwrap().entry(key).or_default());
@@ -87,6 +91,10 @@ impl Source {
             command.env("PYTHONPATH", tools).env("TRITON_CACHE_DIR", scratch);
             command.arg("-B").args([here.join("triton/compile.py"), here.join(self.file)]);
             command.arg(format!("{major}{minor}")).arg(output);
+        } else if self.target == Target::Sm70 {
+            command = Command::new("python3");
+            command.args([&here.join("cuda/nvrtc.py"), &tools, &here.join(self.file), output]);
+            command.arg("-arch=compute_70");
         } else {
             command = Command::new(tools.join("nvidia/cu13/bin/nvcc"));
             command.args(NVCC_OPTIONS).arg(format!("-arch={}", self.target));

@@ -28,6 +28,7 @@ pub struct Kernel {
     pub block: [u32; 3],
     pub cluster: Option<[u32; 3]>,
     pub shared_bytes: u32,
+    pub is_cooperative: bool,
     /// The errors that it really has, though it gives the right results.
     pub faults: &'static [Class],
 }
@@ -48,7 +49,16 @@ pub fn buffer<T: Pod>(values: &[T]) -> Given {
 impl Kernel {
     pub const fn new(source: Source, name: &'static str) -> Self {
         let (blocks, block) = ([1, 1], [128, 1, 1]);
-        Self { source, name, blocks, block, cluster: None, shared_bytes: 0, faults: &[] }
+        Self {
+            source,
+            name,
+            blocks,
+            block,
+            cluster: None,
+            shared_bytes: 0,
+            is_cooperative: false,
+            faults: &[],
+        }
     }
 
     pub const fn blocks(self, x: usize, y: usize) -> Self {
@@ -89,6 +99,7 @@ impl Kernel {
         }
         let ptx = ForeignPtx::new(&text).kernel(self.name).block(block);
         let ptx = self.cluster.map_or(ptx, |shape| ptx.cluster(shape));
+        let ptx = if self.is_cooperative { ptx.cooperative() } else { ptx };
         let kernel = device.load_foreign(ptx.dynamic_shared_bytes(shared_bytes))?;
         // SAFETY: a GPU gets only launches that the simulator has found to stay in bounds.
         unsafe {

@@ -1,4 +1,4 @@
-//! C++ itself and CUDA's built-in functions, optimised and not.
+//! C++ itself and CUDA's built-in functions, optimised and not, and from NVRTC.
 
 use crate::compilers::{Source, source};
 use crate::harness::Given::{Null, Output};
@@ -7,12 +7,13 @@ use half::{bf16, f16};
 use ptx_runtime::{Class, ForeignArgument as Argument};
 use rand::Rng;
 
-const BUILDS: [Source; 2] = [
+const BUILDS: [Source; 3] = [
     source!("cuda/language.cu", Sm90, "--jump-table-density=50"),
     source!("cuda/language.cu", Sm75, "-G"),
+    source!("cuda/language.cu", Sm70, "--device-int128"),
 ];
 
-fn builds(name: &'static str) -> [Kernel; 2] {
+fn builds(name: &'static str) -> [Kernel; 3] {
     BUILDS.map(|source| Kernel::new(source, name))
 }
 
@@ -34,13 +35,14 @@ fn integer_results(a: u32, b: u32) -> [u32; 8] {
             |shift: u32| u32::from(combine((a >> shift) as u16, (b >> shift) as u16)) << shift;
         half(0) | half(16)
     };
+    let wide_gaps = by_halves(u16::abs_diff);
     [
         (a & 0xff_ffff).wrapping_mul(b & 0xff_ffff),
         a.abs_diff(b).wrapping_add(5),
         (0..32).filter(|bit| a >> bit & 1 == 1).nth(b as usize % 8).unwrap_or(u32::MAX),
         u32::from_le_bytes(gaps),
         by_halves(u16::saturating_add),
-        gaps.into_iter().map(u32::from).sum(),
+        gaps.into_iter().map(u32::from).sum::<u32>() + (wide_gaps >> 16) + (wide_gaps & 0xffff),
         by_halves(|a, b| (a as i16).max(b as i16).max(1) as u16),
         (u64::from(a) + u64::from(b)).div_ceil(2) as u32,
     ]
@@ -153,6 +155,34 @@ crate::tests! {
         for kernel in builds("half_pairs") {
             kernel.approximates::<f32>(&[buffer(&input), Output(1024)], &expected, 1e-3);
         }
+    }
+
+    fn vector_registers() {
+        let input = items(256);
+        let expected = Vec::from_iter(input.chunks(2).flat_map(|two| [two[0].max(two[1]); 2]));
+        for kernel in builds("vector_registers") {
+            kernel.gives(&[buffer(&input), Output(256)], &expected);
+        }
+    }
+
+    fn bit_fields() {
+        maps("bit_fields", |x| (x & 7) * (x << 26 >> 28));
+    }
+
+    fn loop_around_compare_and_swap() {
+        let input = items(128);
+        let product = input.iter().cycle().take(256).fold(1, |all, item| all * (item + 1) % 67);
+        for kernel in builds("atomic_product") {
+            kernel.blocks(2, 1).gives(&[buffer(&input), Output(1)], &[product - 1]);
+        }
+    }
+
+    fn bfloat16_to_byte() {
+        maps("brain_to_byte", |x| -3 * x / 2);
+    }
+
+    fn delay_loop() {
+        maps("delay", |x| x);
     }
 
     fn printf_and_assert() {

@@ -2,7 +2,7 @@
 
 use crate::compilers::{Source, source};
 use crate::harness::Given::{Int, Output};
-use crate::harness::{Kernel, buffer, histogram, items, product, running_sums, sorted};
+use crate::harness::{Kernel, buffer, errors, histogram, items, product, running_sums, sorted};
 use ptx_runtime::Class;
 
 const GROUPS: Source = source!("cuda/groups.cu", Sm90);
@@ -66,6 +66,16 @@ crate::tests! {
     fn cluster_histogram() {
         let (input, kernel) = (items(512), Kernel::new(GROUPS, "cluster_count").blocks(4, 1));
         kernel.gives(&[buffer(&input), Output(64)], &histogram(&input));
+    }
+
+    fn grid_group() {
+        let (input, plain) = (items(140 * 32), Kernel::new(GROUPS, "grid_reverse").threads(32, 1).blocks(140, 1));
+        let given = [buffer(&input), Output(input.len()), buffer(&vec![0; input.len()])];
+        let kernel = Kernel { is_cooperative: true, ..plain };
+        kernel.gives(&given, &Vec::from_iter(input.iter().rev().copied()));
+        assert_eq!(errors(plain.launch_with::<i32>(&plain.simulator(), &given))[0].class, Class::Trap);
+        let error = kernel.blocks(5000, 1).launch_with::<i32>(&kernel.simulator(), &given).unwrap_err();
+        assert!(error.to_string().contains("has room for 4224 blocks"), "{error}");
     }
 
     fn wmma_product() {

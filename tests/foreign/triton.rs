@@ -64,7 +64,9 @@ crate::tests! {
 
     fn running_sum() {
         let x = items(1024);
-        kernel!("running_sum", Sm90a).gives(&[buffer(&x), Output(1024)], &running_sums(&x));
+        for kernel in [kernel!("running_sum", Sm70), kernel!("running_sum", Sm90a)] {
+            kernel.gives(&[buffer(&x), Output(1024)], &running_sums(&x));
+        }
     }
 
     fn sort() {

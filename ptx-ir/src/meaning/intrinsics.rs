@@ -19,11 +19,8 @@ pub(super) fn meaning<A: Apply>(op: Op, ty: Type, apply: A) -> Option<A::Output>
         Op::Sad { .. } => apply.apply(move |[a, b, c, _]| {
             c.wrapping_add(value(ty, a).abs_diff(value(ty, b)) as u64) & mask
         }),
-        Op::Vabsdiff4 { a: left, b: right, add, .. } => apply.apply(move |[a, b, c, _]| {
-            let (a, b) = (fields::<4>(left, 8, a), fields::<4>(right, 8, b));
-            let gaps = [0, 1, 2, 3].map(|index| a[index].abs_diff(b[index]));
-            if add { c.wrapping_add(gaps.iter().sum()) & mask } else { join(&gaps, 8) }
-        }),
+        Op::Vabsdiff4 { a, b, add, .. } => apply.apply(absolute_differences::<4>([a, b], add)),
+        Op::Vabsdiff2 { a, b, add, .. } => apply.apply(absolute_differences::<2>([a, b], add)),
         Op::AddHalves { signed } => apply.apply(by_halves(signed, false, |a, b| a + b)),
         Op::MinHalves { relu, signed } => apply.apply(by_halves(signed, relu, i64::min)),
         Op::MaxHalves { relu, signed } => apply.apply(by_halves(signed, relu, i64::max)),
@@ -58,6 +55,18 @@ fn by_halves(
     move |[a, b, ..]| {
         let (a, b) = (fields::<2>(ty, 16, a), fields::<2>(ty, 16, b));
         join(&[0, 1].map(|half| combine(a[half], b[half]).max(least) as u64), 16)
+    }
+}
+
+fn absolute_differences<const N: usize>(
+    types: [Type; 2],
+    add: bool,
+) -> impl Fn([u64; 4]) -> u64 + Copy {
+    let bits = 32 / N as u32;
+    move |[a, b, c, _]| {
+        let (a, b) = (fields::<N>(types[0], bits, a), fields::<N>(types[1], bits, b));
+        let gaps: [u64; N] = std::array::from_fn(|index| a[index].abs_diff(b[index]));
+        if add { c.wrapping_add(gaps.iter().sum()) & Type::U32.mask() } else { join(&gaps, bits) }
     }
 }
 

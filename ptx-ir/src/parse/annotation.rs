@@ -4,16 +4,24 @@ use super::Result;
 use super::scan::{Comment, Scanner};
 use crate::{Buffer, Instruction, Region, Type};
 
-/// Undoes the printer's `\u{hex}`, and nvcc's `\\` and `\"`. Any other backslash stands for itself.
+/// Undoes the printer's `\u{hex}`, and nvcc's `\\`, `\"` and bytes of UTF-8 in octal. Any other
+/// backslash stands for itself.
 pub(super) fn unescape(mut text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
+    let mut plain = Vec::with_capacity(text.len());
     while let Some((before, after)) = text.split_once('\\') {
-        let (character, rest) = escape(after).unwrap_or(('\\', after));
-        plain.push_str(before);
-        plain.push(character);
-        text = rest;
+        plain.extend(before.bytes());
+        let byte = after.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        text = if let Some(byte) = byte.filter(|byte| !byte.is_ascii()) {
+            plain.push(byte);
+            &after[3..]
+        } else {
+            let (character, rest) = escape(after).unwrap_or(('\\', after));
+            plain.extend(character.encode_utf8(&mut [0; 4]).bytes());
+            rest
+        };
     }
-    plain + text
+    plain.extend(text.bytes());
+    String::from_utf8(plain).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
 }
 
 fn escape(text: &str) -> Option<(char, &str)> {

@@ -1,6 +1,6 @@
 //! The statements and declarations between a function's braces.
 
-use super::declaration::Name;
+use super::declaration::{Name, VectorType};
 use super::initializer::Reference;
 use super::literal::Literal;
 use super::opcode::Opcodes;
@@ -92,6 +92,17 @@ impl<'a: 's, 's> Body<'a, 's> {
         }
     }
 
+    /// Declares the registers that are results and parameters, before any other.
+    pub fn passed_registers(&mut self, passed: Vec<(Name<'a>, VectorType)>) -> Result<()> {
+        for (name, held) in passed {
+            self.register(name.text.into(), name.offset, held)?;
+        }
+        let Function { returns, parameters, registers, .. } = &mut self.function;
+        let passed = returns.iter_mut().chain(parameters).filter(|it| it.is_register);
+        passed.zip(registers).for_each(|(parameter, it)| parameter.name.clone_from(&it.name));
+        Ok(())
+    }
+
     pub fn finish(mut self) -> Result<Function> {
         self.scopes.finish(&mut self.function.statements).map_err(|name| {
             let message = format!("the label `{}` is never placed", name.text);
@@ -138,14 +149,14 @@ impl<'a: 's, 's> Body<'a, 's> {
         if self.context.scanner.peek_directive() == "b128" {
             return self.wide_registers();
         }
-        let ty = self.context.scanner.ty()?;
+        let held = self.context.scanner.vector_type()?;
         loop {
             let name = self.context.scanner.located_name()?;
             if self.context.scanner.eat(b'<') {
-                let count = self.range(name)?;
-                self.register_range(name, count, ty)?;
+                let count = self.range(name, held)?;
+                self.register_range(name, count, held)?;
             } else {
-                self.register(name.text.into(), name.offset, ty)?;
+                self.register(name.text.into(), name.offset, held)?;
             }
             if !self.context.scanner.separator(b';')? {
                 return Ok(());
@@ -176,9 +187,7 @@ impl<'a: 's, 's> Body<'a, 's> {
             scanner.list(b';', |scanner| scanner.located_name().map(|label| labels.push(label)))?;
             self.branch_targets.insert(name, labels);
         } else if scanner.eat_directive("callprototype") || scanner.eat_directive("calltargets") {
-            while !scanner.eat(b';') {
-                scanner.any_token("`;`")?;
-            }
+            scanner.pass_through(b';')?;
         } else {
             return Ok(false);
         }
@@ -198,41 +207,52 @@ impl<'a: 's, 's> Body<'a, 's> {
     }
 
     /// The rest of `%r<N>`.
-    fn range(&mut self, prefix: Name<'_>) -> Result<u32> {
+    fn range(&mut self, prefix: Name<'_>, held: VectorType) -> Result<u32> {
         let Context { scanner, name_budget, .. } = &mut *self.context;
         let count: u32 = scanner.count()?;
         scanner.expect(b'>')?;
-        let bytes = (count as usize).saturating_mul(prefix.text.len() + 6);
+        let each = (prefix.text.len() + 6) * usize::from(held.width.unwrap_or(1));
+        let bytes = (count as usize).saturating_mul(each);
         *name_budget = name_budget.checked_sub(bytes).ok_or_else(|| {
             scanner.error_at(prefix.offset, "this declares far more registers than the text uses")
         })?;
         Ok(count)
     }
 
-    fn register_range(&mut self, prefix: Name<'a>, count: u32, ty: Type) -> Result<()> {
+    fn register_range(&mut self, prefix: Name<'a>, count: u32, held: VectorType) -> Result<()> {
         let names: Vec<_> = (0..count).map(|index| numbered(prefix.text, index as usize)).collect();
         let first = Register(self.function.registers.len() as u32);
-        if self.scopes.bind_range(prefix.text, &names, first, &self.context.globals) {
-            let declare = |name| RegisterDeclaration { name, ty };
+        if held.width.is_none()
+            && self.scopes.bind_range(prefix.text, &names, first, &self.context.globals)
+        {
+            let declare = |name| RegisterDeclaration { name, ty: held.ty };
             self.function.registers.extend(names.into_iter().map(declare));
             return Ok(());
         }
-        names.into_iter().try_for_each(|name| self.register(name.into(), prefix.offset, ty))
+        names.into_iter().try_for_each(|name| self.register(name.into(), prefix.offset, held))
     }
 
-    fn register(&mut self, name: Cow<'s, str>, offset: usize, ty: Type) -> Result<()> {
-        let globals = &self.context.globals;
-        let unique = if name.starts_with('%') {
-            self.scopes.unique(&name, true, globals)
-        } else {
-            self.scopes.unique(&["%", &name].concat(), false, globals)
-        };
+    fn register(&mut self, name: Cow<'s, str>, offset: usize, held: VectorType) -> Result<()> {
         if self.scopes.declares(&name) {
             return Err(declared_twice(&self.context.scanner, Name { text: &name, offset }));
         }
-        let register = self.function.add_register(unique, ty);
-        self.scopes.bind(name, Binding::Register(register));
+        let binding = match held.width {
+            Some(width) => Binding::Vector(self.add_vector(&name, width, held.ty), width),
+            None if name.starts_with('%') => {
+                let unique = self.scopes.unique(&name, true, &self.context.globals);
+                Binding::Register(self.function.add_register(unique, held.ty))
+            }
+            None => Binding::Register(self.add_register(&name, held.ty)),
+        };
+        self.scopes.bind(name, binding);
         Ok(())
+    }
+
+    /// A register that has a free name like this one, to which nothing is bound.
+    pub fn add_register(&mut self, name: &str, ty: Type) -> Register {
+        let wanted = ["%", name.trim_start_matches('%')].concat();
+        let unique = self.scopes.unique(&wanted, false, &self.context.globals);
+        self.function.add_register(unique, ty)
     }
 
     fn label_or_instruction(&mut self) -> Result<()> {
@@ -258,6 +278,11 @@ impl<'a: 's, 's> Body<'a, 's> {
         if !is_opcode {
             let message = format!("expected an instruction, found `{}`", word.text);
             return Err(scanner.error_at(word.offset, message));
+        }
+        if let Some(modifiers) = word.text.strip_prefix("mov.")
+            && let Some(moved) = VectorType::spelled(modifiers)
+        {
+            return self.move_vector(guard, moved, line);
         }
         let statement = self.instruction(guard, word.text, line)?;
         self.function.statements.push(statement);

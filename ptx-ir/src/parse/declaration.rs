@@ -5,8 +5,26 @@ use super::initializer::Reference;
 use super::scan::Scanner;
 use crate::{Directives, Length, Linkage, Parameter, Space, Type, Variable};
 
+/// The types that only texture and surface instructions can look into.
+const HANDLES: [&str; 3] = ["texref", "surfref", "samplerref"];
+
+#[derive(Clone, Copy)]
+pub(super) struct VectorType {
+    /// A scalar has none.
+    pub width: Option<u8>,
+    pub ty: Type,
+}
+
+pub(super) fn vector_width(word: &str) -> Option<u8> {
+    match word {
+        "v2" => Some(2),
+        "v4" => Some(4),
+        _ => None,
+    }
+}
+
 impl<'a> Scanner<'a> {
-    pub fn ty(&mut self) -> Result<Type> {
+    fn ty(&mut self) -> Result<Type> {
         let declarable =
             |ty: &Type| *ty == ty.register_type() || matches!(ty, Type::F16 | Type::F16x2);
         let ty = self.directive(|word| Type::from_name(word).filter(declarable));
@@ -27,15 +45,25 @@ impl<'a> Scanner<'a> {
         self.eat_directive("align").then(|| self.count()).transpose()
     }
 
-    /// A type and its alignment, which may stand on either side.
-    fn element(&mut self) -> Result<(Type, u32)> {
-        let before = self.alignment()?;
-        let ty = self.ty()?;
-        Ok((ty, self.alignment()?.or(before).unwrap_or(ty.bytes())))
+    /// A type, and how many of it make a vector if `.v2` or `.v4` stands before it.
+    pub fn vector_type(&mut self) -> Result<VectorType> {
+        let width = self.directive(vector_width);
+        Ok(VectorType { width, ty: self.ty()? })
     }
 
-    /// Several dimensions are flattened into one. Also gives the last of several.
-    fn length(&mut self) -> Result<(Length, Option<u64>)> {
+    /// A type and its alignment, which may stand on either side.
+    fn element(&mut self) -> Result<(VectorType, u32)> {
+        let before = self.alignment()?;
+        let is_handle = self.directive(|word| HANDLES.contains(&word).then_some(())).is_some();
+        let handle = VectorType { width: None, ty: Type::B64 };
+        let element = if is_handle { handle } else { self.vector_type()? };
+        let natural = element.ty.bytes() * u32::from(element.width.unwrap_or(1));
+        Ok((element, self.alignment()?.or(before).unwrap_or(natural)))
+    }
+
+    /// Several dimensions, and a vector's elements, are flattened into one. Also gives the last of
+    /// several.
+    fn length(&mut self, width: Option<u8>) -> Result<(Length, Option<u64>)> {
         let (mut length, mut row) = (Length::Scalar, None);
         while self.eat(b'[') {
             length = match length {
@@ -50,7 +78,14 @@ impl<'a> Scanner<'a> {
             };
             self.expect(b']')?;
         }
-        Ok((length, row))
+        Ok(match (length, width.map(u64::from)) {
+            (_, None) => (length, row),
+            (Length::Scalar, Some(width)) => (Length::Array(width), None),
+            (Length::Array(count), Some(width)) => {
+                (Length::Array(count.saturating_mul(width)), Some(width))
+            }
+            (Length::Unsized, width) => (length, width),
+        })
     }
 
     /// What follows a state space, with the semicolon. Each variable comes with its name's token.
@@ -64,15 +99,19 @@ impl<'a> Scanner<'a> {
             self.expect_directive("managed")?;
             self.expect(b')')?;
         }
-        let (ty, align) = self.element()?;
+        let is_handle = HANDLES.contains(&self.peek_directive());
+        let (VectorType { width, ty }, align) = self.element()?;
         let mut variables = Vec::new();
         loop {
             let name = self.located_name()?;
-            let (length, row) = self.length()?;
+            let (length, row) = self.length(width)?;
             let mut variable = Variable::new(name.text, space, ty, length);
             variable.align = align;
-            let references =
-                if self.eat(b'=') { self.initializer(&mut variable, row)? } else { Vec::new() };
+            let references = match self.eat(b'=') {
+                true if is_handle => self.pass_through(b'}').map(|()| Vec::new())?,
+                true => self.initializer(&mut variable, row)?,
+                false => Vec::new(),
+            };
             let more = self.separator(b';')?;
             variable.regions = self.regions()?;
             variables.push((name, variable, references));
@@ -91,26 +130,44 @@ impl<'a> Scanner<'a> {
         Ok(found)
     }
 
-    /// A list in parentheses, if there is one.
-    pub fn parameters(&mut self) -> Result<Vec<Parameter>> {
+    /// A list in parentheses, if there is one. Those that are `.reg` go into `registers` too, and a
+    /// vector of them counts as its elements.
+    pub fn parameters(
+        &mut self,
+        registers: &mut Vec<(Name<'a>, VectorType)>,
+    ) -> Result<Vec<Parameter>> {
         let mut parameters = Vec::new();
         let mut more = self.eat(b'(') && !self.eat(b')');
         while more {
-            self.expect_directive("param")?;
-            let (ty, align) = self.element()?;
-            // What a pointer points at is only a hint to ptxas.
-            if self.eat_directive("ptr") {
-                self.directive(Space::from_name);
-                self.alignment()?;
+            if self.eat_directive("reg") {
+                let (held, name) = (self.vector_type()?, self.located_name()?);
+                let element =
+                    Parameter { is_register: true, ..Parameter::scalar(name.text, held.ty) };
+                parameters.extend(std::iter::repeat_n(element, held.width.unwrap_or(1).into()));
+                registers.push((name, held));
+                more = self.eat(b',');
+            } else {
+                let parameter = self.parameter()?;
+                more = self.eat(b',');
+                parameters.push(Parameter { buffer: self.buffer()?, ..parameter });
             }
-            let (name, length) = (self.name()?.to_owned(), self.length()?.0);
-            more = self.eat(b',');
-            parameters.push(Parameter { name, ty, length, align, buffer: self.buffer()? });
             if !more && !self.eat(b')') {
                 return Err(self.expected("`,` or `)`"));
             }
         }
         Ok(parameters)
+    }
+
+    fn parameter(&mut self) -> Result<Parameter> {
+        self.expect_directive("param")?;
+        let (VectorType { width, ty }, align) = self.element()?;
+        // What a pointer points at is only a hint to ptxas.
+        if self.eat_directive("ptr") {
+            self.directive(Space::from_name);
+            self.alignment()?;
+        }
+        let scalar = Parameter::scalar(self.name()?, ty);
+        Ok(Parameter { length: self.length(width)?.0, align, ..scalar })
     }
 
     pub fn directives(&mut self) -> Result<Directives> {

@@ -13,6 +13,7 @@ mod order;
 mod positions;
 mod scan;
 mod scope;
+mod vector;
 
 use crate::{
     Function, FunctionId, FunctionKind, Linkage, Module, Space, Statement, Symbol, Target,
@@ -21,7 +22,7 @@ use crate::{
 use body::{Body, Context};
 use declaration::Name;
 use positions::{Positions, pass_section};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scan::Scanner;
 
 pub(crate) use operand::is_reserved;
@@ -48,13 +49,15 @@ type Result<T, E = ParseError> = std::result::Result<T, E>;
 /// Reads a module. Every name is resolved; [`verify`](crate::verify) checks the rest.
 ///
 /// An instruction that the table lacks becomes a [`Statement::Opaque`], as does the declaration of a
-/// 128-bit register. Not read: comparisons and floats in constant expressions, vector registers,
-/// `.reg` parameters, texture references and `.alias`.
+/// 128-bit register. A vector register becomes its elements, an alias the function that it stands
+/// for, and a texture, surface or sampler reference a `.b64` variable. Not read: comparisons and
+/// floats in constant expressions.
 pub fn parse(text: &str) -> Result<Module> {
     let mut context = Context::new(without_file_marks(text))?;
     context.positions = Some(Positions::default());
     let module = header(&mut context.scanner)?;
-    let mut parser = Parser { context, module, undefined: FxHashMap::default(), order: Vec::new() };
+    let (undefined, order, aliases) = Default::default();
+    let mut parser = Parser { context, module, undefined, order, aliases };
     while !parser.context.scanner.at_end() {
         parser.item()?;
     }
@@ -121,9 +124,11 @@ fn header(scanner: &mut Scanner<'_>) -> Result<Module> {
     scanner.expect_directive("target")?;
     let offset = scanner.offset;
     let target = scanner.name()?.parse::<Target>();
-    let target = target.map_err(|error| scanner.error_at(offset, error.to_string()))?;
-    if scanner.eat(b',') {
-        scanner.word("`debug`", |word| (word == "debug").then_some(()))?;
+    let help = |error| format!("{error}; nvcc takes one as `-arch=sm_80`");
+    let target = target.map_err(|error| scanner.error_at(offset, help(error)))?;
+    while scanner.eat(b',') {
+        let options = ["debug", "texmode_unified", "texmode_independent"];
+        scanner.word("`debug` or a texture mode", |word| options.contains(&word).then_some(()))?;
     }
     scanner.expect_directive("address_size")?;
     scanner.word("`64`", |word| (word == "64").then_some(()))?;
@@ -141,6 +146,8 @@ struct Parser<'a> {
     undefined: FxHashMap<&'a str, (FunctionId, usize)>,
     /// The other functions, in the order of their definitions.
     order: Vec<FunctionId>,
+    /// Each alias, and the name of what it stands for.
+    aliases: Vec<(FunctionId, Name<'a>)>,
 }
 
 impl<'a> Parser<'a> {
@@ -156,6 +163,14 @@ impl<'a> Parser<'a> {
         }
         if scanner.pass_pragma()? {
             return Ok(());
+        }
+        if scanner.eat_directive("alias") {
+            let prototype = |word| self.undefined.get(word).map(|&(id, _)| (word, id));
+            let (name, alias) = scanner.word("a function that has only a prototype", prototype)?;
+            self.undefined.remove(name);
+            scanner.expect(b',')?;
+            self.aliases.push((alias, scanner.located_name()?));
+            return scanner.expect(b';');
         }
         let linkage = scanner.linkage();
         if scanner.eat_directive("entry") {
@@ -184,9 +199,10 @@ impl<'a> Parser<'a> {
 
     fn function(&mut self, kind: FunctionKind, linkage: Linkage) -> Result<()> {
         let scanner = &mut self.context.scanner;
-        let returns = scanner.parameters()?;
+        let mut registers = Vec::new();
+        let returns = scanner.parameters(&mut registers)?;
         let name = scanner.located_name()?;
-        let (parameters, directives) = (scanner.parameters()?, scanner.directives()?);
+        let (parameters, directives) = (scanner.parameters(&mut registers)?, scanner.directives()?);
         let empty = Function::new(name.text, kind);
         let outline = Function { linkage, returns, parameters, directives, ..empty };
         let id = match self.undefined.remove(name.text) {
@@ -209,6 +225,7 @@ impl<'a> Parser<'a> {
         }
         self.context.scanner.expect(b'{')?;
         let mut body = Body::new(&mut self.context, &outline);
+        body.passed_registers(registers)?;
         body.statements()?;
         body.context.scanner.expect(b'}')?;
         self.module.functions[id.index()] = body.finish()?;
@@ -221,8 +238,16 @@ impl<'a> Parser<'a> {
             let message = format!("`{name}` has no body; give it one, or declare it `.extern`");
             return Err(scanner.error_at(*offset, message));
         }
+        let defined = FxHashSet::from_iter(&self.order);
+        let resolve =
+            |&(alias, name): &(FunctionId, Name)| match self.context.globals.get(name.text) {
+                Some(Symbol::Function(meant)) if defined.contains(meant) => Ok((alias, *meant)),
+                _ => Err(scanner
+                    .error_at(name.offset, format!("no function `{}` is defined", name.text))),
+            };
+        let aliases = self.aliases.iter().map(resolve).collect::<Result<Vec<_>>>()?;
         self.context.positions.unwrap_or_default().finish(scanner, &mut self.module)?;
-        order::sort_functions(&mut self.module, &self.order);
+        order::sort_functions(&mut self.module, &self.order, &aliases);
         Ok(self.module)
     }
 }

@@ -6,7 +6,7 @@ use super::literal::Literal;
 use super::opcode::CACHE_HINT;
 use super::scan::{Scanner, is_identifier, starts_name};
 use super::scope::Binding;
-use super::{ParseError, Result};
+use super::{ParseError, Result, vector};
 use crate::{
     Base, Guard, Instruction, Op, Opaque, Operand, Piece, Register, Special, Statement, Type,
 };
@@ -17,11 +17,10 @@ fn is_other_special(name: &str) -> bool {
     let family = family.trim_end_matches(|c: char| c.is_ascii_digit());
     let reserved_part = name.strip_prefix("%reserved_smem_offset_");
     matches!(reserved_part, Some("begin" | "end" | "cap" | "0"))
-        || (family != name && matches!(family, "%envreg" | "%pm"))
-        || matches!(
-            name,
-            "%is_explicit_cluster" | "%clock_hi" | "%aggr_smem_size" | "%current_graph_exec"
-        )
+        || (family != name
+            && matches!(family, "%envreg" | "%pm")
+            && Special::from_name(name).is_none())
+        || matches!(name, "%clock_hi" | "%aggr_smem_size" | "%current_graph_exec")
 }
 
 /// Whether PTX itself declares this name.
@@ -104,7 +103,7 @@ impl<'a: 's, 's> Body<'a, 's> {
     fn call(&mut self) -> Result<Vec<Operand>> {
         let (mut results, mut arguments) = (Vec::new(), Vec::new());
         if self.context.scanner.eat(b'(') {
-            results = self.several(b')', Self::value)?;
+            results = self.passed()?;
             self.context.scanner.expect(b',')?;
         }
         let callee = self.value()?;
@@ -112,13 +111,19 @@ impl<'a: 's, 's> Body<'a, 's> {
         let mut more = self.context.scanner.eat(b',');
         if more && (!is_indirect || self.context.scanner.peek() == b'(') {
             self.context.scanner.expect(b'(')?;
-            arguments = self.several(b')', Self::value)?;
+            arguments = self.passed()?;
             more = is_indirect && self.context.scanner.eat(b',');
         }
         if more {
             self.context.scanner.name()?;
         }
         Ok(vec![Operand::List(results), callee, Operand::List(arguments)])
+    }
+
+    /// What follows `(` in a call, with each vector register spread out.
+    fn passed(&mut self) -> Result<Vec<Operand>> {
+        let spread = |value| if let Operand::Vector(items) = value { items } else { vec![value] };
+        Ok(self.several(b')', Self::value)?.into_iter().flat_map(spread).collect())
     }
 
     fn several(
@@ -143,7 +148,7 @@ impl<'a: 's, 's> Body<'a, 's> {
         })
     }
 
-    fn operand(&mut self) -> Result<Operand> {
+    pub fn operand(&mut self) -> Result<Operand> {
         if self.context.scanner.eat(b'[') {
             return self.address();
         }
@@ -178,6 +183,9 @@ impl<'a: 's, 's> Body<'a, 's> {
         let word = scanner.peek_word();
         let operand = match self.look_up(word) {
             Some(Binding::Register(register)) => Operand::Register(register),
+            Some(Binding::Vector(first, width)) => {
+                Operand::Vector(vector::elements(first, width).map(Operand::Register).collect())
+            }
             Some(Binding::Symbol(symbol)) => {
                 self.context.scanner.advance(word.len());
                 return Ok(Operand::Symbol(symbol, self.context.scanner.displacement()?));
@@ -202,6 +210,7 @@ impl<'a: 's, 's> Body<'a, 's> {
             let base = match self.look_up(word).ok_or_else(|| self.unknown("an address"))? {
                 Binding::Register(register) => Base::Register(register),
                 Binding::Symbol(symbol) => Base::Symbol(symbol),
+                Binding::Vector(..) => return Err(self.context.scanner.expected("an address")),
             };
             self.context.scanner.advance(word.len());
             (base, self.context.scanner.displacement()?)
@@ -225,14 +234,19 @@ impl<'a: 's, 's> Body<'a, 's> {
                 self.context.scanner.advance(word.len());
                 Ok(register)
             }
-            Some(Binding::Symbol(_)) => Err(self.context.scanner.expected("a register")),
+            Some(_) => Err(self.context.scanner.expected("a register")),
             None => Err(self.unknown("a register")),
         }
     }
 
     fn look_up(&self, name: &str) -> Option<Binding> {
         let global = || self.context.globals.get(name).copied().map(Binding::Symbol);
-        self.scopes.get(name).or_else(global)
+        let element = || {
+            let (whole, selector) = name.split_once('.')?;
+            let Binding::Vector(first, width) = self.scopes.get(whole)? else { return None };
+            vector::select(first, width, selector).map(Binding::Register)
+        };
+        self.scopes.get(name).or_else(global).or_else(element)
     }
 
     #[cold]
@@ -265,21 +279,29 @@ impl<'a: 's, 's> Body<'a, 's> {
             after_word = is_word;
             let token = scanner.any_token("`;`")?;
             // A selector such as `.b0` may follow a register.
-            let (name, selector) = token.split_at(token.find('.').unwrap_or(token.len()));
-            let operand = match self.look_up(name) {
-                Some(Binding::Register(register)) => Operand::Register(register),
-                Some(Binding::Symbol(symbol)) => Operand::Symbol(symbol, 0),
-                None if is_identifier(name) && !is_reserved(name) => {
-                    Operand::Label(self.scopes.mention(Name { text: name, offset }))
-                }
-                None => {
-                    text.push_str(token);
-                    continue;
-                }
+            let dot = token.rfind('.').filter(|_| self.look_up(token).is_none());
+            let (name, selector) = token.split_at(dot.unwrap_or(token.len()));
+            let mut name_next = |text: &mut String, operand| {
+                pieces.extend((!text.is_empty()).then(|| Piece::Text(std::mem::take(text))));
+                pieces.push(Piece::Operand(operand));
             };
-            let before = std::mem::replace(&mut text, selector.to_owned());
-            pieces.extend((!before.is_empty()).then_some(Piece::Text(before)));
-            pieces.push(Piece::Operand(operand));
+            match self.look_up(name) {
+                Some(Binding::Register(register)) => name_next(&mut text, register.into()),
+                Some(Binding::Vector(first, width)) => {
+                    for register in vector::elements(first, width) {
+                        text.push_str(if register == first { "{" } else { ", " });
+                        name_next(&mut text, register.into());
+                    }
+                    text.push('}');
+                }
+                Some(Binding::Symbol(symbol)) => name_next(&mut text, Operand::Symbol(symbol, 0)),
+                None if is_identifier(name) && !is_reserved(name) => {
+                    let label = self.scopes.mention(Name { text: name, offset });
+                    name_next(&mut text, Operand::Label(label));
+                }
+                None => text.push_str(name),
+            }
+            text.push_str(selector);
         }
         pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
         let (opcode, position) = (opcode.to_owned(), self.position);
@@ -288,7 +310,7 @@ impl<'a: 's, 's> Body<'a, 's> {
 }
 
 /// Turns the indices of literals into their bits. An operand too many has no type.
-fn give_type(
+pub(super) fn give_type(
     operand: &mut Operand,
     ty: Option<Type>,
     literals: &[Literal],

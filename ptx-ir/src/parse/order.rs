@@ -1,53 +1,36 @@
-//! Puts functions in the order of their definitions, so that prototypes leave no trace.
+//! Puts functions in the order of their definitions, so that prototypes and aliases leave no trace.
 
-use crate::{Base, FunctionId, Module, Operand, Piece, Statement, Symbol};
+use crate::{FunctionId, Module, Name, Symbol};
 
-/// `order` lists every function once.
-pub(super) fn sort_functions(module: &mut Module, order: &[FunctionId]) {
-    if order.is_sorted() {
+/// Every function is either once in `order`, or an alias with one that is.
+pub(super) fn sort_functions(
+    module: &mut Module,
+    order: &[FunctionId],
+    aliases: &[(FunctionId, FunctionId)],
+) {
+    if order.is_sorted() && aliases.is_empty() {
         return;
     }
-    let mut new_ids = order.to_vec();
+    let mut new_ids = vec![FunctionId(u32::MAX); module.functions.len()];
     for (new, old) in (0..).zip(order) {
         new_ids[old.index()] = FunctionId(new);
     }
     let mut functions: Vec<_> = new_ids.iter().zip(module.functions.drain(..)).collect();
     functions.sort_by_key(|entry| entry.0);
-    module.functions.extend(functions.into_iter().map(|entry| entry.1));
-    let own = module.functions.iter_mut().flat_map(|function| &mut function.variables);
-    for address in module.variables.iter_mut().chain(own).flat_map(|it| &mut it.addresses) {
-        if let Symbol::Function(id) = &mut address.symbol {
+    module.functions.extend(functions.into_iter().take(order.len()).map(|entry| entry.1));
+    for (alias, meant) in aliases {
+        new_ids[alias.index()] = new_ids[meant.index()];
+    }
+    let mut renumber = |name: Name<'_>| {
+        if let Name::Symbol(Symbol::Function(id)) = name {
             *id = new_ids[id.index()];
         }
+    };
+    let own = module.functions.iter_mut().flat_map(|function| &mut function.variables);
+    for address in module.variables.iter_mut().chain(own).flat_map(|it| &mut it.addresses) {
+        renumber(Name::Symbol(&mut address.symbol));
     }
     for statement in module.functions.iter_mut().flat_map(|function| &mut function.statements) {
-        match statement {
-            Statement::Instruction(instruction) => {
-                instruction.operands.iter_mut().for_each(|operand| renumber(operand, &new_ids));
-            }
-            Statement::Opaque(opaque) => {
-                for piece in &mut opaque.pieces {
-                    if let Piece::Operand(operand) = piece {
-                        renumber(operand, &new_ids);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-fn renumber(operand: &mut Operand, new_ids: &[FunctionId]) {
-    if let Operand::Symbol(Symbol::Function(id), _)
-    | Operand::Address { base: Base::Symbol(Symbol::Function(id)), .. }
-    | Operand::Tensor { map: Base::Symbol(Symbol::Function(id)), .. } = operand
-    {
-        *id = new_ids[id.index()];
-    }
-    if let Operand::Vector(items)
-    | Operand::List(items)
-    | Operand::Tensor { coordinates: items, .. } = operand
-    {
-        items.iter_mut().for_each(|item| renumber(item, new_ids));
+        statement.rename(&mut renumber);
     }
 }

@@ -42,6 +42,11 @@ impl<'a> Scanner<'a> {
             let offset = text.bytes().take_while(u8::is_ascii).count();
             return Err(scanner.error_at(offset, "PTX must be ASCII, even in comments"));
         }
+        let first_line = text.split('\n').next().unwrap_or_default().trim_end();
+        if let Some(offset) = first_line.find('\r') {
+            let message = "this line ends in CR alone, as no line of PTX may; use LF or CRLF";
+            return Err(scanner.error_at(offset, message));
+        }
         scanner.advance(0);
         Ok(scanner)
     }
@@ -188,6 +193,15 @@ impl<'a> Scanner<'a> {
             return Err(self.expected(goal));
         }
         Ok(self.advance(self.peek_word().len().max(1)))
+    }
+
+    /// Passes everything up to and including `close`.
+    pub fn pass_through(&mut self, close: u8) -> Result<()> {
+        let goal = format!("`{}`", close as char);
+        while !self.eat(close) {
+            self.any_token(&goal)?;
+        }
+        Ok(())
     }
 
     /// Reads items with commas between them, and then `close`.

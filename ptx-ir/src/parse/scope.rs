@@ -3,7 +3,8 @@
 use super::declaration::Name;
 use super::operand::is_reserved;
 use crate::{
-    Function, Label, Operand, ParameterId, Piece, Register, Statement, Symbol, VariableId,
+    Function, Label, Operand, Parameter, ParameterId, Piece, Register, Statement, Symbol,
+    VariableId,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
@@ -15,6 +16,8 @@ pub(super) type Globals<'a> = FxHashMap<&'a str, Symbol>;
 #[derive(Clone, Copy)]
 pub(super) enum Binding {
     Register(Register),
+    /// So many registers, from this one on.
+    Vector(Register, u8),
     Symbol(Symbol),
 }
 
@@ -82,11 +85,12 @@ impl<'a> Scopes<'a> {
     /// The outermost scope, with all that `function` already declares.
     pub fn of(function: &'a Function) -> Self {
         let mut scopes = Self::default();
+        let in_memory = |all: &'a [Parameter]| (0..).zip(all).filter(|(_, it)| !it.is_register);
         let mut bind = |name: &'a str, binding| scopes.visible.insert(name.into(), (binding, 0));
-        for (index, parameter) in (0..).zip(&function.parameters) {
+        for (index, parameter) in in_memory(&function.parameters) {
             bind(&parameter.name, Binding::Symbol(Symbol::Parameter(ParameterId(index))));
         }
-        for (index, result) in (0..).zip(&function.returns) {
+        for (index, result) in in_memory(&function.returns) {
             bind(&result.name, Binding::Symbol(Symbol::Return(ParameterId(index))));
         }
         for (index, variable) in (0..).zip(&function.variables) {

@@ -59,7 +59,7 @@ pub(super) fn signature(out: &mut String, function: &Function) -> fmt::Result {
 fn parameters(out: &mut String, list: &[Parameter]) -> fmt::Result {
     out.push('(');
     for (index, parameter) in list.iter().enumerate() {
-        write!(out, "\n{INDENT}.param")?;
+        write!(out, "\n{INDENT}.{}", if parameter.is_register { "reg" } else { "param" })?;
         storage(out, &parameter.name, parameter.ty, parameter.length, parameter.align)?;
         if index + 1 < list.len() {
             out.push(',');
@@ -138,12 +138,14 @@ pub(super) fn lookalikes(module: &Module) -> FxHashSet<&str> {
 /// One declaration for each type, with names in order and numbered ones as `%r<9>`.
 pub(super) fn registers(
     out: &mut String,
-    registers: &[RegisterDeclaration],
+    function: &Function,
     lookalikes: &FxHashSet<&str>,
 ) -> fmt::Result {
     let mut families = BTreeMap::<&str, Vec<&RegisterDeclaration>>::new();
     let mut by_type = BTreeMap::<Type, Vec<String>>::new();
-    for register in registers {
+    let passed = function.returns.iter().chain(&function.parameters).filter(|it| it.is_register);
+    let passed: FxHashSet<&str> = passed.map(|parameter| &*parameter.name).collect();
+    for register in function.registers.iter().filter(|it| !passed.contains(&*it.name)) {
         families.entry(stem(&register.name)).or_default().push(register);
     }
     for (stem, mut family) in families {

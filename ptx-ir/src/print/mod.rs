@@ -85,7 +85,7 @@ impl Module {
                 directives(out, function.directives)?;
             }
             writeln!(out, "{{")?;
-            declaration::registers(out, &function.registers, &lookalikes)?;
+            declaration::registers(out, function, &lookalikes)?;
             self.body(out, function, locations)?;
         }
         if inlines { location::function_names(out) } else { Ok(()) }

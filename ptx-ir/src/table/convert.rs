@@ -43,7 +43,9 @@ pub(super) struct Conversion {
 impl Conversion {
     pub fn form(self) -> Form {
         let Self { round, ftz, sat, satfinite, relu, to, from } = self;
-        let fits = |slot: Slot| if slot.ty.is_integer() { slot.widening() } else { slot };
+        let is_brain = to == Bf16 || from == Bf16;
+        let fits =
+            |slot: Slot| if slot.ty.is_integer() && !is_brain { slot.widening() } else { slot };
         let packs = from == F32 && matches!(to, F16x2 | Bf16x2 | E4m3x2 | E5m2x2);
         let form = form([fits(dst(to)), fits(src(from))]).operand_if(packs, src(from));
         let nearest = round == Some(Round::Rn);
@@ -95,11 +97,7 @@ impl Conversion {
             .only(rounds, ROUNDING)
             .only(!satfinite && !relu, MODIFIER)
             .only(!ftz || to == F32 || from == F32, "`.ftz` needs f32 on one side")
-            .only(!sat || !(holds_every_value || brain), MODIFIER)
-            .only(
-                !brain || to.bits().min(from.bits()) > 8,
-                "bf16 does not convert to or from 8 bits",
-            );
+            .only(!sat || !(holds_every_value || brain), MODIFIER);
         match (to, from, round) {
             (Bf16, F32, Some(Round::Rn | Round::Rz)) if !ftz => form.needs(AMPERE_FORMATS),
             (F32, Bf16, _) if !ftz => form.needs(AMPERE_FORMATS).needs(ptx(7, 1)),

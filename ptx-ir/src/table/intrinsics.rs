@@ -23,9 +23,9 @@ macro_rules! intrinsic_rows { ([$next:ident $($rest:ident)*] $($rows:tt)*) => { 
     /// |a - b| + c.
     Sad "sad" { ty: Type } => ternary(ty).types(ty, INTEGERS);
     /// |a - b| for each byte or, with `add`, c plus the sum of those.
-    Vabsdiff4 "vabsdiff4" { to: Type, a: Type, b: Type, add: bool } =>
-        form([dst(to), src(a), src(b), src(to)].map(Slot::in_register))
-            .types(to, WORDS).types(a, WORDS).types(b, WORDS);
+    Vabsdiff4 "vabsdiff4" { to: Type, a: Type, b: Type, add: bool } => video(to, a, b);
+    /// The same for each half.
+    Vabsdiff2 "vabsdiff2" { to: Type, a: Type, b: Type, add: bool } => video(to, a, b);
     /// a + b for each half.
     AddHalves "add" { signed: bool = "s16x2|u16x2" } => halves();
     /// The lesser of a and b for each half. `relu` raises it to 0.
@@ -106,4 +106,9 @@ pub(super) fn comparison(
         .types(ty, if is_half(ty) { FLOATS } else { VALUES })
         .only(compares(compare, ty), "this type does not take this comparison")
         .needs_if(is_brain(ty), HOPPER_BF16)
+}
+
+pub(super) fn video(to: Type, a: Type, b: Type) -> Form {
+    let form = form([dst(to), src(a), src(b), src(to)].map(Slot::in_register));
+    form.types(to, WORDS).types(a, WORDS).types(b, WORDS)
 }

@@ -54,7 +54,15 @@ pub(super) fn function<'a>(
     function: &'a Function,
 ) -> Check<(Names<'a>, Vec<bool>)> {
     let mut names = Names::default();
-    for parameter in function.returns.iter().chain(&function.parameters) {
+    let is_kernel = function.kind == FunctionKind::Entry;
+    let passed = function.passed_registers();
+    ensure!(!is_kernel || passed.is_empty(), "a kernel's parameters must be `.param`");
+    ensure!(
+        function.linkage == Linkage::Extern || passed.iter().all(|(_, found)| found.is_some()),
+        "a `.reg` parameter needs a register of its name"
+    );
+    let parameters = function.returns.iter().chain(&function.parameters);
+    for parameter in parameters.filter(|parameter| !parameter.is_register) {
         names.add(&parameter.name)?;
         storage(&parameter.name, parameter.ty, parameter.align)?;
         ensure!(parameter.bytes() > 0, "the parameter `{}` has no size", parameter.name);
@@ -71,7 +79,6 @@ pub(super) fn function<'a>(
     }
     function.registers.iter().try_for_each(|register| names.add(&register.name))?;
     function.labels.iter().try_for_each(|label| names.add(label))?;
-    let is_kernel = function.kind == FunctionKind::Entry;
     ensure!(!is_kernel || function.returns.is_empty(), "a kernel has no results");
     ensure!(
         is_kernel || function.directives == Directives::default(),

@@ -8,8 +8,9 @@ mod verify;
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
-/// Uses every construct that the parser reads.
+/// Together they use every construct that the parser reads.
 const TOUR: &str = include_str!("tour.ptx");
+const BY_HAND: &str = include_str!("by_hand.ptx");
 
 /// A module whose kernel has `statements` from line 6 on.
 fn kernel(statements: &str) -> String {

@@ -82,6 +82,42 @@ fn a_range_declares_just_its_own_names() {
 }
 
 #[test]
+fn a_vector_register_becomes_its_elements() {
+    reads_as(
+        ".reg .v2 .b32 %v<2>; ld.v2.b32 %v1, [%d]; add.s32 %r0, %v1.x, %v1.g;",
+        &["ld.v2.b32 {%v1_x, %v1_y}, [%d];", "add.s32 %r0, %v1_x, %v1_y;"],
+    );
+    reads_as(
+        "@%p mov.v2.b32 {_, %r0}, {%r0, 7};",
+        &["@%p mov.b32 %moved_x, %r0;", "@%p mov.b32 %moved_y, 7;", "@%p mov.b32 %r0, %moved_y;"],
+    );
+    let module = parse(&kernel(".reg .v2 .f16 v; tex.1d.v2.f16.s32 v, [%d, {v.y}];")).unwrap();
+    assert!(module.print(false).contains(" {%v_x, %v_y}, [%d, {%v_y}];"));
+}
+
+#[test]
+fn vector_variables_are_arrays() {
+    let variables = ".global .v2 .u32 one = {1, 2}, two[2] = {{3, 4}, {5, 6}};";
+    let module = parse(&format!("{HEADER}{variables}")).unwrap();
+    let facts = module.variables.iter().map(|it| (it.align, it.bytes(), &it.initializer[..]));
+    assert_eq!(Vec::from_iter(facts), [(8, 8, &[1, 2][..]), (8, 16, &[3, 4, 5, 6])]);
+}
+
+#[test]
+fn register_parameters_and_aliases_print_as_they_mean() {
+    let items = ".func (.reg .u32 sum) other(.reg .v2 .u32 pair);
+        .entry k() { .reg .v2 .u32 v; .reg .u32 r; call (r), other, (v); }
+        .alias other, add;
+        .func (.reg .u32 sum) add(.reg .v2 .u32 pair) { add.u32 sum, pair.x, pair.y; }";
+    let module = parse(&format!("{HEADER}{items}")).unwrap();
+    assert_eq!((verify(&module), module.functions.len()), (Ok(()), 2));
+    assert_eq!(instructions(&module), ["call (%r), add, (%v_x, %v_y);"]);
+    let printed = module.print(false);
+    assert!(printed.contains(".reg .u32 %pair_y\n)"), "{printed}");
+    assert_eq!(parse(&printed).unwrap().print(false), printed);
+}
+
+#[test]
 fn a_text_past_the_limit_is_refused() {
     let error = parse(&" ".repeat(MAX_TEXT_BYTES + 1)).unwrap_err();
     assert_eq!(error.message, "the text has more than 512 MiB");
@@ -118,6 +154,12 @@ fn positions_follow_inlining() {
     let chains: Vec<_> = module.functions[1].instructions().take(4).map(chain).collect();
     let (outer, inner) = (("src/tour.rs", 10), "src\\lib.rs");
     assert_eq!(chains, [vec![], vec![outer], vec![(inner, 30), (inner, 20), outer], vec![]]);
+}
+
+#[test]
+fn a_path_has_the_characters_that_nvcc_escaped() {
+    let text = kernel(".loc 1 1 1\nret;") + r#".file 1 "C:\\gr\303\266\303\237e\\300.cu""#;
+    assert_eq!(parse(&text).unwrap().files[0].path, "C:\\gr\u{f6}\u{df}e\\300.cu");
 }
 
 #[test]
@@ -195,6 +237,8 @@ fn errors_in_a_body_say_where_and_what() {
             78,
             "an expression nests more than 64 deep",
         ),
+        ("mov.v4.b32 {%r0, %r1}, %tid;", 12, "expected a vector of 4 elements"),
+        (".reg .v2 .b32 v; neg.s32 v.z, 1;", 26, "expected an operand, found `v.z`"),
         ("brx.idx %r0, L; L:", 14, "expected a `.branchtargets`, found `L`"),
         (".global .u64 x = generic(y);", 26, "`y` is not declared"),
         (".const .u8 x[2][2] = {{1}, {2, 3}};", 24, "give this row all its 2 values"),
@@ -227,10 +271,13 @@ fn errors_outside_a_body_say_where_and_what() {
     assert_eq!(error(""), "line 1, column 1: expected `.version`, found the end of the text");
     assert_eq!(error(&HEADER.replace("64", "32")), "line 3, column 15: expected `64`, found `32`");
     assert!(error(&HEADER.replace("sm_80", "sm_5")).contains("column 9: unknown target `sm_5`"));
+    assert!(error(&HEADER.replace('\n', "\r")).contains("column 13: this line ends in CR alone"));
     for (items, message) in [
         (".entry k() {", "column 13: expected `}`, found the end of the text"),
         (".entry k() {} .entry k() {}", "column 22: `k` is declared twice"),
         (".func f();", "column 7: `f` has no body; give it one, or declare it `.extern`"),
+        (".func f(); .alias f, f;", "column 22: no function `f` is defined"),
+        (".alias f, g;", "column 8: expected a function that has only a prototype, found `f`"),
         ("ret;", "column 1: expected `.entry`, `.func` or a variable, found `ret`"),
     ] {
         assert_eq!(error(&format!("{HEADER}{items}")), format!("line 4, {message}"));

@@ -1,15 +1,17 @@
 use crate::property::{is_refused_in_place_or_survives_printing, round_trip};
-use crate::{TOUR, kernel};
+use crate::{BY_HAND, TOUR, kernel};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use ptx_ir::*;
 
 #[test]
-fn the_tour_survives_printing() {
-    let module = parse(TOUR).unwrap();
-    assert_eq!(verify(&module), Ok(()));
-    assert_eq!(verify(&round_trip(&module)), Ok(()));
+fn the_tours_survive_printing() {
+    for text in [TOUR, BY_HAND] {
+        let module = parse(text).unwrap();
+        assert_eq!(verify(&module), Ok(()));
+        assert_eq!(verify(&round_trip(&module)), Ok(()));
+    }
 }
 
 #[test]
@@ -109,10 +111,11 @@ proptest! {
 
     #[test]
     fn damaged_text_is_rejected_in_place_or_read_consistently(
+        text in prop::sample::select(&[TOUR, BY_HAND]),
         edits in prop::collection::vec(any::<(Index, Index, u8)>(), 1..4),
     ) {
         let mut tokens: Vec<String> =
-            TOUR.split_inclusive(|c: char| !c.is_alphanumeric()).map(String::from).collect();
+            text.split_inclusive(|c: char| !c.is_alphanumeric()).map(String::from).collect();
         for (at, from, choice) in edits {
             let (at, from) = (at.index(tokens.len()), from.index(tokens.len()));
             match choice % 8 {

@@ -24,6 +24,8 @@ pub(crate) struct Shape {
     pub cluster: Option<[u32; 3]>,
     /// Whether it may overlap the launch before.
     pub is_dependent: bool,
+    /// Whether all its blocks must run at once.
+    pub is_cooperative: bool,
 }
 
 /// What a device is and what it allows.

@@ -114,11 +114,11 @@ impl Backend for Simulated {
         let cannot_load = |reason| Error::Load { kernel: compiled.entry.clone(), reason };
         let lacks = |name: &str| cannot_load(format!("its module has no `{name}`"));
         let simulator = &self.machine.simulator;
-        let module =
-            simulator.load(&compiled.ptx).map_err(|error| cannot_load(error.to_string()))?;
+        let module = simulator.load_kernel(&compiled.ptx, Some(&compiled.entry));
+        let module = module.map_err(|error| cannot_load(error.to_string()))?;
         let mut program = SimulatedProgram {
             machine: self.machine.clone(),
-            entry: module.entry(&compiled.entry).ok_or_else(|| lacks(&compiled.entry))?.clone(),
+            entry: module.entries()[0].clone(),
             module: module.clone(),
             block: compiled.block,
             dynamic_shared_bytes: compiled.dynamic_shared_bytes,
@@ -232,7 +232,7 @@ impl Program for SimulatedProgram {
         let mut launch =
             Launch::new(grid.blocks, self.block, self.dynamic_shared_bytes, &parameters);
         (launch.stream, launch.is_dependent) = (stream.0 as u64, grid.is_dependent);
-        launch.cluster = grid.cluster;
+        (launch.cluster, launch.is_cooperative) = (grid.cluster, grid.is_cooperative);
         let (report, error) = match simulator.launch(&self.entry, launch) {
             Ok(report) => (report, None),
             Err(Failure { error, report, .. }) => match error {

@@ -4,7 +4,7 @@ use super::ForeignKernel;
 use crate::error::Result;
 use crate::{Device, Error, LoadedKernel};
 use ptx_dsl::abi::Compiled;
-use ptx_ir::{Base, Function, Module, Operand, Space, Symbol};
+use ptx_ir::{Function, Module, Operand, Space, Symbol};
 use std::collections::HashSet;
 
 /// PTX text, the kernel in it that is wanted, and the shapes to launch that with.
@@ -16,12 +16,20 @@ pub struct ForeignPtx<'a> {
     block: Option<[u32; 3]>,
     cluster: Option<[u32; 3]>,
     dynamic_shared_bytes: u32,
+    is_cooperative: bool,
 }
 
 impl<'a> ForeignPtx<'a> {
     /// The only kernel of a text, with the shapes that it requires and no dynamic shared memory.
     pub fn new(text: &'a str) -> Self {
-        Self { text, kernel: None, block: None, cluster: None, dynamic_shared_bytes: 0 }
+        Self {
+            text,
+            kernel: None,
+            block: None,
+            cluster: None,
+            dynamic_shared_bytes: 0,
+            is_cooperative: false,
+        }
     }
 
     /// Chooses the kernel, by its name in the PTX or in C++. `scale` will do for
@@ -38,6 +46,12 @@ impl<'a> ForeignPtx<'a> {
     /// The blocks of a cluster along x, y and z, for a kernel that does not state them.
     pub fn cluster(self, shape: [u32; 3]) -> Self {
         Self { cluster: Some(shape), ..self }
+    }
+
+    /// Launches it as `cudaLaunchCooperativeKernel` does, which a grid's `sync()` needs. All the
+    /// blocks must then fit on the device at once.
+    pub fn cooperative(self) -> Self {
+        Self { is_cooperative: true, ..self }
     }
 
     /// The size of its `extern __shared__` array.
@@ -90,6 +104,7 @@ impl Device {
             && self.target().has_clusters();
         compiled.static_shared_bytes = static_shared_bytes(module, kernel);
         compiled.dynamic_shared_bytes = ptx.dynamic_shared_bytes;
+        compiled.is_cooperative = ptx.is_cooperative;
         Ok(compiled)
     }
 }
@@ -99,12 +114,8 @@ fn static_shared_bytes(module: &Module, kernel: &Function) -> u32 {
     let (mut functions, mut seen, mut variables) = (vec![kernel], HashSet::new(), Vec::new());
     while let Some(function) = functions.pop() {
         variables.extend(&function.variables);
-        for operand in function.instructions().flat_map(|instruction| &instruction.operands) {
-            let (Operand::Symbol(symbol, _) | Operand::Address { base: Base::Symbol(symbol), .. }) =
-                *operand
-            else {
-                continue;
-            };
+        let operands = function.instructions().flat_map(|instruction| &instruction.operands);
+        for symbol in operands.filter_map(Operand::symbol) {
             match symbol {
                 Symbol::Module(id) if seen.insert(symbol) => {
                     variables.push(&module.variables[id.index()]);

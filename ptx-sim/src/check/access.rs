@@ -77,6 +77,9 @@ impl Checker<'_> {
     /// A load, a store or an atomic that has succeeded.
     #[inline]
     pub fn access(&mut self, access: Lanewise, manner: Manner) {
+        if self.local.is_copying() {
+            self.end_copies(access);
+        }
         match access.space {
             Space::Param => {}
             Space::Local => self.access_local(access, manner),
@@ -289,28 +292,12 @@ impl Checker<'_> {
         if misuse.mbarriers != 0 {
             let (origin, place) = culprit(touch, misuse.mbarriers);
             self.access_to_mbarrier(origin, place.address);
-        } else if misuse.uninitialised != 0 && (touch.kind.deed != Deed::Write || touch.is_exchange)
+        } else if misuse.uninitialised != 0
+            && (touch.kind.deed != Deed::Write || touch.is_exchange)
+            && !self.reporter.grid.kernel.sets_bit_field(touch.record.pc as usize)
         {
             let (origin, place) = culprit(touch, misuse.uninitialised);
             self.reporter.uninitialised(origin, place);
-        }
-    }
-
-    fn access_local(&mut self, access: Lanewise, manner: Manner) {
-        let grid = self.reporter.grid;
-        let per_thread = grid.kernel.layout.local_bytes;
-        self.local.resize(per_thread * grid.thread_span(), false);
-        for lane in lanes::each(access.origin.lanes) {
-            let (origin, address) = (access.origin.lane(lane), access.addresses[lane]);
-            let start = origin.thread() as usize * per_thread + address as usize;
-            let written = &mut self.local[start..start + access.size];
-            if manner.writes {
-                written.fill(true);
-            // Compilers copy a struct's padding along with its fields.
-            } else if !written.contains(&true) {
-                let place = Place { space: Space::Local, address, owner: origin.thread() };
-                self.reporter.uninitialised(origin, place);
-            }
         }
     }
 }
@@ -369,7 +356,7 @@ impl Reporter<'_> {
     }
 
     #[cold]
-    fn uninitialised(&mut self, origin: Origin, place: Place) {
+    pub(super) fn uninitialised(&mut self, origin: Origin, place: Place) {
         self.add(Class::UninitialisedRead, [origin.pc; 2], |words| {
             let element = words.grid.element(place);
             let message = format!(

@@ -26,7 +26,9 @@ impl Findings {
     }
 
     pub(super) fn add_clash(&mut self, grid: &Grid, clash: &Clash) {
-        self.add(clash.class(grid), clash.culprits(), || clash.finding(grid));
+        if !clash.is_guess(grid) {
+            self.add(clash.class(grid), clash.culprits(), || clash.finding(grid));
+        }
     }
 
     pub fn absorb(&mut self, other: &mut Self) {

@@ -12,6 +12,7 @@ mod access;
 mod dependent;
 mod findings;
 mod history;
+mod local;
 mod maps;
 mod order;
 mod protocol;
@@ -42,8 +43,7 @@ pub(crate) struct Checker<'k> {
     threads: Threads,
     shared: SharedHistory,
     log: Log,
-    /// For each byte of each thread's local memory, whether it has been written.
-    local: Vec<bool>,
+    local: local::LocalHistory,
     /// Those in shared memory.
     channels: Channels,
     /// Whether another cluster could be ordered after some of this one's work.
@@ -102,7 +102,7 @@ impl<'k> Checker<'k> {
             threads: Threads::new(grid.thread_span().div_ceil(lanes::WARP_SIZE)),
             shared: SharedHistory::new(grid.ranks, strictest),
             log: Log::default(),
-            local: Vec::new(),
+            local: local::LocalHistory::default(),
             channels: Channels::default(),
             has_released: false,
             barriers: Barriers::default(),
@@ -119,6 +119,11 @@ impl<'k> Checker<'k> {
     /// Roughly how much host memory waits for [`Self::commit`].
     pub fn uncommitted_bytes(&self) -> usize {
         self.log.size()
+    }
+
+    /// Roughly how much host memory the history of shared memory takes. This visits all of it.
+    pub fn history_bytes(&self) -> usize {
+        self.shared.size() + self.channels.size()
     }
 
     /// Checks the accesses to global memory since the last commit, and hands over all findings.

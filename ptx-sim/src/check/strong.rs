@@ -11,6 +11,8 @@ use crate::lanes;
 use crate::memory::Space;
 use crate::stop::Origin;
 
+const CHANNEL_BYTES: usize = 1 << 10;
+
 /// What the last strong store to a location, and the atomics since, have released.
 #[derive(Default)]
 struct Channel {
@@ -86,6 +88,11 @@ impl Checker<'_> {
 }
 
 impl Channels {
+    /// Roughly how much host memory they take, with the clocks of a single release for each.
+    pub fn size(&self) -> usize {
+        self.0.len() * CHANNEL_BYTES
+    }
+
     fn read(&self, party: Party, manner: Manner, threads: &mut Threads) {
         let Some(channel) = self.0.get(&party.address) else { return };
         for &reach in party.reaches {

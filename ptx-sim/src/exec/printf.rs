@@ -17,13 +17,14 @@ pub(super) fn format(mut rest: &str, arguments: &mut impl Arguments) -> Result<S
     while let Some((text, after)) = rest.split_once('%') {
         output += text;
         rest = after;
-        output += &Conversion::parse(&mut rest).apply(arguments)?;
+        output += &Conversion::parse(&mut rest, arguments)?.apply(arguments)?;
     }
     Ok(output + rest)
 }
 
 struct Conversion<'a> {
     flags: &'a str,
+    is_left_aligned: bool,
     width: usize,
     precision: Option<usize>,
     length: &'a str,
@@ -31,23 +32,29 @@ struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
-    /// Takes what follows a `%`.
-    fn parse(rest: &mut &'a str) -> Self {
-        const DIGITS: &str = "0123456789";
+    /// Takes what follows a `%`, and an argument for each `*` in that.
+    fn parse(rest: &mut &'a str, arguments: &mut impl Arguments) -> Result<Self, Fault> {
+        const NUMBER: &str = "*0123456789";
         let mut take = |allowed: &str| {
             let end = rest.find(|character| !allowed.contains(character)).unwrap_or(rest.len());
             let (taken, after) = rest.split_at(end);
             *rest = after;
             taken
         };
-        let number = |digits: &str| digits.parse().unwrap_or(0).min(MAX_WIDTH);
-        let (flags, width) = (take("-+ #0"), number(take(DIGITS)));
-        let precision = (!take(".").is_empty()).then(|| number(take(DIGITS)));
+        let mut number = |digits: &str| match digits {
+            "*" => arguments.next(4).map(|bits| bits as i32),
+            _ => Ok(digits.parse().unwrap_or(0)),
+        };
+        let (flags, width) = (take("-+ #0"), number(take(NUMBER))?);
+        let precision = if take(".").is_empty() { -1 } else { number(take(NUMBER))? };
+        let is_left_aligned = width < 0 || flags.contains('-');
+        let width = (width.unsigned_abs() as usize).min(MAX_WIDTH);
+        let precision = usize::try_from(precision).ok().map(|digits| digits.min(MAX_WIDTH));
         let length = take("hlzjt");
         let mut characters = rest.chars();
         let kind = characters.next().unwrap_or('%');
         *rest = characters.as_str();
-        Self { flags, width, precision, length, kind }
+        Ok(Self { flags, is_left_aligned, width, precision, length, kind })
     }
 
     fn apply(&self, arguments: &mut impl Arguments) -> Result<String, Fault> {
@@ -126,7 +133,7 @@ impl<'a> Conversion<'a> {
 
     fn pad(&self, prefix: &str, body: &str, allows_zeros: bool) -> String {
         let fill = self.width.saturating_sub(prefix.len() + body.chars().count());
-        let padded = if self.has('-') {
+        let padded = if self.is_left_aligned {
             [prefix, body, &" ".repeat(fill)].concat()
         } else if self.has('0') && allows_zeros {
             [prefix, &"0".repeat(fill), body].concat()
@@ -171,6 +178,7 @@ mod tests {
         let minus_five = -5i64 as u64;
         check("%d %u %lld", &[minus_five; 3], "-5 4294967291 -5");
         check("[%5d|%-5d|%05d|%+d|%.3d]", &[7, 7, minus_five, 7, 7], "[    7|7    |-0005|+7|007]");
+        check("[%*d|%*d|%.*d]", &[3, 7, minus_five, 7, 2, 7], "[  7|7    |07]");
         check("%#x %X %#o %hhu", &[255, 255, 8, 257], "0xff FF 010 1");
     }
 

@@ -3,8 +3,8 @@
 //! All copies of a function share its registers and variables, which is sound without recursion.
 
 use ptx_ir::{
-    Base, Function, FunctionId, Instruction, Linkage, Module, Name, Op, Opaque, Operand, Parameter,
-    Position, PositionId, Space, Statement, Symbol, Type, Variable, VariableId,
+    Function, FunctionId, Guard, Instruction, Linkage, Module, Name, Op, Opaque, Operand, Position,
+    PositionId, Statement, Symbol, VariableId,
 };
 use rustc_hash::FxHashMap;
 
@@ -35,12 +35,11 @@ pub(super) fn inline_calls(
     (!inliner.needs_stack).then_some(inliner.flat)
 }
 
-/// Where a function's registers, variables and parameters start among the kernel's.
+/// Where a function's registers and variables start among the kernel's.
 #[derive(Clone, Copy)]
 pub(super) struct Storage {
     pub registers: u32,
     pub variables: u32,
-    pub parameters: u32,
 }
 
 impl Storage {
@@ -48,16 +47,8 @@ impl Storage {
         let (registers, variables) = (flat.registers.len() as u32, flat.variables.len() as u32);
         flat.registers.extend_from_slice(&callee.registers);
         flat.variables.extend_from_slice(&callee.variables);
-        let parameters = flat.variables.len() as u32;
-        flat.variables.extend(callee.parameters.iter().map(as_variable));
-        Self { registers, variables, parameters }
+        Self { registers, variables }
     }
-}
-
-pub(super) fn as_variable(parameter: &Parameter) -> Variable {
-    let mut variable = Variable::new(&parameter.name, Space::Param, parameter.ty, parameter.length);
-    variable.align = parameter.align;
-    variable
 }
 
 /// What the names in one copy of a function stand for.
@@ -89,8 +80,7 @@ impl Inliner<'_> {
                     Operand::List(results),
                     Operand::Symbol(Symbol::Function(id), _),
                     Operand::List(arguments),
-                ] if results.iter().all(|result| matches!(result, Operand::Symbol(..)))
-                    && !self.needs_stack
+                ] if !self.needs_stack
                     && !self.active.contains(id)
                     && self.flat.statements.len() < MAX_STATEMENTS
                     && self.active.len() < MAX_DEPTH =>
@@ -133,32 +123,16 @@ impl Inliner<'_> {
         let callee = &self.module.functions[id.index()];
         let storage =
             *self.storage.entry(id).or_insert_with(|| Storage::add(&mut self.flat, callee));
-        let at_call = |op: Op, operands: Vec<Operand>| {
-            let mut instruction = call.clone();
-            (instruction.op, instruction.operands, instruction.guard) = (op, operands, None);
-            instruction
-        };
         let end = self.flat.add_label("");
         let leave = || (Op::Bra { uni: false }, vec![Operand::Label(end)]);
-        if let Some(mut guard) = call.guard {
-            let mut skip = at_call(leave().0, leave().1);
-            guard.negated = !guard.negated;
-            skip.guard = Some(guard);
+        if let Some(guard) = call.guard {
+            let mut skip = call.clone();
+            (skip.op, skip.operands) = leave();
+            skip.guard = Some(Guard { negated: !guard.negated, ..guard });
             self.flat.push(skip);
         }
-        let mut parameters = Vec::new();
-        for ((index, argument), parameter) in (0..).zip(arguments).zip(&callee.parameters) {
-            parameters.push(if let Operand::Symbol(variable, _) = argument {
-                *variable
-            } else {
-                let own = Symbol::Local(VariableId(storage.parameters + index));
-                let address = Operand::Address { base: Base::Symbol(own), offset: 0 };
-                let ty = Type::untyped(parameter.ty.bits()).unwrap_or(parameter.ty);
-                self.flat.push(at_call(Op::st(Space::Param, ty), vec![address, argument.clone()]));
-                own
-            });
-        }
-        let returns = results.iter().filter_map(super::layout::symbol_of).collect();
+        let [parameters, returns] =
+            [arguments, results].map(|list| list.iter().filter_map(Operand::symbol).collect());
         let renaming = Renaming::new(&mut self.flat, callee, storage, parameters, returns);
         self.active.push(id);
         for mut statement in callee.statements.iter().map(|statement| renaming.copy(statement)) {

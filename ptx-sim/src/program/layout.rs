@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ptx_ir::{Base, Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
+use ptx_ir::{Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
 use rustc_hash::FxHashMap;
 
 use super::memory_of;
@@ -160,20 +160,11 @@ fn used_variables<'a>(
 ) -> impl Iterator<Item = (Symbol, &'a Variable, Option<u64>)> {
     let operands = kernel.instructions().flat_map(|instruction| &instruction.operands);
     let index = |symbol| if let Symbol::Module(id) = symbol { Some(id) } else { None };
-    let named = BTreeSet::from_iter(operands.filter_map(symbol_of).filter_map(index));
+    let named = BTreeSet::from_iter(operands.filter_map(Operand::symbol).filter_map(index));
     let of_module = named
         .into_iter()
         .map(|id| (Symbol::Module(id), &module.variables[id.index()], of_module[id.index()]));
     let ids = (0..).map(|index| Symbol::Local(ptx_ir::VariableId(index)));
     let own = ids.zip(&kernel.variables).zip(of_kernel);
     of_module.chain(own.map(|((id, variable), &global)| (id, variable, global)))
-}
-
-pub(super) fn symbol_of(operand: &Operand) -> Option<Symbol> {
-    match *operand {
-        Operand::Symbol(symbol, _)
-        | Operand::Address { base: Base::Symbol(symbol), .. }
-        | Operand::Tensor { map: Base::Symbol(symbol), .. } => Some(symbol),
-        _ => None,
-    }
 }

@@ -1,10 +1,13 @@
 //! A kernel decoded for execution: flat operands, resolved addresses, and compiled lane loops.
 
 mod decode;
+mod delays;
+mod idioms;
 mod inline;
 mod layout;
 pub(crate) mod names;
 mod overflow;
+mod passing;
 mod pure;
 mod routines;
 mod source;
@@ -14,10 +17,11 @@ mod watch;
 use std::sync::Arc;
 
 use ptx_ir::{Directives, Op, PositionId, Special};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub(crate) use layout::{Array, Layout};
+pub(crate) use passing::pass_in_memory;
 pub(crate) use routines::{STACK_BYTES, function_address, link};
 pub(crate) use source::Source;
 
@@ -39,10 +43,17 @@ pub(crate) struct Kernel {
     pub uses_async_proxy: bool,
     /// The names of the registers that some `wgmma` sums into or takes as A.
     pub wgmma_names: FxHashMap<Register, String>,
+    /// The loads whose value an `atom.cas` goes on to compare with.
+    pub guesses: FxHashSet<usize>,
     source: Arc<Source>,
 }
 
 impl Kernel {
+    /// Whether it asks for the memory through which a cooperative launch synchronises its blocks.
+    pub fn reads_grid_workspace(&self) -> bool {
+        self.registers.iter().any(|it| matches!(it, Initial::Special(Special::Envreg2)))
+    }
+
     pub fn site(&self, pc: usize, block: [u32; 3], thread: [u32; 3]) -> Site {
         let Instruction { line, position, .. } = self.code[pc];
         Site {
@@ -79,14 +90,14 @@ pub(crate) enum Initial {
 pub(crate) type Register = u32;
 
 /// Where a source operand's lanes are.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Value {
     Register(Register),
     /// An index into [`Kernel::constants`].
     Constant(u32),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Operand {
     pub value: Value,
     /// What an address adds to the value.

@@ -11,6 +11,9 @@ use crate::memory::{Place, RANK_SHIFT, Space};
 use crate::stop::{Origin, Stop};
 use crate::warp::Registers;
 
+/// The cycles or nanoseconds that a round of a delay takes.
+const TICK: u64 = 1 << 14;
+
 type LaneLoop = Box<dyn Fn(&Instruction, Mask, &mut Registers) + Send + Sync>;
 
 pub(crate) struct Computation {
@@ -18,6 +21,8 @@ pub(crate) struct Computation {
     overflow_check: Option<Box<OverflowCheck>>,
     /// Whether its result is one of its sources.
     pub is_copy: bool,
+    /// Whether it is an `and`.
+    pub is_mask: bool,
     pub may_take_token: bool,
 }
 
@@ -70,7 +75,28 @@ impl Computation {
             .map(|ty| OverflowCheck::new(op, ty).ok_or_else(|| format!("a `fits` mark on `{op}`")));
         let overflow_check = overflow_check.transpose()?.map(Box::new);
         let is_copy = matches!(op, Op::Mov { .. } | Op::Selp { .. });
-        Ok(Self { lane_loop, overflow_check, is_copy, may_take_token: false })
+        let is_mask = matches!(op, Op::And { .. });
+        Ok(Self { overflow_check, is_copy, is_mask, ..Self::plain(lane_loop) })
+    }
+
+    fn plain(lane_loop: LaneLoop) -> Self {
+        Self {
+            lane_loop,
+            overflow_check: None,
+            is_copy: false,
+            is_mask: false,
+            may_take_token: false,
+        }
+    }
+
+    /// Moves a timer, its second result, forward, and reads it.
+    pub fn tick(mask: u64) -> Self {
+        Self::plain(Box::new(move |instruction, lanes, registers| {
+            let times = registers.get(instruction.results[1]).map(|time| time.wrapping_add(TICK));
+            registers.write(instruction.results[1], lanes, |lane| times[lane] & mask);
+            registers
+                .write(instruction.results[0], lanes, |lane| times[lane] & instruction.result_mask);
+        }))
     }
 
     /// Its second result is the carry flag, which it also reads.
@@ -85,7 +111,7 @@ impl Computation {
             registers.write(result, lanes, |lane| sums[lane].0);
             registers.write(flag, lanes, |lane| sums[lane].1.into());
         });
-        Self { lane_loop, overflow_check: None, is_copy: false, may_take_token: false }
+        Self::plain(lane_loop)
     }
 
     /// `isspacep.const`, or else `isspacep.global`. Constant variables live in global memory here,
@@ -102,7 +128,7 @@ impl Computation {
             let addresses = *registers.read(instruction.sources[0]);
             registers.write(instruction.results[0], lanes, |lane| holds(addresses[lane]).into());
         });
-        Self { lane_loop, overflow_check: None, is_copy: false, may_take_token: false }
+        Self::plain(lane_loop)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use ptx_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{Renaming, Storage, inline_calls};
-use super::layout::{reserve, symbol_of};
+use super::layout::reserve;
 
 /// Each thread's stack. A GPU gives 1 KiB unless the host asks for more.
 pub(crate) const STACK_BYTES: u64 = 16 << 10;
@@ -99,13 +99,14 @@ impl Linked {
         reserve(&mut frame_bytes, 0, 16);
         flat.push(above_top(stack_pointer, frame_bytes));
 
-        let first_result = flat.variables.len() as u32;
-        flat.variables.extend(callee.returns.iter().map(super::inline::as_variable));
-        let (results, arguments) =
-            (first_result..flat.variables.len() as u32, storage.parameters..first_result);
-        let indices = results.clone().chain(arguments.clone());
-        let parameters = indices.map(|index| pointer(flat, index)).collect();
-        let (arguments, results) = (arguments.map(own).collect(), results.map(own).collect());
+        let first_passed = flat.variables.len() as u32;
+        let passed = callee.returns.iter().chain(&callee.parameters);
+        flat.variables
+            .extend(passed.map(|it| Variable::new(&it.name, Space::Param, it.ty, it.length)));
+        let indices = first_passed..flat.variables.len() as u32;
+        let parameters = indices.clone().map(|index| pointer(flat, index)).collect();
+        let mut results = Vec::from_iter(indices.map(own));
+        let arguments = results.split_off(callee.returns.len());
         let renaming = Renaming::new(flat, callee, storage, arguments, results);
         flat.statements.extend(callee.statements.iter().map(|statement| renaming.copy(statement)));
         flat.push(Instruction::new(Op::Ret, []));
@@ -128,7 +129,9 @@ fn reachable(module: &Module, kernel: &Function) -> Vec<FunctionId> {
     };
     let named_by = |function: &Function| {
         let operands = function.instructions().flat_map(|instruction| &instruction.operands);
-        Vec::from_iter(operands.filter_map(symbol_of).chain(in_initialisers(&function.variables)))
+        Vec::from_iter(
+            operands.filter_map(Operand::symbol).chain(in_initialisers(&function.variables)),
+        )
     };
     let mut pending = [named_by(kernel), in_initialisers(&module.variables)].concat();
     let mut found = FxHashSet::default();

@@ -76,6 +76,9 @@ pub enum Error {
     /// The text does not parse, is not valid PTX, or is for another target.
     #[error("cannot load the PTX: {0}")]
     InvalidPtx(String),
+    /// The name given for a kernel fits none of the text's, or several. This lists them.
+    #[error("{0}")]
+    KernelName(String),
     /// The grid, block, shared memory or parameters do not suit the kernel or the target.
     #[error("cannot launch: {0}")]
     InvalidLaunch(String),
@@ -89,6 +92,16 @@ pub enum Error {
         what: String,
         /// Who reached it, and where.
         site: Box<Site>,
+    },
+    /// What the checker remembers of a launch's accesses passed
+    /// [`Options::memory_limit`](crate::Options::memory_limit).
+    #[error(
+        "the checker's history of accesses has passed {limit} bytes; run fewer blocks or a smaller \
+         problem, or raise `memory_limit`"
+    )]
+    HistoryLimit {
+        /// The limit.
+        limit: u64,
     },
     /// The launch passed [`Options::step_limit`](crate::Options::step_limit).
     #[error(

@@ -17,6 +17,8 @@ use crate::{Class, Error, Report, Site};
 
 /// A cluster ends its turn once it holds this many bytes of accesses to global memory, or of output.
 const MAX_UNCOMMITTED_BYTES: usize = 1 << 20;
+/// It measures its history after this many steps.
+const MEASURING_STEPS: u64 = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
@@ -46,6 +48,9 @@ pub(super) struct Cluster<'k> {
     report: Report,
     banks: Tally,
     checker: Option<Box<Checker<'k>>>,
+    /// The size of the checker's history, and the steps since that was measured.
+    pub history_bytes: usize,
+    unmeasured_steps: u64,
     stop: Option<Stop>,
 }
 
@@ -68,6 +73,8 @@ impl<'k> Cluster<'k> {
             report: Report::default(),
             banks: Tally::new(grid, index),
             checker: None,
+            history_bytes: 0,
+            unmeasured_steps: 0,
             stop: None,
         }
     }
@@ -90,6 +97,11 @@ impl<'k> Cluster<'k> {
         match self.sweep_until_done(global, turn, steps) {
             Ok(status) => self.status = status,
             Err(stop) => self.stop = Some(stop),
+        }
+        self.unmeasured_steps += self.report.steps;
+        if self.unmeasured_steps >= MEASURING_STEPS {
+            self.unmeasured_steps = 0;
+            self.history_bytes = self.checker.as_deref().map_or(0, Checker::history_bytes);
         }
         if self.status == Status::Finished {
             self.warps = Vec::new();

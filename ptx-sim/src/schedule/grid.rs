@@ -31,6 +31,8 @@ pub(crate) struct Grid<'k> {
     pub clusters: u64,
     /// Their indices, unless all run.
     pub chosen: Option<Vec<u64>>,
+    /// The address of the grid's barrier, in a cooperative launch.
+    pub workspace: Option<u64>,
     target: Target,
     /// Threads in a block.
     pub threads: usize,
@@ -72,6 +74,7 @@ impl<'k> Grid<'k> {
             ranks,
             clusters,
             chosen,
+            workspace: None,
             target,
             threads,
             thread_indices,

@@ -33,6 +33,8 @@ const RESIDENT_BLOCKS: std::ops::RangeInclusive<usize> = 16..=128;
 const RESIDENT_BYTES: usize = 256 << 20;
 /// After this many rounds in which no block finishes, more start, in case they are being waited for.
 const ROUNDS_BEFORE_GROWTH: u64 = 64;
+/// A small limit on buffers still leaves the checker this much.
+const LEAST_HISTORY_LIMIT: u64 = 64 << 20;
 /// As on a GPU, output beyond a buffer's worth is lost.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
@@ -138,6 +140,11 @@ struct Scheduler<'a> {
 impl Scheduler<'_> {
     fn run(&mut self, use_pool: bool) -> Result<(), Halt> {
         let (mut round, mut round_of_finish, mut steps_at_finish) = (0, 0, 0);
+        if self.grid.launch.is_cooperative && self.grid.clusters > self.grid.capacity() as u64 {
+            let most = self.grid.capacity() * self.grid.ranks;
+            let problem = format!("a cooperative launch has room for {most} blocks of this shape");
+            return Err(Halt::Error(Error::InvalidLaunch(problem)));
+        }
         if self.room == 0 {
             return Err(self.out_of_memory());
         }
@@ -151,6 +158,7 @@ impl Scheduler<'_> {
             let finished_blocks =
                 (self.started - self.resident.len() as u64) * self.grid.ranks as u64;
             (self.observe)(Progress { finished_blocks, steps: self.results.report.steps });
+            self.check_history()?;
             if self.resident.len() < resident {
                 (round_of_finish, steps_at_finish) = (round, self.results.report.steps);
             } else if self.results.report.steps == steps_before {
@@ -162,6 +170,14 @@ impl Scheduler<'_> {
             }
         }
         Ok(())
+    }
+
+    fn check_history(&self) -> Result<(), Halt> {
+        let channels = self.grid.channels.lock().map_or(0, |channels| channels.size());
+        let shared: usize = self.resident.iter().map(|cluster| cluster.history_bytes).sum();
+        let limit = self.grid.options.memory_limit.max(LEAST_HISTORY_LIMIT);
+        let fits = (self.results.history.size() + channels + shared) as u64 <= limit;
+        if fits { Ok(()) } else { Err(Halt::Error(Error::HistoryLimit { limit })) }
     }
 
     /// Starts blocks while there is room. Returns whether any are resident.

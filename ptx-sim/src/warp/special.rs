@@ -1,4 +1,4 @@
-//! The values of special registers. None changes while a kernel runs, not even the timers.
+//! The values that special registers start with. Only a delay loop changes any.
 
 use ptx_ir::Special;
 
@@ -31,6 +31,11 @@ pub(super) fn value(special: Special, grid: &Grid, cluster: u64, warp: usize) ->
         Special::ClusterNctaid(axis) => grid.cluster[axis as usize].into(),
         Special::ClusterCtaRank => rank as u64,
         Special::ClusterNctaRank => grid.ranks as u64,
+        Special::IsExplicitCluster => {
+            grid.launch.cluster.or(grid.kernel.directives.reqnctapercluster).is_some().into()
+        }
+        Special::Envreg1 => grid.workspace.unwrap_or(0) >> 32,
+        Special::Envreg2 => grid.workspace.unwrap_or(0) & u64::from(u32::MAX),
         Special::GridId => 1,
         Special::WarpId => warp as u64,
         Special::NwarpId => u64::from(grid.limits.threads_per_sm) / WARP_SIZE as u64,

@@ -79,6 +79,8 @@ fn a_subset_runs_whole_clusters_of_any_grid() {
         let marks = folder.array::<u8>("m.npy").1;
         assert_eq!(Vec::from_iter((0..16).filter(|&index| marks[index] == 1)), marked, "{options}");
     }
+    folder
+        .pass("k.ptx --kernel nothing --grid 2147483647,65535,65535 --block 1 --only-blocks last");
     folder.refuse(&format!("{mark} --grid 4 --only-blocks 2-4"), "the grid has 0 to 3");
     folder.refuse(&format!("{mark} --grid 2000000000 --only-blocks 0-last"), "at most 1048576");
     folder.refuse(&format!("{mark} --grid 4 --cluster 0 --only-blocks 0"), "1 to 8 blocks");
@@ -161,6 +163,8 @@ fn what_passes_a_limit_is_refused() {
     folder.refuse("huge.ptx", "more than 512 MiB");
     folder.write("k.cubin", b"\x7fELF\x02\x01\xff");
     folder.refuse("k.cubin", "not a cubin");
+    folder.write("k.cu", "__global__ void k() {}");
+    folder.refuse("k.cu", "`nvcc -ptx -lineinfo`");
     let hoard = "k.ptx --kernel hoard --grid 8 --cluster 8 --block 1024 --memory-limit 1000";
     folder.refuse(hoard, "raise `--memory-limit`");
     folder.refuse(&format!("{hoard} --buffer b=buf:1001"), "no room for 1001 bytes");

@@ -40,6 +40,28 @@ fn lanes_recurse_to_their_own_depths_and_meet_again() {
 }
 
 #[test]
+fn registers_are_passed_by_value_with_a_stack_and_without() {
+    let functions = "
+        .func (.reg .u32 sum, .reg .pred odd) count(.reg .u32 n, .reg .pred odd_start) {
+            .reg .pred ends; .reg .u32 own;
+            mov.u32 sum, 0; mov.pred odd, odd_start; mov.u32 own, n;
+            setp.eq.u32 ends, n, 0;
+            @ends ret;
+            sub.u32 n, n, 1; not.pred odd, odd;
+            call (sum, odd), count, (n, odd);
+            add.u32 sum, sum, own;
+        }
+        .func (.reg .u32 less) decrement(.reg .u32 n) { sub.u32 n, n, 1; mov.u32 less, n; }
+        .func (.reg .u32 less) same(.reg .u32 n);
+        .alias same, decrement;";
+    let stored = |body| case(&format!("{body} st.u32 [%mine], %r0;")).declare(functions);
+    stored("mov.pred %p0, 0; call (%r0, %p0), count, (%t, %p0); @%p0 add.u32 %r0, %r0, 1000;")
+        .gives((0..32).map(|n| n * (n + 1) / 2 + n % 2 * 1000));
+    stored("call (%r0), decrement, (50); @%first call (%r0), same, (%r0); add.u32 %r0, %r0, %t;")
+        .gives([48, 50, 51]);
+}
+
+#[test]
 fn endless_recursion_is_refused() {
     let error = call_through_table(0, "-1").error().to_string();
     assert!(error.contains("a stack of over 16384 bytes"), "{error}");

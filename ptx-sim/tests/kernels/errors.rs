@@ -113,3 +113,33 @@ fn the_step_limit_does_not_bound_the_grid() {
     kernel.options.step_limit = 1000;
     kernel.gives([1; 2000]);
 }
+
+#[test]
+fn a_texture_reference_is_refused_only_where_it_is_used() {
+    let kernel = case(
+        ".reg .v4 .u32 %v; mov.v4.u32 %v, %tid; setp.eq.u32 %p0, %v.x, 32;
+        @%p0 tex.1d.v4.u32.s32 %v, [image, {%t}]; st.u32 [%mine], %v.x;",
+    )
+    .declare(
+        ".global .texref image; .global .surfref canvas;
+        .global .samplerref nearest = {filter_mode = nearest};",
+    );
+    kernel.gives(0..32);
+    let error = kernel.shape(1, 33).error().to_string();
+    assert!(error.contains("does not model `tex.1d.v4.u32.s32`"), "{error}");
+}
+
+#[test]
+fn the_checkers_history_has_a_limit() {
+    // A byte from each KiB takes a whole page of history.
+    let mut kernel = case(
+        "mov.u32 %r0, 0; mov.u64 %d0, wide;
+        again: ld.global.u8 %r1, [%d0]; add.u64 %d0, %d0, 1024; add.u32 %r0, %r0, 1;
+        setp.lt.u32 %p0, %r0, 61440; @%p0 bra again;",
+    )
+    .declare(".global .b8 wide[62914560];");
+    kernel.output();
+    kernel.options.memory_limit = 64 << 20;
+    assert_eq!(kernel.error(), ptx_sim::Error::HistoryLimit { limit: 64 << 20 });
+    kernel.unchecked().output();
+}

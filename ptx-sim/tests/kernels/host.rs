@@ -94,3 +94,20 @@ fn bad_text_is_refused() {
         assert!(matches!(&error, Error::InvalidPtx(why) if why.contains(words)), "{error}");
     }
 }
+
+#[test]
+fn a_variable_goes_by_its_cpp_name_unless_another_shares_that() {
+    let variables = ".const .b8 _ZN1a4biasE[3], _ZN1a4gainE[4], _ZN1b4gainE[5];";
+    let module = simulator().load(&format!("{MODULE}{variables}")).unwrap();
+    let sizes = ["bias", "gain", "_ZN1b4gainE"].map(|name| Some(module.global(name)?.bytes));
+    assert_eq!(sizes, [Some(3), None, Some(5)]);
+}
+
+#[test]
+fn a_chosen_kernel_loads_though_another_does_not_fit() {
+    let text = MODULE.replace("unused[1000]", "unused[1000000]") + ".entry other() {}";
+    let module = simulator().load_kernel(&text, Some("other")).unwrap();
+    assert_eq!(Vec::from_iter(module.entries().iter().map(|entry| entry.name())), ["other"]);
+    assert_eq!(Vec::from_iter(module.kernel_names()), ["sum", "other"]);
+    assert!(matches!(simulator().load_kernel(&text, None), Err(Error::KernelName(_))));
+}

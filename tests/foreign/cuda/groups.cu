@@ -55,3 +55,11 @@ __global__ void __cluster_dims__(4) cluster_count(const int* in, int* counts) {
     cluster.sync();
     if (threadIdx.x < 16) counts[cluster.block_rank() * 16 + threadIdx.x] = bins[threadIdx.x];
 }
+
+// Reverses the items of the whole grid, by way of `scratch`.
+__global__ void grid_reverse(const int* in, int* out, int* scratch) {
+    auto grid = cg::this_grid();
+    scratch[grid.thread_rank()] = in[grid.thread_rank()];
+    grid.sync();
+    out[grid.thread_rank()] = scratch[grid.size() - 1 - grid.thread_rank()];
+}

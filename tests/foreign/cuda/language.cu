@@ -1,6 +1,8 @@
 // What C++ itself makes nvcc emit. Unless it says otherwise, a kernel maps one item for each thread.
+#ifndef __CUDACC_RTC__
 #include <cassert>
 #include <cstdio>
+#endif
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -135,7 +137,7 @@ __global__ void integer_intrinsics(const unsigned* in, unsigned* out) {
     out[2] = __fns(a, 0, b % 8 + 1);
     out[3] = __vabsdiffu4(a, b);
     out[4] = __vaddus2(a, b);
-    out[5] = __vsadu4(a, b);
+    out[5] = __vsadu4(a, b) + __vsadu2(a, b);
     out[6] = __vimax3_s16x2(a, b, 0x10001);
     out[7] = __urhadd(a, b);
 }
@@ -165,6 +167,41 @@ __global__ void half_pairs(const float2* in, float2* out) {
     out[1] = __half22float2(__hgt2(x, y) + __half2half2(__hbeq2(x, y) ? 4 : 2));
     out[2] = __half22float2(h2exp(x));
     out[3] = __bfloat1622float2(__hmax2(__float22bfloat162_rn(in[threadIdx.x]), {0.5f, 0.5f}));
+}
+
+// The greater of each two neighbours, twice.
+__global__ void vector_registers(const int2* in, int2* out) {
+    asm("{ .reg .v2 .s32 pair, other; ld.v2.s32 pair, [%1]; mov.v2.s32 other, pair;"
+        "max.s32 pair.x, pair.x, other.g; max.s32 pair.y, pair.y, other.r; st.v2.s32 [%0], pair; }"
+        :: "l"(out + threadIdx.x), "l"(in + threadIdx.x) : "memory");
+}
+
+// Unoptimised, setting the first field reads the word before anything has written it.
+__global__ void bit_fields(const int* in, int* out) {
+    struct { unsigned low : 3; int high : 4; } fields;
+    fields.low = in[threadIdx.x];
+    fields.high = in[threadIdx.x] >> 2;
+    out[threadIdx.x] = int(fields.low) * fields.high;
+}
+
+// The usual way to make an atomic that the hardware lacks. Its first load races, and may.
+__global__ void atomic_product(const int* in, int* out) {
+    int seen = *out, assumed;
+    do {
+        assumed = seen;
+        seen = atomicCAS(out, assumed, (assumed + 1) * (in[threadIdx.x] + 1) % 67 - 1);
+    } while (seen != assumed);
+}
+
+// Each item by way of a bfloat16 and a byte.
+__global__ void brain_to_byte(const int* in, int* out) {
+    out[threadIdx.x] = static_cast<signed char>(nv_bfloat16(in[threadIdx.x] * -1.5f));
+}
+
+// Copies the items after a while.
+__global__ void delay(const int* in, int* out) {
+    for (long long start = clock64(); clock64() - start < 1000000;) {}
+    out[threadIdx.x] = in[threadIdx.x];
 }
 
 // Prints the first two items, and asserts that none is negative.

@@ -155,14 +155,20 @@ impl CudaProgram {
     ) -> Result<()> {
         use sys::CUlaunchAttributeID::{
             CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION as CLUSTER,
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE as COOPERATIVE,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION as OVERLAP,
         };
         // SAFETY: they are plain data, and zero is the attribute that means nothing.
-        let mut attributes: [sys::CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
+        let mut attributes: [sys::CUlaunchAttribute; 3] = unsafe { std::mem::zeroed() };
         let (grid, mut count) = (shape.blocks, 0);
         if shape.is_dependent {
             attributes[count].id = OVERLAP;
             attributes[count].value.programmaticStreamSerializationAllowed = 1;
+            count += 1;
+        }
+        if shape.is_cooperative {
+            attributes[count].id = COOPERATIVE;
+            attributes[count].value.cooperative = 1;
             count += 1;
         }
         if let Some([x, y, z]) = shape.cluster {
@@ -236,7 +242,7 @@ impl Program for CudaProgram {
         parameters: &Parameters,
     ) -> Result<()> {
         let _entered = self.context.enter()?;
-        if grid.is_dependent || grid.cluster.is_some() {
+        if grid.is_dependent || grid.is_cooperative || grid.cluster.is_some() {
             // SAFETY: the caller's promise.
             return unsafe { self.launch_with_attributes(stream, grid, parameters) };
         }

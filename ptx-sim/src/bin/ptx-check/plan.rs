@@ -37,6 +37,10 @@ pub struct Plan {
     /// Blocks in a cluster, unless the kernel says
     #[arg(long, value_name = "X[,Y,Z]")]
     pub cluster: Option<Shape>,
+    /// Launch as cudaLaunchCooperativeKernel does, which a grid's sync() needs
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cooperative: bool,
     /// Dynamic shared memory
     #[arg(long, value_name = "BYTES")]
     pub shared: Option<u32>,
@@ -68,7 +72,7 @@ pub struct Plan {
     /// How many warp instructions may run without a block finishing [default: 500 million]
     #[arg(long, value_name = "STEPS")]
     step_limit: Option<std::num::NonZeroU64>,
-    /// What buffers may add up to, and running blocks too [default: 8 GiB]
+    /// What buffers may add up to, and running blocks and the checker's history each [default: 8 GiB]
     #[arg(long, value_name = "BYTES")]
     memory_limit: Option<u64>,
 }
@@ -117,6 +121,7 @@ impl Plan {
             grid: self.grid.or(base.grid),
             block: self.block.or(base.block),
             cluster: self.cluster.or(base.cluster),
+            cooperative: self.cooperative || base.cooperative,
             shared: self.shared.or(base.shared),
             only_blocks: self.only_blocks.or(base.only_blocks),
             args: either(self.args, base.args),

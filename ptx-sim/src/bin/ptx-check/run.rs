@@ -1,5 +1,6 @@
 //! Loads the file and launches its kernel.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use ptx_sim::{Entry, Error, Failure, Launch, Module, Report, Severity, Simulator};
@@ -41,9 +42,7 @@ fn launch(command: &Command) -> Result<Outcome, String> {
     let plan = &command.plan.clone().over(stored.unwrap_or_default());
     let path = plan.ptx.as_ref().ok_or("give the PTX file, here or as `ptx` in the launch file")?;
     let (simulator, module) = load(path, plan, !command.no_checks)?;
-    let names = Vec::from_iter(module.entries().iter().map(Entry::name));
-    let chosen = ptx_ir::choose_kernel(&names, plan.kernel.as_deref());
-    let entry = &module.entries()[chosen.map_err(|problem| format!("`--kernel`: {problem}"))?];
+    let (entry, names) = (&module.entries()[0], Vec::from_iter(module.kernel_names()));
     let signature = Signature::new(entry, &names);
 
     let block = plan.block.map(|block| block.0).or(entry.directives().reqntid);
@@ -67,10 +66,16 @@ fn launch(command: &Command) -> Result<Outcome, String> {
             .notes
             .push("the kernel has dynamic shared memory, but `--shared` is missing".into());
     }
+    if !plan.cooperative && entry.may_synchronise_grid() {
+        outcome
+            .notes
+            .push("the kernel uses its grid's group, whose `sync()` needs `--cooperative`".into());
+    }
     let arguments = Arguments { plan, entry, signature };
     let (parameters, buffers) = arguments.prepare(&simulator, &module, &mut outcome.notes)?;
     let mut launch = Launch::new(grid.0, block, plan.shared.unwrap_or(0), &parameters);
     launch.cluster = plan.cluster.map(|cluster| cluster.0);
+    launch.is_cooperative = plan.cooperative;
     launch.only_blocks = only_blocks.as_deref();
     let blocks = entry.blocks_to_run(&launch);
     outcome.subset = only_blocks.is_some().then_some([blocks, blocks::volume(grid.0)]);
@@ -93,30 +98,30 @@ fn launch(command: &Command) -> Result<Outcome, String> {
 fn load(path: &Path, plan: &Plan, checks: bool) -> Result<(Simulator, Module), String> {
     const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"\x50\xed\x55\xba"];
     let bytes = file::bytes(path, ptx_ir::MAX_TEXT_BYTES)?;
-    file::about(path, || {
-        if BINARIES.iter().any(|magic| bytes.starts_with(magic)) {
-            return Err("it is not text; give PTX, as `nvcc -ptx` writes, not a cubin".to_owned());
-        }
-        let text = file::text(&bytes);
-        let target = match &plan.target {
-            Some(target) => Ok(target.value),
-            None => ptx_ir::parse_target(&text).map_err(|it| Error::InvalidPtx(it.to_string())),
-        };
-        let mut options = plan.options();
-        options.checks = checks;
-        let loaded = target.and_then(|target| {
-            let simulator = Simulator::new(target, options);
-            simulator.load(&text).map(|module| (simulator, module))
-        });
-        loaded.map_err(|error| match error {
-            Error::OutOfMemory { limit, .. } => {
-                format!(
-                    "there is no room for its variables in {limit} bytes; raise `--memory-limit`"
-                )
-            }
-            other => other.to_string(),
-        })
-    })
+    let in_file = |problem: &dyn Display| format!("{}: {problem}", path.display());
+    if BINARIES.iter().any(|magic| bytes.starts_with(magic)) {
+        return Err(in_file(&"it is not text; give PTX, as `nvcc -ptx` writes, not a cubin"));
+    }
+    if path.extension().is_some_and(|it| it == "cu") {
+        return Err(in_file(&"give the PTX that `nvcc -ptx -lineinfo` makes of it"));
+    }
+    let text = file::text(&bytes);
+    let target = match &plan.target {
+        Some(target) => target.value,
+        None => ptx_ir::parse_target(&text)
+            .map_err(|error| in_file(&Error::InvalidPtx(error.to_string())))?,
+    };
+    let mut options = plan.options();
+    options.checks = checks;
+    let simulator = Simulator::new(target, options);
+    match simulator.load_kernel(&text, plan.kernel.as_deref()) {
+        Ok(module) => Ok((simulator, module)),
+        Err(Error::KernelName(problem)) => Err(format!("`--kernel`: {problem}")),
+        Err(Error::OutOfMemory { limit, .. }) => Err(in_file(&format!(
+            "there is no room for its variables in {limit} bytes; raise `--memory-limit`"
+        ))),
+        Err(other) => Err(in_file(&other)),
+    }
 }
 
 /// As many arguments as the kernel has parameters.
@@ -190,6 +195,10 @@ fn problem(error: Error) -> Option<String> {
         Error::OutOfMemory { requested, limit, .. } => Some(format!(
             "a running block or cluster takes {requested} bytes, and those that must run together \
              pass the limit of {limit}; raise `--memory-limit`"
+        )),
+        Error::HistoryLimit { limit } => Some(format!(
+            "the checker's history of accesses has passed {limit} bytes; run a part of the grid with \
+             `--only-blocks`, or raise `--memory-limit`"
         )),
         other => Some(other.to_string()),
     }

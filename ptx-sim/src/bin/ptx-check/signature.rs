@@ -28,7 +28,8 @@ impl<'a> Signature<'a> {
         let picks_it = |name: &&str| {
             ptx_ir::choose_kernel(names, Some(name)).is_ok_and(|index| names[index] == entry.name())
         };
-        let shortened = [&['<', '('][..], &['(']].map(|ends| demangled.split(ends).next());
+        let outside = demangled.trim_start_matches("(anonymous namespace)::");
+        let shortened = [&['<', '('][..], &['(']].map(|ends| outside.split(ends).next());
         let choice = || shortened.into_iter().flatten().find(picks_it).unwrap_or(entry.name());
         let choice = (names.len() > 1).then(|| choice().to_owned());
         Self { entry, choice, cpp_types: cpp_types.unwrap_or_default() }
@@ -114,6 +115,7 @@ impl<'a> Signature<'a> {
                 option("arg", Some(example(parameter, cpp)));
             }
         }
+        words.extend(self.entry.may_synchronise_grid().then(|| "--cooperative".to_owned()));
         words.join(" ")
     }
 }

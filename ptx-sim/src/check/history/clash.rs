@@ -71,6 +71,17 @@ impl Clash {
         }
     }
 
+    /// Whether it is between an atomic and the load that starts a loop around `atom.cas`.
+    pub fn is_guess(&self, grid: &Grid) -> bool {
+        let guesses = |load: Side, other: Side| {
+            let action = &grid.kernel.code[other.origin.pc].action;
+            matches!(action, Action::Op(Op::Atom { .. } | Op::Red { .. }))
+                && load.kind.deed == Deed::Read
+                && grid.kernel.guesses.contains(&load.origin.pc)
+        };
+        guesses(self.earlier, self.later) || guesses(self.later, self.earlier)
+    }
+
     pub fn class(&self, grid: &Grid) -> Class {
         let is_mbarrier = |side: Side| {
             let action = &grid.kernel.code[side.origin.pc].action;

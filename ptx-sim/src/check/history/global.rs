@@ -3,7 +3,7 @@
 //! A cluster logs its accesses while it runs beside others, and the log is checked when it commits.
 //! The verdict is the same as at the time, since each entry has what its threads knew then.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Context, Kind, LINE_BYTES, Line, Record, Touch, Values};
 use crate::check::order::View;
@@ -41,8 +41,10 @@ impl Log {
 #[derive(Default)]
 pub(crate) struct GlobalHistory {
     pages: FxHashMap<u64, Box<[Line; PAGE_LINES]>>,
-    /// For each cluster so far: see [`Context::is_sealed`].
-    sealed: Vec<bool>,
+    /// What their lines point at.
+    heap_bytes: usize,
+    /// See [`Context::is_sealed`].
+    sealed: FxHashSet<u64>,
 }
 
 impl GlobalHistory {
@@ -54,7 +56,7 @@ impl GlobalHistory {
         overlapped: &[Prerequisite],
         findings: &mut Findings,
     ) {
-        let is_sealed = &|cluster: u64| self.sealed.get(cluster as usize) == Some(&true);
+        let is_sealed = &|cluster: u64| self.sealed.contains(&cluster);
         let mut values = log.values.iter();
         for (touch, view, has_values) in &log.touches {
             let number = touch.line / LINE_BYTES as u64;
@@ -64,7 +66,10 @@ impl GlobalHistory {
             let report = &mut |clash| findings.add_clash(grid, &clash);
             let mut context = Context { line: Place::global(touch.line), view, is_sealed, report };
             let values = has_values.then(|| values.next()).flatten();
-            page[number as usize % PAGE_LINES].touch(touch, values, &mut context);
+            let line = &mut page[number as usize % PAGE_LINES];
+            self.heap_bytes -= line.heap_bytes();
+            line.touch(touch, values, &mut context);
+            self.heap_bytes += line.heap_bytes();
         }
         log.touches.clear();
         log.views.clear();
@@ -82,8 +87,12 @@ impl GlobalHistory {
     }
 
     pub fn seal(&mut self, cluster: u64) {
-        let cluster = cluster as usize;
-        self.sealed.resize(self.sealed.len().max(cluster + 1), false);
-        self.sealed[cluster] = true;
+        self.sealed.insert(cluster);
+    }
+
+    /// Roughly how much host memory it takes.
+    pub fn size(&self) -> usize {
+        let pages = self.pages.len() * size_of::<[Line; PAGE_LINES]>();
+        pages + self.heap_bytes + self.sealed.capacity() * size_of::<u64>()
     }
 }

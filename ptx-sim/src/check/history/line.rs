@@ -71,6 +71,16 @@ impl Line {
         self.enter(touch, context.is_sealed);
     }
 
+    /// The host memory that it points at.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        fn spilled<T>(list: &SmallVec<[T; 1]>) -> usize {
+            usize::from(list.spilled()) * list.capacity() * size_of::<T>()
+        }
+        let records: usize = self.piles.iter().map(|pile| spilled(&pile.records)).sum();
+        records + spilled(&self.piles) + self.values.as_deref().map_or(0, size_of_val)
+    }
+
     /// The accesses that one by another launch would have to be ordered after.
     pub fn conflicts(&self, touch: &Touch) -> impl Iterator<Item = (Kind, &Record)> {
         let (kind, bytes) = (touch.kind, touch.record.bytes);

@@ -104,6 +104,11 @@ impl SharedHistory {
         shared
     }
 
+    /// Roughly how much host memory it takes. This visits every line.
+    pub fn size(&self) -> usize {
+        self.lines.iter().flatten().map(|it| size_of_val(it) + it.line.heap_bytes()).sum()
+    }
+
     /// Notes what all of a block's threads know. With other blocks about, that settles nothing.
     pub fn settle(&mut self, known_to_all: &Arc<Knowledge>) {
         if self.lines.len() == 1 {

@@ -30,9 +30,6 @@ impl Decoder<'_> {
         let mut call = at.does(Action::Call);
         call.sources.push(self.scalar(target, Type::U64, at)?.into());
         for variable in results.iter().chain(arguments) {
-            if !matches!(variable, Named(..)) {
-                return Err("a call that is not inlined and passes registers".to_owned());
-            }
             call.sources.push(self.scalar(variable, Type::U64, at)?.into());
         }
         self.code.push(call);

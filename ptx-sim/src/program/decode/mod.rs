@@ -9,7 +9,6 @@ use ptx_ir::{Base, Op, Role, Shape, Space, Statement, Symbol, Target, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::layout::symbol_of;
 use super::pure::Computation;
 use super::routines::{Linked, function_address};
 use super::{
@@ -51,6 +50,7 @@ impl Kernel {
         let mut routines = decoder.body();
         let Decoder { mut code, registers, constants, declared, .. } = decoder;
         super::tokens::mark_uses(&mut code);
+        super::delays::start_timers(&mut code, &registers);
         let watched = super::watch::insert_watches(&mut code, &mut routines);
         let wgmma_names = (declared.into_iter().filter(|(_, register)| watched.contains(register)))
             .map(|(written, register)| (register, function.registers[written.index()].name.clone()))
@@ -66,6 +66,7 @@ impl Kernel {
                         | Op::RedAsync { .. }
                 )
         });
+        let guesses = super::idioms::guesses(&code, &constants);
         let (name, directives) = (function.name.clone(), function.directives);
         let source = Arc::clone(source);
         Ok(Self {
@@ -78,6 +79,7 @@ impl Kernel {
             constants,
             uses_async_proxy,
             wgmma_names,
+            guesses,
             source,
         })
     }
@@ -192,7 +194,8 @@ impl Decoder<'_> {
     fn with_actual_space(&self, written: &ir::Instruction) -> Op {
         let mut op = written.op;
         if let Op::Ld { space, .. } | Op::St { space, .. } = &mut op
-            && let Some(symbol @ Symbol::Local(_)) = written.operands.iter().find_map(symbol_of)
+            && let Some(symbol @ Symbol::Local(_)) =
+                written.operands.iter().find_map(ir::Operand::symbol)
             && (*space == Space::Param || self.linked.pointers.contains_key(&symbol))
         {
             *space = Space::Local;
@@ -374,7 +377,6 @@ fn name_of(opaque: &ir::Opaque) -> Lacking {
         _ => None,
     };
     match special {
-        Some("envreg1" | "envreg2") => "`%envreg`, which a grid's `sync()` needs".to_owned(),
         Some(name) => format!("`%{name}`"),
         None => format!("`{}`", opaque.opcode),
     }
