@@ -7,13 +7,17 @@ fn volume(shape: [u32; 3]) -> u128 {
 }
 
 impl Directives {
-    /// Why a GPU would refuse these shapes, in words that follow the kernel's name.
+    /// Why a launch cannot have these shapes, in words that follow the kernel's name.
     pub fn objection(
         &self,
         target: Target,
         block: [u32; 3],
         cluster: Option<[u32; 3]>,
     ) -> Option<String> {
+        if self.blocksareclusters {
+            let reason = "has `.blocksareclusters`, which is not supported; use `__cluster_dims__`";
+            return Some(reason.to_owned());
+        }
         self.block_objection(target, block).or_else(|| self.cluster_objection(target, cluster))
     }
 

@@ -311,6 +311,8 @@ pub struct Directives {
     pub maxclusterrank: Option<u32>,
     /// A launch must give a cluster shape.
     pub explicitcluster: bool,
+    /// A launch's grid counts clusters. No device here launches such a kernel.
+    pub blocksareclusters: bool,
     /// The most registers for a thread.
     pub maxnreg: Option<u32>,
     /// The fewest blocks that should fit on a multiprocessor.

@@ -74,6 +74,8 @@ fn find_nth_one(bits: u32, start: u32, count: i32) -> u32 {
     let is_set = |place: &u32| bits.unbounded_shr(*place) & 1 == 1;
     let skipped = count.unsigned_abs().saturating_sub(1) as usize;
     let found = match count {
+        // As on an H100; the manual says nothing of a count that cannot be negated.
+        i32::MIN => Some(0),
         0 => Some(start).filter(is_set),
         1.. => (start..32).filter(is_set).nth(skipped),
         _ => (0..=start.min(31)).rev().filter(is_set).nth(skipped),

@@ -207,6 +207,7 @@ fn intrinsics() {
         ("szext.clamp.u32", &[0x1f, 0], 0),
         ("mul24.hi.s32", &[0xff_ffff, 0x1_0000], 0xffff_ffff),
         ("fns.b32", &[0b10_1100, 5, -2i64 as u64], 3),
+        ("fns.b32", &[0x81, 1, 0x8000_0000], 0),
         ("prmt.b32.b4e", &[0x3322_1100, 0x7766_5544, 1], 0x6677_0011),
         ("min.relu.s16x2", &[0xffff_0005, 0x0007_0009], 5),
         ("slct.u32.f32", &[1, 2, MINUS_ZERO], 1),

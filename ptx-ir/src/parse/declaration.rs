@@ -187,6 +187,12 @@ impl<'a> Scanner<'a> {
                 all.minnctapersm = Some(self.count()?);
             } else if self.eat_directive("explicitcluster") {
                 all.explicitcluster = true;
+            } else if self.eat_directive("blocksareclusters") {
+                all.blocksareclusters = true;
+            } else if self.eat_directive("abi_preserve")
+                || self.eat_directive("abi_preserve_control")
+            {
+                self.count::<u32>()?;
             } else if !self.eat_directive("noreturn") && !self.pass_pragma()? {
                 return Err(self.expected("a directive such as `.reqntid`, or `{`"));
             }

@@ -71,7 +71,7 @@ impl Scanner<'_> {
 
     pub fn literal(&mut self) -> Result<Literal> {
         let offset = self.offset;
-        if matches!(self.peek(), b'(' | b'~') {
+        if matches!(self.peek(), b'(' | b'~' | b'!') {
             return Ok(Literal::integer(self.signed()? as u64, offset));
         }
         let negative = self.eat(b'-');

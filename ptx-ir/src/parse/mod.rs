@@ -50,7 +50,7 @@ type Result<T, E = ParseError> = std::result::Result<T, E>;
 ///
 /// An instruction that the table lacks becomes a [`Statement::Opaque`], as does the declaration of a
 /// 128-bit register. A vector register becomes its elements, an alias the function that it stands
-/// for, and a texture, surface or sampler reference a `.b64` variable. Not read: comparisons and
+/// for, and a texture, surface or sampler reference a `.b64` variable. Not read: casts and
 /// floats in constant expressions.
 pub fn parse(text: &str) -> Result<Module> {
     let mut context = Context::new(without_file_marks(text))?;

@@ -173,7 +173,8 @@ impl<'a: 's, 's> Body<'a, 's> {
     /// An immediate holds an index into `Context::literals` until [`give_type`].
     fn value(&mut self) -> Result<Operand> {
         let Context { scanner, literals, .. } = &mut *self.context;
-        if matches!(scanner.peek(), b'0'..=b'9' | b'-' | b'(' | b'~') {
+        let first = scanner.rest().trim_start_matches('!').bytes().next();
+        if matches!(first, Some(b'0'..=b'9' | b'-' | b'(' | b'~')) {
             literals.push(scanner.literal()?);
             return Ok(Operand::Immediate(literals.len() as u64 - 1));
         }
@@ -271,8 +272,11 @@ impl<'a: 's, 's> Body<'a, 's> {
             }
             // Two words in a row mean that a semicolon is missing.
             let is_word = !scanner.peek_word().is_empty();
-            let fits =
-                if is_word { !after_word } else { b",[]{}()+-|!*/<>&^~".contains(&scanner.peek()) };
+            let fits = if is_word {
+                !after_word
+            } else {
+                b",[]{}()+-|!*/<>&^~=?:".contains(&scanner.peek())
+            };
             if !fits {
                 return Err(scanner.expected("`;`"));
             }

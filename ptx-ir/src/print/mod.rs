@@ -170,7 +170,9 @@ fn directives(out: &mut String, all: Directives) -> fmt::Result {
     ] {
         count.map_or(Ok(()), |count| writeln!(out, ".{name} {count}"))?;
     }
-    if all.explicitcluster { writeln!(out, ".explicitcluster") } else { Ok(()) }
+    let flags =
+        [("explicitcluster", all.explicitcluster), ("blocksareclusters", all.blocksareclusters)];
+    flags.iter().filter(|flag| flag.1).try_for_each(|(name, _)| writeln!(out, ".{name}"))
 }
 
 /// Text as printable ASCII on one line.

@@ -3,7 +3,7 @@
 //! The checker sees each element as an ordinary access by the lane that holds it. The bank report
 //! leaves them out, since ptxas chooses the instructions that they become.
 
-use ptx_ir::{Op, Round, Type, WmmaFragment, WmmaMatrix, WmmaProduct};
+use ptx_ir::{Factor, Op, Round, Type, WmmaFragment, WmmaMatrix, WmmaProduct};
 
 use super::{Executor, Step, unmodelled};
 use crate::check::{Lanewise, Manner};
@@ -141,11 +141,18 @@ impl Executor<'_, '_, '_> {
             }
             matrix
         };
-        let product = kind.product();
-        let left = Operand::new(&gather(a, 0), product.m.into(), product.a);
-        let right = Operand::new(&gather(b, a.registers()), product.n.into(), product.b);
+        let mut product = kind.product();
+        // An H100 sums `tf32` in two steps, and cuts the result of each.
+        product.k /= if product.a == Factor::Tf32 { 2 } else { 1 };
+        let (left, right) = (gather(a, 0), gather(b, a.registers()));
         let mut sums = gather(c, a.registers() + b.registers());
-        Multiplier { product, saturates, round, negates: false }.run(&left, &right, 0, &mut sums);
+        let [m, n, k] = [product.m.into(), product.n.into(), usize::from(product.k)];
+        for (left, right) in left.chunks(m * k).zip(right.chunks(n * k)) {
+            let (left, right) =
+                (Operand::new(left, m, product.a), Operand::new(right, n, product.b));
+            Multiplier { product, saturates, round, negates: false }
+                .run(&left, &right, 0, &mut sums);
+        }
         let element = |element| std::array::from_fn(|lane| sums[index(c, lane, element)]);
         self.deal_elements(step, c, &Vec::from_iter((0..c.elements()).map(element)));
     }

@@ -80,6 +80,10 @@ fn launches_that_a_gpu_would_refuse_are_refused() {
     refuses(&device, Launch::new(grid, [24, 1, 1], 0, parameters), "requires [2, 3, 4]");
     refuses(&device, Launch::new(grid, block, 166_000, parameters), "1000 bytes of static");
     refuses(&device, Launch::new(grid, block, 0, &[0; 5]), "takes 8");
+    let counts_clusters =
+        device.load(&format!("{MODULE}.entry k() .blocksareclusters {{}}")).unwrap();
+    let error = device.launch(&counts_clusters.entries()[1], Launch::new(grid, block, 0, &[]));
+    assert!(error.unwrap_err().to_string().contains("`.blocksareclusters`"));
     refuses(&simulator(), Launch::new(grid, block, 0, parameters), "another simulator");
 }
 

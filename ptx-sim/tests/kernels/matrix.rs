@@ -55,6 +55,21 @@ fn tf32_drops_its_low_bits() {
 }
 
 #[test]
+fn wmma_sums_tf32_in_two_steps() {
+    // C would outlast 4 * 1024 - 4 * 1024 in one step, but is lost in the first half's `f32`.
+    let sums = ["%r3"; 8].join(", ");
+    case(&format!(
+        ".reg .b32 %x<8>; mov.f32 %r0, 1024.0; mov.f32 %r1, -1024.0; mov.f32 %r2, 1.0;
+        mov.f32 %r3, 0.0001220703125;
+        wmma.mma.sync.aligned.row.col.m16n16k8.f32.tf32.tf32.f32
+            {{%x0, %x1, %x2, %x3, %x4, %x5, %x6, %x7}}, {{%r0, %r0, %r1, %r1}}, {{%r2, %r2, %r2, %r2}},
+            {{{sums}}};
+        st.global.u32 [%mine], %x0;"
+    ))
+    .gives([0; 32]);
+}
+
+#[test]
 fn integers_wrap_unless_they_saturate() {
     let (types, least) = ("m16n8k32.row.col.s32.s8.u8.s32", i32::MIN.cast_unsigned());
     check(types, [u32::MAX, u32::MAX, least], least - 32 * 255);
