@@ -36,7 +36,7 @@ pub enum PrefetchSize {
 ///
 /// | Part | Loads | Stores | `cp.async` | Bulk and TMA copies |
 /// |---|---|---|---|---|
-/// | [`l2`](Self::l2), [`l2_share`](Self::l2_share) | yes | yes | yes | yes |
+/// | [`l2`](Self::l2), [`l2_share`](Self::l2_share) | yes | yes | | yes |
 /// | [`l1`](Self::l1), [`skip_l1`](Self::skip_l1) | yes | yes | | |
 /// | [`prefetch`](Self::prefetch) | yes | | yes | |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use super::scalar::Numeric;
 use crate::stage::builder::with;
 use crate::stage::raw::operation_type;
 use crate::{Element, Val, lit};
-use ptx_ir::Op;
+use ptx_ir::{Op, Target, Type};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
 /// An integer or float of device code. As a bound, it lets generic code do arithmetic.
@@ -66,6 +66,22 @@ pub trait Number:
         binary(self, other, Op::max(operation_type(Val::<Self::Host>::TYPE)))
     }
 
+    /// Like [`min`](Self::min), but NaN if either is. PTX: `min.NaN`, for `f32` from sm_80 on.
+    #[must_use]
+    #[track_caller]
+    fn minimum(self, other: Self) -> Self {
+        let op = Op::Min { ftz: false, nan: true, ty: Type::F32 };
+        keeping_nan(self, other, op, Self::min)
+    }
+
+    /// Like [`max`](Self::max), but NaN if either is. PTX: `max.NaN`, for `f32` from sm_80 on.
+    #[must_use]
+    #[track_caller]
+    fn maximum(self, other: Self) -> Self {
+        let op = Op::Max { ftz: false, nan: true, ty: Type::F32 };
+        keeping_nan(self, other, op, Self::max)
+    }
+
     /// The nearest value in `min..=max`; NaN stays NaN. Fails the launch unless `min <= max`.
     #[must_use]
     #[track_caller]
@@ -98,6 +114,14 @@ pub(crate) fn choose<T: Number>(condition: Val<bool>, then: T, otherwise: T) -> 
 #[track_caller]
 fn binary<T: Number>(a: T, b: T, op: Op) -> T {
     T::from_val(Val::compute(op, &[a.into_val().raw(), b.into_val().raw()]))
+}
+
+#[track_caller]
+fn keeping_nan<T: Number>(a: T, b: T, for_f32: Op, skipping: fn(T, T) -> T) -> T {
+    if Val::<T::Host>::TYPE == Type::F32 && crate::target().includes(Target::Sm80) {
+        return binary(a, b, for_f32);
+    }
+    choose(a.le(&a), choose(b.le(&b), skipping(a, b), b), a)
 }
 
 #[diagnostic::do_not_recommend]

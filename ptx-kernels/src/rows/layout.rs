@@ -102,6 +102,7 @@ impl Layout {
         match self {
             Self { in_registers: true, depth: 17.., .. } => 128,
             Self { in_registers: true, depth: 13.., .. } => 96,
+            Self { is_staged: true, .. } => 80,
             Self { in_registers: true, .. } => 64,
             Self { overflows: true, .. } => 128,
             _ => in_shared,

@@ -8,12 +8,14 @@ pub const LINE_BYTES: usize = 128;
 
 pub const MAP_THREADS: usize = 256;
 
-pub const REDUCE_THREADS: usize = 512;
+/// Up to this many elements of a map have a thread each, which starts sooner.
+const SHORT_MAP: usize = 1 << 15;
+
+/// The vectors that a thread of a reduction has in flight.
 pub const REDUCE_ROUNDS: usize = 4;
 
-/// The block that combines a short input, or the results of other blocks, and each thread's elements.
-pub const FINISH_THREADS: usize = 1024;
-pub const FINISH_ROUNDS: usize = 16;
+/// One block combines up to this much, which is faster than a second launch.
+const ONE_BLOCK_BYTES: usize = 192 << 10;
 
 /// Enough blocks to keep every SM busy to the end, and few enough for one block to finish.
 const MOST_PARTIALS: usize = 8192;
@@ -78,12 +80,45 @@ impl MapLayout {
         // A shifted load reaches past its run on both sides.
         let margin = if is_shifted { run } else { 0 };
         let head = if head < margin { head + line } else { head };
-        let runs = len.saturating_sub(head + margin) / run;
+        let runs = if len <= SHORT_MAP { 0 } else { len.saturating_sub(head + margin) / run };
         Self { head, runs, is_shifted, threads: runs.next_multiple_of(32) + (len - runs * run) }
     }
 }
 
-/// The launch that leaves a reduction's partial results. A short input has none.
+/// How a block of a reduction reads its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reader {
+    pub threads: usize,
+    /// How many each thread reads singly. With none, it reads tiles of vectors.
+    pub singles: usize,
+}
+
+impl Reader {
+    /// For a short input, where every instruction counts.
+    const SHORT: [Self; 3] = [
+        Self { threads: 256, singles: 4 },
+        Self { threads: 512, singles: 8 },
+        Self { threads: 1024, singles: 16 },
+    ];
+    pub const AMONG_MANY: Self = Self { threads: 512, singles: 0 };
+
+    /// Numbers the readers of a block that works alone, from the shortest input on.
+    pub fn rung(len: usize) -> usize {
+        Self::SHORT.partition_point(|reader| reader.threads * reader.singles < len)
+    }
+
+    pub fn alone(rung: usize, element_bytes: usize) -> Self {
+        // A vector of bytes takes too many registers for the largest block.
+        let long = Self { threads: 512 * element_bytes.min(2), singles: 0 };
+        Self::SHORT.get(rung).copied().unwrap_or(long)
+    }
+
+    pub fn tiles(self, len: usize, element_bytes: usize) -> usize {
+        len.div_ceil(self.threads * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes)
+    }
+}
+
+/// The first launch of a reduction. If it has several blocks, a second combines their results.
 #[derive(Debug, PartialEq)]
 pub struct ReduceLayout {
     pub blocks: usize,
@@ -92,20 +127,24 @@ pub struct ReduceLayout {
 
 impl ReduceLayout {
     pub fn new(len: usize, element_bytes: usize) -> Self {
-        let tiles = reduce_tiles(len, element_bytes);
-        let tiles_per_block = tiles.div_ceil(MOST_PARTIALS).max(1);
+        if Self::most_partials(len, element_bytes) == 0 {
+            let tiles_per_block =
+                Reader::alone(Reader::rung(len), element_bytes).tiles(len, element_bytes);
+            return Self { blocks: 1, tiles_per_block };
+        }
+        let tiles = Reader::AMONG_MANY.tiles(len, element_bytes);
+        let tiles_per_block = tiles.div_ceil(MOST_PARTIALS);
         Self { blocks: tiles.div_ceil(tiles_per_block), tiles_per_block }
     }
 
     /// The most partial results that any length up to `len` leaves in memory.
     pub fn most_partials(len: usize, element_bytes: usize) -> usize {
-        reduce_tiles(len, element_bytes).min(MOST_PARTIALS)
+        if len <= ONE_BLOCK_BYTES / element_bytes {
+            0
+        } else {
+            Reader::AMONG_MANY.tiles(len, element_bytes).min(MOST_PARTIALS)
+        }
     }
-}
-
-fn reduce_tiles(len: usize, element_bytes: usize) -> usize {
-    let tile = REDUCE_THREADS * REDUCE_ROUNDS * VECTOR_BYTES / element_bytes;
-    if len <= FINISH_THREADS * FINISH_ROUNDS { 0 } else { len.div_ceil(tile) }
 }
 
 /// The tiles of a scan whose first starts `lag` elements before the output.
@@ -152,7 +191,9 @@ mod tests {
     #[test]
     fn the_runs_of_a_map_are_aligned_and_their_loads_stay_inside() {
         for (from, to) in [(1, 8), (2, 4), (4, 4), (8, 1)] {
-            for (skip, lag, len) in (0..4000).map(|case| (case % 17, case % 131, case / 7)) {
+            for (skip, lag, len) in
+                (0..4000).map(|case| (case % 17, case % 131, SHORT_MAP + 1 + case / 7))
+            {
                 let input = Start { address: (skip * from) as u64, element_bytes: from };
                 let output = Start { address: (lag * to) as u64, element_bytes: to };
                 let MapLayout { head, runs, is_shifted, threads } =
@@ -170,15 +211,15 @@ mod tests {
 
     #[test]
     fn small_inputs_take_one_launch_and_no_workspace() {
-        assert_eq!(ReduceLayout::new(16_384, 4).blocks, 0);
-        assert_eq!(ReduceLayout::most_partials(16_384, 4), 0);
+        assert_eq!(ReduceLayout::new(49_152, 4).blocks, 1);
+        assert_eq!(ReduceLayout::most_partials(49_152, 4), 0);
         assert_eq!(scan_words(ScanLayout::most_tiles(11_000, 4), 4), 0);
     }
 
     #[test]
     fn a_workspace_serves_every_shorter_length() {
         let longest = 8193 * 8192;
-        for len in [16_385, longest - 8192, longest] {
+        for len in [49_153, longest - 8192, longest] {
             assert!(ReduceLayout::new(len, 4).blocks <= ReduceLayout::most_partials(longest, 4));
         }
         for len in (1..4000).map(|step| step * 1021) {

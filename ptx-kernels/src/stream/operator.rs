@@ -48,10 +48,10 @@ pub fn max<W: Partial>() -> Operator<W, impl Combine<W>> {
 
 #[device]
 fn lesser<T: Number>(a: T, b: T) -> T {
-    if (a < b) | (a != a) { a } else { b }
+    a.minimum(b)
 }
 
 #[device]
 fn greater<T: Number>(a: T, b: T) -> T {
-    if (a > b) | (a != a) { a } else { b }
+    a.maximum(b)
 }

@@ -2,7 +2,7 @@
 //! combines those, so the order never depends on which block ends first.
 
 use super::item::{Partial, Reducible};
-use super::layout::{FINISH_ROUNDS, FINISH_THREADS, REDUCE_ROUNDS, REDUCE_THREADS, ReduceLayout};
+use super::layout::{REDUCE_ROUNDS, Reader, ReduceLayout};
 use super::operator::{self, Combine, Operator};
 use crate::access::{load_padded, part_of, width};
 use crate::check;
@@ -10,6 +10,7 @@ use crate::load::load_with;
 use ptx_dsl::prelude::*;
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Stream};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 /// Writes the sum of `x` to the one element of `y`. Integers wrap, and no elements give zero.
@@ -49,7 +50,7 @@ pub fn reduce<T: Reducible, A>(
 ) -> Result<(), Error> {
     let (device, Operator { identity, combine }) = (x.device(), operator);
     check::captures_nothing(&combine);
-    let passes = Passes::new(x.len(), device, combine)?;
+    let passes = Passes::new(&(x.len()..=x.len()), device, combine)?;
     let plan = Reduce { passes, identity, lengths: x.len()..=x.len() };
     let mut workspace = device.scratch(plan.workspace_bytes())?;
     plan.run(&device.default_stream(), x, y, &mut workspace)
@@ -71,7 +72,7 @@ impl<T: Reducible> Reduce<T> {
         lengths: RangeInclusive<usize>,
     ) -> Result<Self, Error> {
         check::some_lengths(&lengths)?;
-        let passes = Passes::new(*lengths.end(), device, operator.combine)?;
+        let passes = Passes::new(&lengths, device, operator.combine)?;
         Ok(Self { passes, identity: operator.identity, lengths })
     }
 
@@ -94,91 +95,117 @@ impl<T: Reducible> Reduce<T> {
         })?;
         let mut workspace = check::workspace::<T::Partial>(workspace, self.workspace_bytes())?;
         let ReduceLayout { blocks, tiles_per_block } = ReduceLayout::new(x.len(), size_of::<T>());
-        let (identity, one) = (self.identity, Grid::blocks(1));
-        match &self.passes.split {
-            Some((first, second)) if blocks > 0 => {
+        let (identity, one, passes) = (self.identity, Grid::blocks(1), &self.passes);
+        match &passes.first {
+            Some(first) if blocks > 1 => {
                 let mut partials = workspace.slice_mut(..blocks)?;
                 let arguments = (identity, tiles_per_block, x, &mut partials);
                 first.launch_on(stream, Grid::blocks(blocks), arguments)?;
-                second.launch_on(stream, one.dependent(), (identity, &partials, y))
+                let second = &passes.second[&Reader::rung(blocks)];
+                second.launch_on(stream, one.dependent(), (identity, 1, &partials, y))
             }
-            _ => self.passes.whole.launch_on(stream, one, (identity, x, y)),
+            _ => {
+                let whole = &passes.whole[&Reader::rung(x.len())];
+                whole.launch_on(stream, one, (identity, tiles_per_block, x, y))
+            }
         }
     }
 }
 
-type Finish<T, W, U> = LoadedKernel<(W, &'static [T], &'static mut [U])>;
-type Split<T, W> = (LoadedKernel<(W, usize, &'static [T], &'static mut [W])>, Finish<W, W, T>);
+type Pass<T, W, U> = LoadedKernel<(W, usize, &'static [T], &'static mut [U])>;
 
+/// The kernels of one block are kept by their [`Reader::rung`].
 #[derive(Clone)]
 struct Passes<T: Reducible> {
-    whole: Finish<T, T::Partial, T>,
-    split: Option<Split<T, T::Partial>>,
+    whole: BTreeMap<usize, Pass<T, T::Partial, T>>,
+    first: Option<Pass<T, T::Partial, T::Partial>>,
+    second: BTreeMap<usize, Pass<T::Partial, T::Partial, T>>,
 }
 
 impl<T: Reducible<Partial = W>, W: Partial> Passes<T> {
-    fn new(longest: usize, device: &Device, combine: impl Combine<W>) -> Result<Self, Error> {
-        let mut split = None;
-        if ReduceLayout::most_partials(longest, size_of::<T>()) > 0 {
-            split = Some((
-                load_with(device, (), &combine, |(), f| reduce_blocks::<T, W>(f))?,
-                load_with(device, (), &combine, |(), f| reduce_short::<W, W, T>(f))?,
-            ));
+    fn new(
+        lengths: &RangeInclusive<usize>,
+        device: &Device,
+        combine: impl Combine<W>,
+    ) -> Result<Self, Error> {
+        let ends = [*lengths.start(), *lengths.end()];
+        let [fewest, most] = ends.map(|len| ReduceLayout::most_partials(len, size_of::<T>()));
+        let mut passes = Self { whole: BTreeMap::new(), first: None, second: BTreeMap::new() };
+        for rung in (Reader::rung(ends[0])..=Reader::rung(ends[1])).filter(|_| fewest == 0) {
+            let kernel = load_with(
+                device,
+                Reader::alone(rung, size_of::<T>()),
+                &combine,
+                reduce_blocks::<T, W, T>,
+            )?;
+            passes.whole.insert(rung, kernel);
         }
-        Ok(Self {
-            whole: load_with(device, (), &combine, |(), f| reduce_short::<T, W, T>(f))?,
-            split,
-        })
+        if most > 0 {
+            let kernel = reduce_blocks::<T, W, W>;
+            passes.first = Some(load_with(device, Reader::AMONG_MANY, &combine, kernel)?);
+            // Where blocks take a second tile, their number halves.
+            for rung in Reader::rung(fewest / 2)..=Reader::rung(most) {
+                let kernel = reduce_blocks::<W, W, T>;
+                passes.second.insert(
+                    rung,
+                    load_with(device, Reader::alone(rung, size_of::<W>()), &combine, kernel)?,
+                );
+            }
+        }
+        Ok(passes)
     }
 }
 
-/// One block combines all of `x` into the first element of `y`.
-#[kernel(block = FINISH_THREADS)]
+/// Each block combines `tiles` tiles of `x`, or all of a short one, into its element of `y`.
+#[kernel(block = reader.threads, blocks_per_sm = (size_of::<T>().min(2) * 512 / reader.threads).max(1))]
 #[allow(clippy::implied_bounds_in_impls, reason = "the body needs `Clone` spelt out")]
-fn reduce_short<T: Number, W: Number, U: Number>(
-    #[comptime] combine: impl Fn(W, W) -> W + Clone,
-    identity: W,
-    x: &[T],
-    y: &mut [U],
-) {
-    let x = &x[..x.len().min(FINISH_THREADS * FINISH_ROUNDS)];
-    let index = |round: usize| round * FINISH_THREADS + thread_index();
-    launch::wait_for_prerequisite();
-    let values = Registers::from_fn(FINISH_ROUNDS, |k| x.get(index(k)).copied().unwrap_or(T::ZERO));
-    let values = Registers::from_fn(FINISH_ROUNDS, |k| {
-        if index(k) < x.len() { values[k].cast::<W>() } else { identity }
-    });
-    let total = block::reduce(fold(values, &combine), combine);
-    if thread_index() == 0 {
-        y[0] = total.cast::<U>();
-    }
-}
-
-/// Each block combines `tiles` tiles of `x` into its element of `y`.
-#[kernel(block = REDUCE_THREADS, blocks_per_sm = size_of::<T>().min(2))]
-#[allow(clippy::implied_bounds_in_impls, reason = "the body needs `Clone` spelt out")]
-fn reduce_blocks<T: Number, W: Number>(
+fn reduce_blocks<T: Number, W: Number, U: Number>(
+    #[comptime] reader: Reader,
     #[comptime] combine: impl Fn(W, W) -> W + Clone,
     identity: W,
     tiles: usize,
     x: &[T],
-    y: &mut [W],
+    y: &mut [U],
 ) {
-    launch::allow_dependents();
-    let stride = REDUCE_THREADS * width::<T>();
     let mut total = identity;
-    for tile in 0..tiles {
-        let first = (block_index() * tiles + tile) * stride * REDUCE_ROUNDS;
-        let start = first + thread_index() * width::<T>();
-        let values = load_padded(x, start, stride, REDUCE_ROUNDS, identity);
-        let totals = Registers::from_fn(REDUCE_ROUNDS, |round| {
-            fold(part_of(values, round, width::<T>()), &combine)
+    if reader.singles > 0 {
+        let x = &x[..x.len().min(reader.threads * reader.singles)];
+        let index = |round: usize| round * reader.threads + thread_index();
+        launch::wait_for_prerequisite();
+        let values = Registers::from_fn(reader.singles, |k| {
+            let index = index(k);
+            if index < x.len() { x[index] } else { T::ZERO }
         });
-        total = combine(total, fold(totals, &combine));
+        let values = Registers::from_fn(reader.singles, |k| {
+            let (index, value) = (index(k), values[k].cast::<W>());
+            if index < x.len() { value } else { identity }
+        });
+        total = fold(values, &combine);
+    } else {
+        launch::allow_dependents();
+        let stride = reader.threads * width::<T>();
+        let add_tile = |total: W, x: &[T], tile: usize| {
+            let first = (block_index() * tiles + tile) * stride * REDUCE_ROUNDS;
+            let start = first + thread_index() * width::<T>();
+            let values = load_padded(x, start, stride, REDUCE_ROUNDS, identity);
+            let totals = Registers::from_fn(REDUCE_ROUNDS, |round| {
+                fold(part_of(values, round, width::<T>()), &combine)
+            });
+            combine(total, fold(totals, &combine))
+        };
+        // From 8 to 256 MiB it pays for the input to push little else out of L2.
+        if host!(reader == Reader::AMONG_MANY) && tiles == 1 && block_count() >= 256 {
+            total = add_tile(total, x.cached(host!(CacheHint::EVICT_FIRST)), 0);
+        } else {
+            #[no_unroll]
+            for tile in 0..tiles {
+                total = add_tile(total, x, tile);
+            }
+        }
     }
     let total = block::reduce(total, combine);
     if thread_index() == 0 {
-        y[block_index()] = total;
+        y[block_index()] = total.cast::<U>();
     }
 }
 

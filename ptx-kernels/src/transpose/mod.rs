@@ -4,7 +4,7 @@ mod config;
 mod kernels;
 
 use crate::check::require;
-use config::{Method, SIDE, TILE_BITS, vector_len};
+use config::{Method, SIDE, TILE_BITS, short_vector_len, vector_len};
 use kernels::{transpose_elements, transpose_gathering, transpose_vectors};
 use ptx_dsl::{Element, Stage, View, ViewMut};
 use ptx_runtime::access::Exclusive;
@@ -31,8 +31,9 @@ impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
     /// Compiles its kernels, unless the device has them already.
     pub fn new(device: &Device) -> Result<Self, Error> {
         check_element::<T>()?;
-        let methods =
-            (0..=TILE_BITS).map(Method::Elements).chain([Method::Gather, Method::Vectors]);
+        let vectors =
+            [vector_len, short_vector_len].map(|len| Method::Vectors(len(size_of::<T>())));
+        let methods = (0..=TILE_BITS).map(Method::Elements).chain(vectors).chain([Method::Gather]);
         let kernels = methods.map(|method| Ok((method, Loaded::new(device, method)?)));
         Ok(Self { kernels: kernels.collect::<Result<_, Error>>()? })
     }
@@ -71,7 +72,7 @@ fn check_element<T>() -> Result<(), Error> {
 
 #[derive(Clone)]
 enum Loaded<T: 'static> {
-    Vectors(LoadedKernel<(View<'static, T, 2, 16>, ViewMut<'static, T, 2, 16>, u32)>),
+    Vectors(usize, LoadedKernel<(View<'static, T, 2, 16>, ViewMut<'static, T, 2, 16>, u32)>),
     Gather(LoadedKernel<(View<'static, T, 2>, ViewMut<'static, T, 2>)>),
     Elements(u32, LoadedKernel<(View<'static, T, 2>, ViewMut<'static, T, 2>, u32)>),
 }
@@ -79,13 +80,14 @@ enum Loaded<T: 'static> {
 impl<T: Pod + Stage<Staged: Element>> Loaded<T> {
     fn new(device: &Device, method: Method) -> Result<Self, Error> {
         Ok(match method {
-            Method::Vectors => {
-                Self::Vectors(device.load_once((), |()| match vector_len(size_of::<T>()) {
+            Method::Vectors(len) => Self::Vectors(
+                len,
+                device.load_once(len, |len| match len {
                     2 => transpose_vectors::<T, 2>(),
                     4 => transpose_vectors::<T, 4>(),
                     _ => transpose_vectors::<T, 8>(),
-                })?)
-            }
+                })?,
+            ),
             Method::Gather => Self::Gather(device.load_once((), |()| transpose_gathering::<T>())?),
             Method::Elements(bits) => {
                 Self::Elements(bits, device.load_once(bits, transpose_elements::<T>)?)
@@ -109,8 +111,8 @@ impl<T: Pod + Stage<Staged: Element>> Loaded<T> {
             Self::Gather(kernel) => {
                 kernel.launch_on(stream, Grid::covering(rows * columns), (x, y))
             }
-            Self::Vectors(kernel) => {
-                let side = SIDE * vector_len(size_of::<T>());
+            Self::Vectors(len, kernel) => {
+                let side = SIDE * len;
                 let (grid, down) = tiles(side, side);
                 kernel.launch_on(stream, grid, (x, y, down))
             }
@@ -138,7 +140,7 @@ mod tests {
             let (x, y) = (x.view([rows, columns])?, y.view_mut([columns, rows])?);
             kernel.launch(&device.default_stream(), x, y)?;
             let report = match kernel {
-                Loaded::Vectors(kernel) => kernel.report(),
+                Loaded::Vectors(_, kernel) => kernel.report(),
                 Loaded::Gather(kernel) => kernel.report(),
                 Loaded::Elements(_, kernel) => kernel.report(),
             };

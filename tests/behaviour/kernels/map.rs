@@ -28,7 +28,7 @@ fn check_copies<T: Item>(device: &Device, lengths: &[usize]) -> Result<(), Error
 
 #[test]
 fn a_copy_keeps_every_bit_at_any_length_and_alignment() -> Result<(), Error> {
-    let (device, lengths) = (device(), [0, 1, 17, 256, 4099]);
+    let (device, lengths) = (device(), [0, 1, 4099, 33_024, 36_867]);
     check_copies::<u8>(&device, &lengths)?;
     check_copies::<bf16>(&device, &lengths)?;
     check_copies::<f32>(&device, &lengths)?;
@@ -37,12 +37,12 @@ fn a_copy_keeps_every_bit_at_any_length_and_alignment() -> Result<(), Error> {
 
 #[test]
 fn a_copy_runs_on_every_target() -> Result<(), Error> {
-    other_targets().iter().try_for_each(|device| check_copies::<f32>(device, &[301]))
+    other_targets().iter().try_for_each(|device| check_copies::<f32>(device, &[33_069]))
 }
 
 #[test]
 fn inputs_differ_in_type_and_alignment() -> Result<(), Error> {
-    let (device, len) = (device(), 1501);
+    let (device, len) = (device(), 34_269);
     let mut a = normal(len + 3, 0);
     (a[3], a[700], a[len]) = (f32::INFINITY, f32::NAN, f32::NEG_INFINITY);
     let b = Vec::from_iter(normal(len + 5, 1).into_iter().map(bf16::from_f32));

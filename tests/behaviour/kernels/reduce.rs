@@ -24,7 +24,7 @@ fn reference<T: Copy + Into<f64>>(values: &[T]) -> [f64; 3] {
 #[test]
 fn floats_match_the_reference_and_do_not_depend_on_alignment() -> Result<(), Error> {
     let device = device();
-    for len in [1, 5, 8192, 16_384, 25_003] {
+    for len in [1, 5, 1025, 8192, 16_384, 25_003, 50_001] {
         let values = normal(len, len as u64);
         let aligned = all_three(&device, &values, 0)?;
         assert_close(&aligned, &reference(&values), 1e-4);
@@ -51,6 +51,8 @@ fn nan_wins_wherever_it_is_and_infinities_are_values() -> Result<(), Error> {
         let mut values = normal(17_001, 0);
         values[place] = f32::NAN;
         assert_close(&all_three(&device, &values, 0)?, &[f64::NAN; 3], 0.0);
+        let doubles = Vec::from_iter(values.into_iter().map(f64::from));
+        assert_close(&all_three(&device, &doubles, 0)?, &[f64::NAN; 3], 0.0);
     }
     for infinity in [f32::INFINITY, f32::NEG_INFINITY] {
         assert_eq!(all_three(&device, &[infinity; 3], 0)?, [infinity; 3]);
@@ -60,7 +62,7 @@ fn nan_wins_wherever_it_is_and_infinities_are_values() -> Result<(), Error> {
 
 #[test]
 fn every_seed_and_target_gives_the_same_bits() -> Result<(), Error> {
-    let values = normal(33_000, 0);
+    let values = normal(60_000, 0);
     let sum_on = |device: &Device| {
         let mut y = device.zeros(1)?;
         sum(&device.upload(&values)?, &mut y)?;
@@ -77,10 +79,10 @@ fn every_seed_and_target_gives_the_same_bits() -> Result<(), Error> {
 fn a_plan_runs_a_users_operator_over_its_range() -> Result<(), Error> {
     let device = device();
     let product = Operator::new(1, device_closure!(|a: u32, b: u32| a.wrapping_mul(b)));
-    let plan = Reduce::<u32>::new(&device, product, 0..=20_000)?;
+    let plan = Reduce::<u32>::new(&device, product, 0..=60_000)?;
     let mut workspace = device.upload(&vec![0xff; plan.workspace_bytes()])?;
-    let (stream, x, mut y) = (device.new_stream()?, device.upload(&[3; 20_000])?, device.zeros(1)?);
-    for len in [20_000, 0, 77] {
+    let (stream, x, mut y) = (device.new_stream()?, device.upload(&[3; 60_000])?, device.zeros(1)?);
+    for len in [60_000, 20_000, 5000, 2000, 0, 77] {
         plan.run(&stream, &x.slice(..len)?, &mut y, &mut workspace)?;
         assert_eq!(y.to_vec()?, [3u32.wrapping_pow(len as u32)]);
     }
@@ -92,15 +94,15 @@ fn a_plan_runs_a_users_operator_over_its_range() -> Result<(), Error> {
 #[test]
 fn mismatches_are_refused_and_nothing_sums_to_zero() -> Result<(), Error> {
     let device = device();
-    let (x, mut y) = (device.zeros::<f32>(20_000)?, device.upload(&[7.0f32])?);
-    let plan = Reduce::<f32>::new(&device, operator::add(), 10..=20_000)?;
+    let (x, mut y) = (device.zeros::<f32>(60_000)?, device.upload(&[7.0f32])?);
+    let plan = Reduce::<f32>::new(&device, operator::add(), 10..=60_000)?;
     let (stream, mut tiny) = (device.default_stream(), device.zeros(4)?);
     for (result, words) in [
         (sum(&x, &mut device.zeros(2)?), "the output has 2"),
         (minimum(&x.slice(..0)?, &mut y), "no minimum"),
         (maximum(&x.slice(..0)?, &mut y), "no maximum"),
-        (plan.run(&stream, &x.slice(..9)?, &mut y, &mut tiny), "10..=20000 elements, not 9"),
-        (plan.run(&stream, &x, &mut y, &mut tiny), "has 4 bytes, but needs 12"),
+        (plan.run(&stream, &x.slice(..9)?, &mut y, &mut tiny), "10..=60000 elements, not 9"),
+        (plan.run(&stream, &x, &mut y, &mut tiny), "has 4 bytes, but needs 32"),
     ] {
         let message = refusal(result);
         assert!(message.contains(words), "{message}");
