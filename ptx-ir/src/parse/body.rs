@@ -167,10 +167,18 @@ impl<'a: 's, 's> Body<'a, 's> {
     /// Only opaque instructions take 128-bit registers, so their names can stay text.
     fn wide_registers(&mut self) -> Result<()> {
         let scanner = &mut self.context.scanner;
-        let (line, mut text) = (scanner.line, format!("{} ", scanner.any_token("`.b128`")?));
-        while !scanner.eat(b';') {
-            text += scanner.any_token("`;`")?;
-        }
+        let (line, mut names) = (scanner.line, Vec::new());
+        scanner.expect_directive("b128")?;
+        scanner.list(b';', |scanner| {
+            let mut name = scanner.name()?.to_owned();
+            if scanner.eat(b'<') {
+                name += &format!("<{}>", scanner.count::<u32>()?);
+                scanner.expect(b'>')?;
+            }
+            names.push(name);
+            Ok(())
+        })?;
+        let text = format!(".b128 {}", names.join(", "));
         let (opcode, pieces, position) =
             (".reg".to_owned(), vec![Piece::Text(text)], self.position);
         let declaration = Opaque { guard: None, opcode, pieces, position, line };

@@ -241,6 +241,7 @@ fn errors_in_a_body_say_where_and_what() {
         ),
         ("mov.v4.b32 {%r0, %r1}, %tid;", 12, "expected a vector of 4 elements"),
         (".reg .v2 .b32 v; neg.s32 v.z, 1;", 26, "expected an operand, found `v.z`"),
+        (".reg .b128 %q<2>, a\\;", 20, "expected `,` or `;`, found `\\\\`"),
         ("brx.idx %r0, L; L:", 14, "expected a `.branchtargets`, found `L`"),
         (".global .u64 x = generic(y);", 26, "`y` is not declared"),
         (".const .u8 x[2][2] = {{1}, {2, 3}};", 24, "give this row all its 2 values"),
