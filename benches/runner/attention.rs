@@ -32,9 +32,6 @@ const PERIOD: usize = 200_003;
 /// The queries whose results are compared with the peer's.
 const COMPARED: usize = 64;
 
-/// Our root-mean-square error may be this many times the peer's.
-const ERROR_RATIO: f64 = 1.5;
-
 /// Dense inputs of `[batch, head, position, feature]`, which Python can make too.
 struct Problem {
     q_shape: [usize; 4],
@@ -99,10 +96,7 @@ impl Problem {
             let squares = found.iter().zip(&exact).map(|(a, b)| (a.to_f64() - b).powi(2));
             (squares.sum::<f64>() / exact.len() as f64).sqrt()
         });
-        eprintln!("note: the root-mean-square error is {ours:.2e}, and cuDNN's {theirs:.2e}");
-        if ours > ERROR_RATIO * theirs {
-            return Err(format!("the error is more than {ERROR_RATIO} times cuDNN's").into());
-        }
+        data::compare_errors(ours, theirs, "cuDNN")?;
         Ok((largest, vec![peer]))
     }
 }

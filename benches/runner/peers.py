@@ -72,10 +72,44 @@ def triton_softmax(x):
     return y
 
 
+PRODUCT_TILINGS = [
+    triton.Config({"ROWS": rows, "COLUMNS": columns, "DEPTH": depth}, num_warps=warps, num_stages=stages)
+    for rows, columns, warps in ((128, 256, 8), (256, 128, 8), (128, 128, 4))
+    for depth, stages in ((64, 3), (32, 4))
+]
+
+
+@triton.autotune(PRODUCT_TILINGS, ["M", "N", "K"])
+@triton.jit
+def product_tiles(a, b, c, M, N, K: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr):
+    per_band = 8 * tl.cdiv(N, COLUMNS)
+    first, within = tl.program_id(0) // per_band * 8, tl.program_id(0) % per_band
+    height = min(tl.cdiv(M, ROWS) - first, 8)
+    rows = (first + within % height) * ROWS + tl.arange(0, ROWS)
+    columns = within // height * COLUMNS + tl.arange(0, COLUMNS)
+    along = tl.arange(0, DEPTH)
+    left, right = a + (rows % M)[:, None] * K + along, b + (columns % N) * K + along[:, None]
+    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for start in range(0, K, DEPTH):
+        is_inside = (K % DEPTH == 0) | (start + along < K)
+        sums = tl.dot(tl.load(left + start, is_inside, 0), tl.load(right + start, is_inside[:, None], 0), sums)
+    tl.store(c + rows[:, None] * N + columns, sums, (rows < M)[:, None] & (columns < N))
+
+
+def triton_product(a, b):
+    """`a` times the transpose of `b`, with mma.sync."""
+    (m, k), n = a.shape, len(b)
+    c = a.new_empty(m, n)
+    os.environ["DISABLE_MMA_V3"] = "1"
+    product_tiles[lambda it: (triton.cdiv(m, it["ROWS"]) * triton.cdiv(n, it["COLUMNS"]),)](a, b, c, m, n, k)
+    del os.environ["DISABLE_MMA_V3"]
+    return c
+
+
 def define(source):
     torch.cuda.empty_cache()
     torch.manual_seed(0)
-    scope = {"torch": torch, "F": torch.nn.functional, "normal": normal}
+    scope = {"torch": torch, "F": torch.nn.functional, "normal": normal, "triton_product": triton_product}
     exec(source, scope)
     run = scope["run"]
     return {"torch": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}

@@ -19,7 +19,7 @@ thread_local! {
 
 /// `memcpy` for a job that reads and writes `traffic` bytes in all, and PyTorch's `run()`.
 ///
-/// `source` is Python that makes the inputs and defines `run`. It can use `torch`, `F` and
+/// `source` is Python that makes the inputs and defines `run`. It can use `torch`, `F`, `triton_product` and
 /// `normal("bf16", rows, columns)`. `torch.compile(run)` is a peer too, unless `PTX_BENCH_COMPILE=0`.
 pub fn memcpy_and_torch<'a>(
     device: &Device,

@@ -10,12 +10,13 @@ use ptx_kernels::{
     Int4Weights, Matmul, Product, fused_matmul, int4_matmul, matmul, sum_only, swiglu,
 };
 use ptx_runtime::{Buffer, Device, Pod};
+use std::time::Instant;
 
 pub const GEMM: Family = Family {
     name: "gemm",
     description: "C = A Bᵀ, with C in `bf16`. `cublas` is `cublasGemmEx` in `bf16`, and for `fp8` \
                   cuBLASLt through PyTorch, without fast accumulation. `sm80` is the kernel for cards \
-                  without `wgmma`, and `w4a16` has 4-bit weights. `gemm/tilings/MxNxK` times every tiling.",
+                  without `wgmma`, beside Triton with `DISABLE_MMA_V3=1`, and `w4a16` has 4-bit weights. `gemm/tilings/MxNxK` times every tiling.",
     listed: || {
         let bf16 = ["1024x1024x1024", "2048x2048x2048", "4096x4096x4096", "8192x8192x8192"];
         let more = ["4096x14336x4096", "3000x5000x1000", "16x8192x8192", "128x4096x4096"];
@@ -103,7 +104,10 @@ fn contest<'a>(
 ) -> Result<Measurement> {
     let device = gpu()?;
     let mut c = poisoned(&device, len)?;
+    let start = Instant::now();
     ours(&mut c)?;
+    device.synchronize()?;
+    eprintln!("note: the first call took {:.0?}", start.elapsed());
     let error = data::check_sample(&c, reference, tolerance, SAMPLES)?;
     let medians = alternate(timer.round(move || ours(&mut c)), peers)?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
@@ -117,6 +121,8 @@ fn cublas<'a>(
     let (cublas, mut c) = (Cublas::new(a.device())?, poisoned(a.device(), m * n)?);
     Ok(("cublas", timer.round(move || cublas.multiply(shape, a, b, &mut c))))
 }
+
+type Ours<'a> = Box<dyn FnMut(&mut Buffer<bf16>) -> Result<()> + 'a>;
 
 fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
     let (device, a, b) = (gpu()?, halves(m, k, 0)?, halves(n, k, 1)?);
@@ -132,14 +138,22 @@ fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
             Ok(plan.run(&stream, product.clone(), c.view_mut([m, n])?, &mut workspace)?)
         })
     };
+    let checked = |mut ours: Ours<'_>, peers| {
+        let mut c = poisoned(&device, m * n)?;
+        let measured = contest(&timer, (m * n, TOLERANCE), &mut ours, reference, peers)?;
+        ours(&mut c)?;
+        let error = data::rms_error(&c, reference, SAMPLES)?;
+        Cublas::new(&device)?.multiply(shape, &a.buffer, &b.buffer, &mut c)?;
+        data::compare_errors(error, data::rms_error(&c, reference, SAMPLES)?, "cuBLAS")?;
+        Ok(measured)
+    };
     if kind == "sm80" {
-        return contest(
-            &timer,
-            (m * n, TOLERANCE),
-            by(Matmul::tilings(Target::Sm80, &product))?,
-            reference,
-            peers,
+        let source = format!(
+            "a, b = normal('bf16', {m}, {k}), normal('bf16', {n}, {k})\n\
+             def run(): return triton_product(a, b)"
         );
+        peers.extend(peers::torch("torch", &source).map(|(_, round)| ("triton", round)));
+        return checked(Box::new(by(Matmul::tilings(Target::Sm80, &product))?), peers);
     }
     for tiling in
         Matmul::tilings(device.target(), &product).into_iter().filter(|_| kind == "tilings")
@@ -155,7 +169,7 @@ fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
         peers.push((name.leak(), timer.round(move || run(&mut c))));
     }
     let ours = |c: &mut Buffer<bf16>| Ok(matmul(left.clone(), right.clone(), c.view_mut([m, n])?)?);
-    contest(&timer, (m * n, TOLERANCE), ours, reference, peers)
+    checked(Box::new(ours), peers)
 }
 
 fn fp8([m, n, k]: [usize; 3]) -> Result<Measurement> {

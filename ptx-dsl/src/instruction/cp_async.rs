@@ -8,6 +8,7 @@ use crate::memory::Region;
 use crate::stage::builder::{refuse, with};
 use crate::stage::raw::Raw;
 use crate::value::compare::{PartialEq, PartialOrd};
+use crate::value::option::Option as Maybe;
 use crate::{Comptime, Element, Int, Mbarrier, Number, Slice, Val, lit};
 use ptx_ir::{Cache, Op, Space};
 
@@ -42,17 +43,35 @@ impl Size {
 /// Fails the launch if either is shorter than the copy, or not aligned to its size.
 #[track_caller]
 pub fn copy<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, size: Size) {
-    issue(destination, source, size, false);
+    issue(destination, source, size, Zeros::Never);
 }
 
 /// Like [`copy`], but where `source` is shorter than the copy, or empty, the rest becomes zero.
 #[track_caller]
 pub fn copy_or_zero<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, size: Size) {
-    issue(destination, source, size, true);
+    issue(destination, source, size, Zeros::PastTheEnd);
+}
+
+/// Like [`copy`], but with no `source` it writes zeros. That takes fewer instructions than [`copy_or_zero`].
+#[track_caller]
+pub(crate) fn copy_if_some<T: Element>(
+    destination: &mut Slice<T>,
+    source: Maybe<&Slice<T>>,
+    size: Size,
+) {
+    issue(destination, source.value, size, Zeros::If(!source.is_some));
+}
+
+/// When a copy writes zeros instead of reading.
+#[derive(Clone, Copy)]
+enum Zeros {
+    Never,
+    PastTheEnd,
+    If(Val<bool>),
 }
 
 #[track_caller]
-fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero_fill: bool) {
+fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zeros: Zeros) {
     let (bytes, element) = (size.bytes(), T::shape().bytes() as usize);
     if !bytes.is_multiple_of(element) {
         refuse(format!(
@@ -71,12 +90,17 @@ fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero
         region_in(Space::Global, source, "the source of `cp.async`");
     crate::stage::frames::note_position();
     check_length(destination, "destination");
-    if !zero_fill {
+    if !matches!(zeros, Zeros::PastTheEnd) {
         check_length(source, "source");
     }
-    let read = zero_fill
-        .then(|| source.len().min(count).cast::<Val<u32>>().wrapping_mul(lit(element as u32)));
-    let reads_nothing = read.map(|read| read.eq(&lit(0)).raw());
+    let (operand, reads_nothing) = match zeros {
+        Zeros::Never => (None, None),
+        Zeros::PastTheEnd => {
+            let read = source.len().min(count).cast::<Val<u32>>().wrapping_mul(lit(element as u32));
+            (Some(read.raw()), Some(read.eq(&lit(0)).raw()))
+        }
+        Zeros::If(is_missing) => (Some(is_missing.raw()), Some(is_missing.raw())),
+    };
     let hint = from.hint();
     let (to, from) = with(|builder| {
         builder.check_alignment(&mut to, bytes as u32, None, "the destination of `cp.async`");
@@ -84,9 +108,9 @@ fn issue<T: Element>(destination: &Slice<T>, source: &Slice<T>, size: Size, zero
         (builder.address(&to, 0), Val::<u64>::from_raw(builder.address(&from, 0)))
     });
     // The hardware wants an aligned address even when it reads nothing there.
-    let from = if zero_fill { from & lit(!(bytes as u64 - 1)) } else { from };
+    let from = if operand.is_some() { from & lit(!(bytes as u64 - 1)) } else { from };
     let args: Vec<Raw> =
-        [to, from.raw(), Raw::u32(bytes as u32)].into_iter().chain(read.map(Val::raw)).collect();
+        [to, from.raw(), Raw::u32(bytes as u32)].into_iter().chain(operand).collect();
     let cache = if size == Size::Cg16 { Cache::Cg } else { Cache::Ca };
     with(|builder| {
         builder.hinted_effect(Op::CpAsync { cache, hint: false, prefetch: None }, &args, hint)

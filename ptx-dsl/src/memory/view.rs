@@ -264,19 +264,18 @@ impl<T: Element> Slice<T> {
 }
 
 impl<T: Element> View<'_, T, 2, 16> {
-    /// At most `len` elements of the row that is `below` rows further down, and none outside the
-    /// view. Calls that differ only in that small constant share all their 64-bit arithmetic but a sum.
+    /// `len` elements of the row that is `below` rows further down, if they start in the view. The
+    /// column and the view's width are multiples of `len`. Calls that differ only in that small constant share all their 64-bit arithmetic but a sum.
     #[track_caller]
     pub(crate) fn chunk_below(
         &self,
         Array([row, column]): Indices<2>,
         below: Val<usize>,
         len: Val<usize>,
-    ) -> &Slice<T> {
+    ) -> Maybe<&Slice<T>> {
         let Strided { shape: Array([rows, columns]), strides: Array([stride, _]) } = self.layout;
         let down = rows.saturating_sub(row).min(lit(u16::MAX.into())).cast::<Val<u32>>();
-        let across = columns.saturating_sub(column).min(len).cast::<Val<u32>>();
-        let len = below.cast::<Val<u32>>().lt(&down).select(across, lit(0)).cast::<Val<usize>>();
+        let is_some = below.cast::<Val<u32>>().lt(&down) & column.lt(&columns);
         let first = self.layout.row::<T, 16>(self.data, &[row]).region().expect("it is in memory");
         let distance = below.wrapping_mul(stride).raw();
         let place = with(|builder| {
@@ -286,7 +285,7 @@ impl<T: Element> View<'_, T, 2, 16> {
             builder.function.assume_aligned(address, place.align);
             place
         });
-        Slice::handle(Some(Region { place, len: len.raw() }))
+        Maybe { is_some, value: Slice::handle(Some(Region { place, len: len.raw() })) }
     }
 }
 

@@ -3,7 +3,8 @@
 //! The second lets the conditional accesses of a stencil share their rows' addresses.
 
 use super::copy::forget_facts;
-use crate::ssa::{Block, Cfg, Definition, Effect, Function, Table, Terminator, Value};
+use crate::ssa::{Block, Cfg, Definition, Effect, Function, Kind, Table, Terminator, Value};
+use ptx_ir::Op;
 use std::mem;
 
 /// How many dominators up an instruction may go.
@@ -40,10 +41,16 @@ pub(super) fn run(function: &mut Function) -> bool {
     moved
 }
 
-/// The addresses of plain accesses, and the cheap arithmetic that leads to them.
+/// The addresses of plain accesses, the operands of `cp.async`, and the cheap arithmetic that leads to them.
 fn addresses(function: &Function, cfg: &Cfg) -> Table<Value, bool> {
     let instructions = cfg.order.iter().flat_map(|&block| function.instructions_of(block));
-    let mut work: Vec<_> = instructions.filter_map(|i| i.plain_address()).collect();
+    let mut work = Vec::new();
+    for instruction in instructions {
+        match instruction.kind {
+            Kind::Op(Op::CpAsync { .. }) => work.extend(instruction.uses()),
+            _ => work.extend(instruction.plain_address()),
+        }
+    }
     let mut found = Table::filled(function.values.len(), false);
     while let Some(value) = work.pop() {
         if let Definition::Result(id) = function.values[value].definition

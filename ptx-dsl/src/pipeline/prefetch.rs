@@ -84,13 +84,40 @@ impl<S> PrefetchRing<S> {
         copies: impl Fn(&mut Fill, &mut S, usize),
         mut combine: impl FnMut(A, &mut S, usize) -> A,
     ) -> A {
+        self.fold_in_parts(
+            steps,
+            1,
+            initial,
+            |fill, stage, step, _| copies(fill, stage, step),
+            |accumulator, stage, step, _| combine(accumulator, stage, step),
+        )
+    }
+
+    /// Like [`fold`](Self::fold), but in each step `copies` and `combine` take `parts` turns, and also
+    /// get the turn's number. Copies that are spread among the work hold it up less. More than one
+    /// part needs [`Feed::Threads`].
+    pub fn fold_in_parts<A>(
+        &mut self,
+        steps: usize,
+        #[comptime] parts: usize,
+        initial: A,
+        copies: impl Fn(&mut Fill, &mut S, usize, usize),
+        mut combine: impl FnMut(A, &mut S, usize, usize) -> A,
+    ) -> A {
         self.role.require_running("this ring");
+        host!(require(
+            parts == 1 || parts > 1 && self.feed == Feed::Threads,
+            "a step has one part, or with `Feed::Threads` more",
+        ));
         let (mut next, mut ahead, mut accumulator) = (self.next, self.next, initial);
         let ring = &*self;
         // These stages were free by the last barrier of an earlier fold.
         #[unroll]
         for step in 0..ring.depth {
-            ring.fetch(ahead, step, steps, &copies);
+            #[unroll]
+            for part in 0..parts {
+                ring.fetch(ahead, [step, steps], [part, parts], &copies);
+            }
             ahead.advance();
         }
         for step in 0..steps {
@@ -100,15 +127,18 @@ impl<S> PrefetchRing<S> {
             ring.role.sync();
             let later = step.wrapping_add(ring.depth);
             if host!(ring.feed == Feed::Tma) {
-                ring.fetch(ahead, later, steps, &copies);
+                ring.fetch(ahead, [later, steps], [0, 1], &copies);
                 ring.full[next.stage()].wait_parity(next.parity);
             }
             let mut stage = ring.stages.lend(next.stage());
-            // A loan may begin with a fence, which should not have new copies to wait for.
-            if host!(ring.feed == Feed::Threads) {
-                ring.fetch(ahead, later, steps, &copies);
+            #[unroll]
+            for part in 0..parts {
+                // A loan may begin with a fence, which should not have new copies to wait for.
+                if host!(ring.feed == Feed::Threads) {
+                    ring.fetch(ahead, [later, steps], [part, parts], &copies);
+                }
+                accumulator = combine(accumulator, &mut stage, step, part);
             }
-            accumulator = combine(accumulator, &mut stage, step);
             // The next step refills this stage, or with a stage to spare, the one before it.
             ring.stages.require_idle();
             ring.stages.give_back(stage);
@@ -125,21 +155,22 @@ impl<S> PrefetchRing<S> {
     fn fetch(
         &self,
         at: Cursor,
-        step: usize,
-        steps: usize,
-        copies: &impl Fn(&mut Fill, &mut S, usize),
+        [step, steps]: [usize; 2],
+        [part, parts]: [usize; 2],
+        copies: &impl Fn(&mut Fill, &mut S, usize, usize),
     ) {
         let together = host!(self.feed == Feed::Threads);
         if step < steps && (together || self.role.elect_one()) {
             let full = if together { None } else { Some(self.full[at.stage()]) };
             let fill = Fill::new(host!(self.feed), full, self.role);
-            let bytes = fill.run(&self.stages, at.stage(), |fill, stage| copies(fill, stage, step));
+            let bytes =
+                fill.run(&self.stages, at.stage(), |fill, stage| copies(fill, stage, step, part));
             if let Some(full) = full {
                 full.arrive_expect_tx(bytes);
             }
         }
         // Even an empty group counts, so that a wait's constant stays right at the end.
-        if together {
+        if together && part + 1 == parts {
             cp_async::commit_group();
         }
     }

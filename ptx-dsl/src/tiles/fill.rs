@@ -9,14 +9,23 @@ use crate::{Element, Role, Tile, View, device};
 /// share, 16 bytes at a time.
 ///
 /// The column is on a multiple of 16 bytes. The data is there once every thread has waited for its
-/// copies, and a barrier has followed.
+/// copies, and a barrier has followed. It takes far fewer instructions if rows also end on 16 bytes.
 #[device]
 pub fn load_tile<T: Element>(tile: &mut Tile<T, 2>, view: &View<T, 2, 16>, origin: [usize; 2]) {
     for_each_share(*tile, |share| {
         let first = [origin[0] + share.row, origin[1] + share.chunk * share.len];
-        #[unroll]
-        for band in 0..share.bands {
-            share.copy(band, view.chunk_below(first, band * share.height, share.len));
+        if view.shape()[1] % share.len == 0 {
+            #[unroll]
+            for band in 0..share.bands {
+                let source = view.chunk_below(first, band * share.height, share.len);
+                share.fill(band, |chunk| cp_async::copy_if_some(chunk, source, Size::Cg16));
+            }
+        } else {
+            // A loop is also what keeps the assembler from running both ways.
+            #[no_unroll]
+            for band in 0..share.bands {
+                share.copy(band, view.row_from([first[0] + band * share.height, first[1]]));
+            }
         }
     });
 }
@@ -53,11 +62,15 @@ struct Share<T> {
 
 #[device]
 impl<T: Element> Share<T> {
-    fn copy(&self, band: usize, source: &[T]) {
+    /// Has `copy` fill this thread's chunk of a band.
+    fn fill(&self, band: usize, copy: impl FnOnce(&mut [T])) {
         let (mut tile, columns) = (self.tile, self.tile.shape()[1]);
         let rows = tile.part_mut([self.height, columns], [band, 0]);
-        let destination = rows.chunk_mut(self.len, [self.row, self.chunk]);
-        cp_async::copy_or_zero(destination, source, Size::Cg16);
+        copy(rows.chunk_mut(self.len, [self.row, self.chunk]));
+    }
+
+    fn copy(&self, band: usize, source: &[T]) {
+        self.fill(band, |chunk| cp_async::copy_or_zero(chunk, source, Size::Cg16));
     }
 }
 

@@ -45,6 +45,12 @@ impl<D: Sum> InFlight<D> {
         a.start(b, &mut self.sums, true);
     }
 
+    /// Like [`add_product`](Self::add_product), but drops the sums so far. Unlike with
+    /// [`product`](Self::product), all other uses of their registers then come first.
+    pub fn set_product<A: LeftFactor<4>, B: Factor>(&mut self, a: A, b: &Tile<B, 2>) {
+        a.start(b, &mut self.sums, false);
+    }
+
     /// Waits for all of its products but the latest. Their tiles may then change.
     pub fn wait_for_earlier(&mut self) {
         self.sums.wait(1);

@@ -105,29 +105,33 @@ impl<U: Float + TileElement> Extras<'_, U> {
         RegisterTile::from_words(sums.shape(), U::pack(results.as_slice()))
     }
 
-    /// Finishes the sums of a warp or a warpgroup a piece at a time. `put` gets the number of the piece,
-    /// its corner and its elements. In a pair, the second product's sums are the right half.
-    pub fn for_each_piece<const WARPS: usize>(
+    /// The finished elements of one piece of a warp's or a warpgroup's sums, whose corner is at `origin`.
+    /// In a pair, the second product's sums are the right half.
+    pub fn finish_piece<const WARPS: usize>(
         self,
         #[comptime] variant: Variant,
         epilogue: &impl Fn(Entry) -> f32,
-        (job, [top, left]): (Job, [usize; 2]),
+        (job, origin): (Job, [usize; 2]),
         sums: RegisterTile<f32, WARPS>,
-        mut put: impl FnMut(usize, [usize; 2], RegisterTile<U, WARPS>),
-    ) {
+        index: usize,
+    ) -> RegisterTile<U, WARPS> {
         #[comptime]
         let shape = variant.piece().shape;
-        let factors = if variant.form.is_paired { 2 } else { 1 };
-        let across = sums.shape()[1] / factors / host!(shape[1]);
-        #[unroll]
-        for index in 0..sums.shape()[0] / host!(shape[0]) * across {
-            let (row, column) = (index / across, index % across);
-            let corner = [top + row * host!(shape[0]), left + column * host!(shape[1])];
-            let second = sums.part(shape, [row, column + (factors - 1) * across]);
-            let pair = [sums.part(shape, [row, column]), second];
-            put(index, corner, self.finish(variant, epilogue, (job, corner), pair));
-        }
+        let across = variant.pieces_across();
+        let part = |half: usize| sums.part(shape, [index / across, index % across + half * across]);
+        let pair = [part(0), part(variant.halves() - 1)];
+        self.finish(variant, epilogue, (job, piece_corner(variant, origin, index)), pair)
     }
+}
+
+#[device]
+pub fn piece_corner(
+    #[comptime] variant: Variant,
+    [top, left]: [usize; 2],
+    index: usize,
+) -> [usize; 2] {
+    let ([rows, columns], across) = (host!(variant.piece().shape), variant.pieces_across());
+    [top + index / across * rows, left + index % across * columns]
 }
 
 /// The elements from `start` on, as far as a piece reaches, so that 32 bits count them.
@@ -170,7 +174,8 @@ pub fn write_piece<U: TileElement>(
 ) {
     let ([rows, columns], width) = (piece.shape(), width::<U>());
     let height = (job.bottom as usize).saturating_sub(top).min(rows);
-    if sizes.is_aligned == 1 && left + columns <= sizes.columns as usize {
+    let across = (sizes.columns as usize).saturating_sub(left).min(columns);
+    if sizes.is_aligned == 1 && across == columns {
         let per_row = columns / width;
         #[no_unroll]
         for row in (thread / per_row..height).step_by(threads / per_row) {
@@ -178,18 +183,38 @@ pub fn write_piece<U: TileElement>(
             store(c.row_mut([job.c as usize, top + row]), left + thread % per_row * width, values);
         }
     } else {
-        let lanes = columns.min(32);
+        // A thread takes a few rows at a time, so that it seldom waits for shared memory.
+        const BATCH: usize = 4;
+        let (lanes, rounds) = (columns.min(32), columns.div_ceil(32));
+        let (column, mut c) = (thread % lanes, c.matrix_mut([job.c as usize]));
         #[no_unroll]
-        for row in (thread / lanes..height).step_by(threads / lanes) {
-            let line = c.row_mut([job.c as usize, top + row]);
-            #[unroll]
-            for round in 0..columns / lanes {
-                let column = round * lanes + thread % lanes;
-                if left + column < line.len() {
-                    line[left + column] = piece[[row, column]];
+        for row in (thread / lanes * BATCH..height).step_by(threads / lanes * BATCH) {
+            let size = [(height - row).min(BATCH), across.saturating_sub(column)];
+            let place = |k: usize| [k / rounds, k % rounds * lanes];
+            let values = Registers::from_fn(BATCH * rounds, |k| {
+                piece[[(row + place(k)[0]) % rows, column + place(k)[1]]]
+            });
+            if let Some(mut own) = c.window_mut([top + row, left + column], size) {
+                #[unroll]
+                for k in 0..values.len() {
+                    if (place(k)[0] < size[0]) & (place(k)[1] < size[1]) {
+                        own[place(k)] = values[k];
+                    }
                 }
             }
         }
     }
     sync_warp();
+}
+
+/// One tile with the columns of both.
+#[device]
+pub fn side_by_side<const WARPS: usize>(
+    left: RegisterTile<f32, WARPS>,
+    right: RegisterTile<f32, WARPS>,
+) -> RegisterTile<f32, WARPS> {
+    let [rows, columns] = left.shape();
+    let (per_row, halves) = (columns / 4, [left.words(), right.words()]);
+    let word = |k: usize| halves[k / per_row % 2][k / (2 * per_row) * per_row + k % per_row];
+    RegisterTile::from_words([rows, 2 * columns], Registers::from_fn(2 * left.words().len(), word))
 }

@@ -22,6 +22,9 @@ pub struct Sizes {
     pub last_b: u32,
     /// Whether it is 1: the rows of the result start on 16 bytes.
     pub is_aligned: u32,
+    /// Whether it is 1: the factor is too large for L2, and is used again only at once.
+    pub streams_a: u32,
+    pub streams_b: u32,
 }
 
 /// One tile of the result.
@@ -89,8 +92,6 @@ impl<'a> Jobs<'a> {
         let [row, column] =
             in_bands(place - first_place, [own_rows.div_ceil(height), across], band);
         let rank = (block_index() % variant.tiling.sharing * variant.tiling.rows) as u32;
-        // These hold already, but the compiler then knows that they are coordinates for TMA.
-        let coordinate = |value: u32| value & (u32::MAX >> 2);
         Some(Job {
             a: coordinate(group.min(last_a)),
             b: coordinate(group.min(last_b)),
@@ -100,6 +101,12 @@ impl<'a> Jobs<'a> {
             bottom: first_row + own_rows,
         })
     }
+}
+
+/// Changes nothing, but shows the compiler that TMA takes the value.
+#[device]
+pub fn coordinate(value: u32) -> u32 {
+    value & (u32::MAX >> 2)
 }
 
 /// Goes down a band of rows, then on to the next column, and back again through the next band.

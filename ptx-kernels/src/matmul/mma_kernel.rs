@@ -1,12 +1,12 @@
 //! The kernel for cards without `wgmma`. The warps that multiply also copy the stages ahead.
 
-use super::epilogue::{Entry, Extras, write_piece};
-use super::jobs::{Jobs, Sizes};
+use super::epilogue::{Entry, Extras, piece_corner, side_by_side, write_piece};
+use super::jobs::{Job, Jobs, Sizes};
 use super::variant::Variant;
-use super::wgmma_kernel::factors;
+use super::wgmma_kernel::{factors, half_of};
 use ptx_dsl::prelude::*;
 
-#[kernel(block = 32 * variant.workers())]
+#[kernel(block = 32 * variant.workers(), blocks_per_sm = 1)]
 #[allow(clippy::too_many_arguments)]
 pub fn multiply_mma<T: Factor, U: Float + TileElement>(
     #[comptime] variant: Variant,
@@ -24,70 +24,133 @@ pub fn multiply_mma<T: Factor, U: Float + TileElement>(
 ) {
     let stage = || (Tile::<T, 2>::new(host!(variant.a())), Tile::<T, 2>::new(host!(variant.b())));
     let mut ring = PrefetchRing::new(variant.stages(), variant.stages() - 1, Feed::Threads, stage);
-    let mut pieces = Tiles::new(host!(variant.piece()), variant.workers());
     launch::wait_for_prerequisite();
     let Some(job) = <Jobs>::new(variant, sizes, group_sizes).next(variant) else { return };
-    let (a, b, second) =
-        (a.matrix([job.a as usize]), b.matrix([job.b as usize]), second.matrix([job.b as usize]));
-    let (top, left) = (job.top as usize, job.left as usize);
+    let a = a.matrix([job.a as usize]);
+    let rights = [b, second].map(|factor| factor.matrix([job.b as usize]));
+    let (depth, turns) = (variant.depth(), variant.turns());
 
-    let ([rows, columns], depth) = (variant.own_shape(), variant.depth());
-    let halves = if variant.form.is_paired { 2 } else { 1 };
-    let (down, across) = (warp_index() % 2, warp_index() / 2);
-    let zeros = WarpTile::<f32>::zeros([rows, columns / halves]);
-    let [sums, seconds] = ring.fold(
+    // A turn multiplies what the one before it loaded, so there is work right after each barrier.
+    let (sums, last) = ring.fold_in_parts(
         (sizes.depth as usize).div_ceil(depth),
-        [zeros; 2],
-        |_, stage, step| {
-            let corner = |side: usize, is_transposed: bool| {
-                if is_transposed { [step * depth, side] } else { [side, step * depth] }
+        turns,
+        (no_sums(variant), <Fragments<T>>::zeros(variant)),
+        |_, stage, step, turn| {
+            let corner = |side: u32, is_transposed: bool| {
+                let (side, along) = (side as usize, step * depth);
+                if is_transposed { [along, side] } else { [side, along] }
             };
-            cp_async::load_tile(&mut stage.0, &a, corner(top, variant.form.a_is_transposed));
-            #[unroll]
-            for half in 0..halves {
-                let is_transposed = variant.form.b_is_transposed;
-                let index = if is_transposed { [0, half] } else { [half, 0] };
-                let tile = stage.1.part_mut(host!(variant.b_half().shape), index);
+            // The first turn's loads from shared memory should have no copies to queue behind.
+            if turn == 1 {
                 cp_async::load_tile(
-                    tile,
-                    &if half == 0 { b } else { second },
-                    corner(left, is_transposed),
+                    &mut stage.0,
+                    &a,
+                    corner(job.top, variant.form.a_is_transposed),
                 );
             }
-        },
-        |mut sums, stage, _| {
-            let (a, b) = factors(variant, &*stage);
-            #[unroll]
-            for half in 0..halves {
-                let part = half * variant.workers() / 2 + across;
-                let b = b.part([depth, columns / halves], [0, part]);
-                sums[half].add_product(a.part([rows, depth], [down, 0]), b);
+            if turn == 2.min(turns - 1) {
+                #[unroll]
+                for half in 0..variant.halves() {
+                    let corner = corner(job.left, variant.form.b_is_transposed);
+                    cp_async::load_tile(
+                        half_of(variant, &mut stage.1, half),
+                        &rights[half],
+                        corner,
+                    );
+                }
             }
-            sums
+        },
+        |(sums, loaded), stage, _, turn| {
+            let next = <Fragments<T>>::load(variant, &*stage, turn);
+            (loaded.added_to(variant, sums), next)
         },
     );
-
-    let sums = if variant.form.is_paired { side_by_side(sums, seconds) } else { sums };
     let extras = Extras::<U> { sizes, row_scales, column_scales, bias, residual };
-    let origin = [top + down * rows, left + across * columns / halves];
-    let piece = &mut pieces[warp_index()];
-    extras.for_each_piece(
-        variant,
-        &|entry: Entry| epilogue(entry),
-        (job, origin),
-        sums,
-        |_, corner, elements| {
-            elements.store(&mut *piece);
-            sync_warp();
-            write_piece((lane_index(), 32), &*piece, sizes, (job, corner), &mut c);
-        },
-    );
+    let sums = last.added_to(variant, sums);
+    finish(variant, &|entry: Entry| epilogue(entry), extras, job, sums, &mut c);
+}
+
+/// A warp's sums for each right factor. The second is unused unless they are a pair.
+#[device]
+pub fn no_sums(#[comptime] variant: Variant) -> [WarpTile<f32>; 2] {
+    let [rows, columns] = variant.own_shape();
+    [WarpTile::zeros([rows, columns / variant.halves()]); 2]
+}
+
+/// Where this warp's sums are among those of the block, down and across.
+#[device]
+fn own_place(#[comptime] variant: Variant) -> [usize; 2] {
+    let down = variant.tiling.rows / variant.own_shape()[0];
+    [warp_index() % down, warp_index() / down]
+}
+
+/// A warp's factors for one instruction's K.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Fragments<T: TileElement> {
+    left: WarpTile<T>,
+    rights: [TransposedTile<T>; 2],
 }
 
 #[device]
-fn side_by_side(left: WarpTile<f32>, right: WarpTile<f32>) -> WarpTile<f32> {
-    let [rows, columns] = left.shape();
-    let (per_row, halves) = (columns / 4, [left.words(), right.words()]);
-    let word = |k: usize| halves[k / per_row % 2][k / (2 * per_row) * per_row + k % per_row];
-    WarpTile::from_words([rows, 2 * columns], Registers::from_fn(2 * left.words().len(), word))
+impl<T: Factor> Fragments<T> {
+    fn zeros(#[comptime] variant: Variant) -> Self {
+        let ([rows, columns], depth) =
+            (no_sums(variant)[0].shape(), variant.depth() / variant.turns());
+        let right = WarpTile::zeros([columns, depth]).transposed();
+        Self { left: WarpTile::zeros([rows, depth]), rights: [right; 2] }
+    }
+
+    pub fn load(
+        #[comptime] variant: Variant,
+        stage: &(Tile<T, 2>, Tile<T, 2>),
+        turn: usize,
+    ) -> Self {
+        let ([rows, columns], depth) =
+            (no_sums(variant)[0].shape(), variant.depth() / variant.turns());
+        let ((a, b), [down, across]) = (factors(variant, stage), own_place(variant));
+        let left = WarpTile::load(a.part([rows, depth], [down, turn]));
+        let right = |half: usize| {
+            let part = half * variant.width() / columns + across;
+            TransposedTile::load(b.part([depth, columns], [turn, part]))
+        };
+        let first = right(0);
+        Self { left, rights: [first, if variant.form.is_paired { right(1) } else { first }] }
+    }
+
+    pub fn added_to(
+        self,
+        #[comptime] variant: Variant,
+        mut sums: [WarpTile<f32>; 2],
+    ) -> [WarpTile<f32>; 2] {
+        #[unroll]
+        for half in 0..variant.halves() {
+            sums[half].add_product(self.left, self.rights[half]);
+        }
+        sums
+    }
+}
+
+/// Takes each warp's sums through the epilogue to the result.
+#[device]
+pub fn finish<U: Float + TileElement>(
+    #[comptime] variant: Variant,
+    epilogue: &impl Fn(Entry) -> f32,
+    extras: Extras<U>,
+    job: Job,
+    [sums, seconds]: [WarpTile<f32>; 2],
+    c: &mut ViewMut<U, 3, 2>,
+) {
+    let ([rows, columns], [down, across]) = (sums.shape(), own_place(variant));
+    let origin = [job.top as usize + down * rows, job.left as usize + across * columns];
+    let sums = if variant.form.is_paired { side_by_side(sums, seconds) } else { sums };
+    let mut pieces = Tiles::new(host!(variant.piece()), variant.workers());
+    let piece = &mut pieces[warp_index()];
+    #[unroll]
+    for index in 0..variant.piece_count() {
+        extras.finish_piece(variant, epilogue, (job, origin), sums, index).store(&mut *piece);
+        sync_warp();
+        let corner = piece_corner(variant, origin, index);
+        write_piece((lane_index(), 32), &*piece, extras.sizes, (job, corner), &mut *c);
+    }
 }

@@ -1,6 +1,7 @@
 //! Matrix products on tensor cores.
 
 mod epilogue;
+mod gather_kernel;
 mod int4;
 mod jobs;
 mod mma_kernel;
@@ -11,6 +12,7 @@ mod split;
 mod tiling;
 mod variant;
 mod wgmma_kernel;
+mod writer;
 
 pub use epilogue::{Entry, Epilogue, gated, sum_only};
 pub use int4::{Activation, Int4Matmul, Int4Weights, int4_matmul};

@@ -2,8 +2,9 @@
 
 use super::product::{Batch, MatmulInput};
 use crate::access::{VECTOR_BYTES, store, width};
+use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Device, Error, Grid, LoadedKernel, SliceMut, Stream};
+use ptx_runtime::{Device, Error, Grid, LoadedKernel, Slice, SliceMut, Stream};
 
 const THREADS: usize = 256;
 
@@ -28,51 +29,87 @@ pub fn len<T: MatmulInput>(stored: &Batch<'_, T>) -> usize {
     matrices.saturating_mul(rows).saturating_mul(pitch::<T>(columns))
 }
 
-/// A thread gathers one vector of `y`.
+/// Where a factor's copy is in the workspace, in vectors.
+#[device]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Place {
+    start: usize,
+    end: usize,
+    per_row: usize,
+}
+
+/// A thread gathers one vector of `y`. One launch for all factors saves small products much of their time.
 #[kernel(block = THREADS)]
-fn pack_rows<T: TileElement>(x: View<T, 3>, per_row: usize, y: &mut [T]) {
+fn pack_rows<T: TileElement>(
+    a: View<T, 3>,
+    b: View<T, 3>,
+    second: View<T, 3>,
+    places: [Place; 3],
+    y: &mut [T],
+) {
     launch::allow_dependents();
-    let (line, first) = (global_index() / per_row, global_index() % per_row * width::<T>());
-    let [matrices, rows, columns] = x.shape();
-    let (matrix, row) = (line / rows, line % rows);
-    if matrix < matrices {
-        let mut values = Registers::from_fn(width::<T>(), |_| T::default());
-        // What lies past a row's end is never read, so its last element may stand there again.
-        if columns > 0 {
-            values = Registers::from_fn(width::<T>(), |k| {
-                x[[matrix, row, (first + k).min(columns - 1)]]
+    #[unroll]
+    for factor in 0..3 {
+        let (x, Place { start, end, per_row }) = ([a, b, second][factor], places[factor]);
+        if (start..end).contains(&global_index()) {
+            let (line, vector) =
+                ((global_index() - start) / per_row, (global_index() - start) % per_row);
+            let [matrices, rows, columns] = x.shape();
+            let (matrix, row) = (line / rows, line % rows);
+            assert!(matrix < matrices);
+            let values = Registers::from_fn(width::<T>(), |k| {
+                let column = vector * width::<T>() + k;
+                if column < columns { x[[matrix, row, column]] } else { T::default() }
             });
+            store(y, global_index() * width::<T>(), values);
         }
-        store(y, global_index() * width::<T>(), values);
     }
 }
 
-pub struct Packer<T: 'static>(LoadedKernel<(View<'static, T, 3>, usize, &'static mut [T])>);
+type Any<T> = View<'static, T, 3>;
+type Parameters<T> = (Any<T>, Any<T>, Any<T>, [Place; 3], &'static mut [T]);
+
+pub struct Packer<T: 'static>(LoadedKernel<Parameters<T>>);
 
 impl<T: MatmulInput> Packer<T> {
     pub fn new(device: &Device) -> Result<Self, Error> {
         device.load_once((), |()| pack_rows::<T>()).map(Self)
     }
 
-    /// The factor itself if `spare` is empty, and otherwise its copy there.
-    pub fn aligned<'a>(
+    /// Copies those of the factors that need it to `spare`, and gives views of where they then are.
+    pub fn pack<'a>(
         &self,
         stream: &Stream,
-        stored: Batch<'a, T>,
+        [a, b]: [&Batch<'_, T>; 2],
+        second: Option<&Batch<'_, T>>,
         spare: &'a mut SliceMut<'_, T>,
-    ) -> Result<Batch<'a, T>, Error> {
-        if spare.is_empty() {
-            return Ok(stored);
-        }
-        let [matrices, rows, columns] = stored.shape();
-        let (pitch, vector) = (pitch::<T>(columns), VECTOR_BYTES / size_of::<T>());
-        self.0.launch_on(
-            stream,
-            Grid::covering(spare.len() / vector),
-            (stored, pitch / vector, &mut *spare),
-        )?;
-        spare.view_strided([matrices, rows, columns.max(1)], [rows * pitch, pitch, 1])
+    ) -> Result<[Option<Slice<'a, T>>; 3], Error> {
+        let (vector, mut end) = (VECTOR_BYTES / size_of::<T>(), 0);
+        let places = [Some(a), Some(b), second].map(|factor| {
+            let (start, columns) = (end, factor.map_or(0, |factor| factor.shape()[2]));
+            end += factor.map_or(0, len) / vector;
+            Place { start, end, per_row: pitch::<T>(columns) / vector }
+        });
+        let arguments = (a, b, second.unwrap_or(b), places, &mut *spare);
+        self.0.launch_on(stream, Grid::covering(end), arguments)?;
+        let [a, b, second] = places.map(|Place { start, end, .. }| {
+            (start < end).then(|| spare.slice(start * vector..end * vector)).transpose()
+        });
+        Ok([a?, b?, second?])
     }
+}
+
+/// The factor's copy, if it has one.
+pub fn or_copy<'a, T: MatmulInput>(
+    stored: Batch<'a, T>,
+    copy: &'a Option<Slice<'_, T>>,
+) -> Result<Batch<'a, T>, Error> {
+    let Some(copy) = copy else { return Ok(stored) };
+    let ([matrices, rows, columns], pitch) = (stored.shape(), pitch::<T>(stored.shape()[2]));
+    // The zeros after a row make it whole vectors, which `cp.async` takes faster.
+    let whole = columns.max(1).next_multiple_of(VECTOR_BYTES / size_of::<T>());
+    copy.view_strided([matrices, rows, whole], [rows * pitch, pitch, 1])
 }
 
 impl<T> Clone for Packer<T> {

@@ -1,6 +1,7 @@
 //! Compiles a product's kernels, and launches the best of them.
 
 use super::epilogue::Epilogue;
+use super::gather_kernel::multiply_gathering;
 use super::jobs::Sizes;
 use super::mma_kernel::multiply_mma;
 use super::pack::{self, Packer};
@@ -25,15 +26,16 @@ macro_rules! kernel {
 }
 
 type Map<T> = &'static LoadMap<T, 3>;
-type Aligned<T> = View<'static, T, 3, 16>;
+type Factor<T, const ALIGN: usize> = View<'static, T, 3, ALIGN>;
 
 type WgmmaKernel<T, U> = kernel!(Map<T>, Map<T>, Map<T>, Option<&'static StoreMap<U, 3>>);
-type MmaKernel<T, U> = kernel!(Aligned<T>, Aligned<T>, Aligned<T>);
+type MmaKernel<T, U, const A: usize> = kernel!(Factor<T, A>, Factor<T, A>, Factor<T, A>);
 
 #[derive(Clone)]
 enum Loaded<T: 'static, U: 'static> {
     Wgmma(WgmmaKernel<T, U>),
-    Mma(MmaKernel<T, U>),
+    Mma(MmaKernel<T, U, 16>),
+    Gathering(MmaKernel<T, U, 1>),
 }
 
 /// The plan of [`fused_matmul`](super::fused_matmul), and so of the other products.
@@ -94,6 +96,13 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
             let variant = Variant { target, form, tiling };
             let kernel = if tiling.uses_wgmma {
                 Loaded::Wgmma(load_with(device, variant, &epilogue, multiply_wgmma::<T, U>)?)
+            } else if tiling.gathers {
+                Loaded::Gathering(load_with(
+                    device,
+                    variant,
+                    &epilogue,
+                    multiply_gathering::<T, U>,
+                )?)
             } else {
                 Loaded::Mma(load_with(device, variant, &epilogue, multiply_mma::<T, U>)?)
             };
@@ -101,8 +110,14 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         };
         let kernels: Vec<_> = tilings.into_iter().map(load).collect::<Result<_, Error>>()?;
         require(!kernels.is_empty(), || "a plan needs at least one tiling".into())?;
-        let packer = (example.workspace_bytes() > 0).then(|| Packer::new(device)).transpose()?;
+        let copies = kernels.iter().any(|(variant, _)| !variant.tiling.gathers);
+        let packer =
+            (copies && example.workspace_bytes() > 0).then(|| Packer::new(device)).transpose()?;
         Ok(Self { device: device.clone(), form, kernels, packer })
+    }
+
+    fn takes_any_rows(&self) -> bool {
+        self.packer.is_some() || self.kernels.iter().all(|(variant, _)| variant.tiling.gathers)
     }
 
     fn choose(&self, problem: Problem) -> &(Variant, Loaded<T, U>) {
@@ -122,6 +137,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         match &self.choose(product.problem()).1 {
             Loaded::Wgmma(kernel) => kernel.report(),
             Loaded::Mma(kernel) => kernel.report(),
+            Loaded::Gathering(kernel) => kernel.report(),
         }
     }
 
@@ -138,13 +154,17 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         workspace: &mut Buffer<u8, impl Writable>,
     ) -> Result<(), Error> {
         product.check_shapes(c.shape())?;
-        let (form, problem, bytes, mut c) =
-            (self.form, product.problem(), product.workspace_bytes(), c.with_rank::<3>());
-        require(product.form() == form && (bytes == 0 || self.packer.is_some()), || {
-            "this product is transposed, aligned, paired, scaled or grouped otherwise than the \
+        let (form, problem, mut c) = (self.form, product.problem(), c.with_rank::<3>());
+        let (variant, kernel) = self.choose(problem);
+        let bytes = if variant.tiling.gathers { 0 } else { problem.copied_bytes };
+        require(
+            product.form() == form && (problem.copied_bytes == 0 || self.takes_any_rows()),
+            || {
+                "this product is transposed, aligned, paired, scaled or grouped otherwise than the \
              plan's example: make a plan for it"
-                .into()
-        })?;
+                    .into()
+            },
+        )?;
         require(
             c.has_aligned_rows(1) && product.residual.iter().all(|r| r.has_aligned_rows(1)),
             || "the rows of `c` and of a residual must be contiguous".into(),
@@ -161,18 +181,16 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         let b = pack::as_stored(&product.b, form.b_is_transposed);
         let second =
             product.second.as_ref().map(|second| pack::as_stored(second, form.b_is_transposed));
-        let (mut for_a, mut rest) = spare.split_at_mut(pack::len(&a))?;
-        let (mut for_b, mut for_second) = rest.split_at_mut(pack::len(&b))?;
-        let aligned = |stored, spare| match &self.packer {
-            Some(packer) => packer.aligned(stream, stored, spare),
-            None => Ok(stored),
+        let copies = match self.packer.as_ref().filter(|_| bytes > 0) {
+            Some(packer) => packer.pack(stream, [&a, &b], second.as_ref(), &mut spare)?,
+            None => [None, None, None],
         };
-        let (a, b) = (aligned(a, &mut for_a)?, aligned(b, &mut for_b)?);
-        let second =
-            second.map_or_else(|| Ok(b.clone()), |second| aligned(second, &mut for_second))?;
+        let (a, b) = (pack::or_copy(a, &copies[0])?, pack::or_copy(b, &copies[1])?);
+        let second = second.map_or_else(|| Ok(b.clone()), |it| pack::or_copy(it, &copies[2]))?;
 
         let ([rows, columns, depth], is_aligned) =
             (problem.shape, c.has_aligned_rows(VECTOR_BYTES));
+        let [streams_a, streams_b] = variant.tiling.streamed(form, problem);
         let sizes = Sizes {
             rows: rows as u32,
             columns: columns as u32,
@@ -181,6 +199,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
             last_a: a.shape()[0] as u32 - 1,
             last_b: b.shape()[0] as u32 - 1,
             is_aligned: is_aligned.into(),
+            streams_a: streams_a.into(),
+            streams_b: streams_b.into(),
         };
         let none = self.device.scratch::<u32>(0)?;
         let (no_sizes, no_scales, no_values) =
@@ -190,11 +210,15 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         let bias = product.bias.unwrap_or(no_values.clone());
         let residual = product.residual.map_or_else(|| no_values.view([0; 3]), Ok)?;
 
-        let (variant, kernel) = self.choose(problem);
         let grid = Grid::blocks(variant.tiling.blocks(form, problem, self.device.sm_count()));
         let grid = if bytes > 0 { grid.dependent() } else { grid };
         match kernel {
             Loaded::Mma(kernel) => kernel.launch_on(
+                stream,
+                grid,
+                (a, b, second, sizes, groups, down, across, bias, residual, c),
+            ),
+            Loaded::Gathering(kernel) => kernel.launch_on(
                 stream,
                 grid,
                 (a, b, second, sizes, groups, down, across, bias, residual, c),

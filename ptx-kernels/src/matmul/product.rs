@@ -114,18 +114,18 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
     pub(super) fn problem(&self) -> Problem {
         let ([left, rows, depth], [right, columns, _]) = (self.a.shape(), self.b.shape());
         let matrices = if right == 1 && self.group_sizes.is_none() { left } else { right };
-        Problem { shape: [rows, columns, depth], matrices }
+        Problem { shape: [rows, columns, depth], matrices, copied_bytes: self.workspace_bytes() }
     }
 
     /// The matrices, rows and columns of the result.
     pub(super) fn shape(&self) -> [usize; 3] {
-        let Problem { shape: [rows, columns, _], matrices } = self.problem();
+        let Problem { shape: [rows, columns, _], matrices, .. } = self.problem();
         [if self.group_sizes.is_some() { 1 } else { matrices }, rows, columns]
     }
 
     pub(super) fn check_shapes<const RANK: usize>(&self, c: [usize; RANK]) -> Result<(), Error> {
         let ([left, _, depth], b @ [right, _, b_depth]) = (self.a.shape(), self.b.shape());
-        let Problem { shape: shape @ [rows, columns, _], matrices } = self.problem();
+        let Problem { shape: shape @ [rows, columns, _], matrices, .. } = self.problem();
         require(depth == b_depth, || {
             format!(
                 "`a` is {rows} x {depth}, so `b` needs {depth} rows, but it is {b_depth} x {columns}; \

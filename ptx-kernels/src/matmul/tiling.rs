@@ -21,6 +21,8 @@ pub struct Problem {
     pub shape: [usize; 3],
     /// How many there are in the batch, or how many groups.
     pub matrices: usize,
+    /// What a tiling that does not gather has to copy first.
+    pub copied_bytes: usize,
 }
 
 /// How a product is shared out among blocks.
@@ -37,6 +39,8 @@ pub struct Tiling {
     pub split: usize,
     /// Whether it multiplies with `wgmma`, and not with `mma.sync`.
     pub uses_wgmma: bool,
+    /// Whether it reads the factors an element at a time, where they are, and so needs no workspace.
+    pub gathers: bool,
 }
 
 /// Rows, columns, sharing and split.
@@ -44,7 +48,7 @@ pub struct Tiling {
 const WGMMA: &[[usize; 4]] = &[
     [128, 256, 2, 1], [128, 256, 1, 1], [128, 192, 2, 1], [128, 128, 2, 1], [128, 128, 1, 1],
     [128, 64, 1, 1], [64, 256, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1],
-    [128, 128, 1, 2], [128, 128, 1, 4], [128, 64, 1, 2], [64, 128, 1, 2], [64, 64, 1, 2], [64, 64, 1, 8],
+    [128, 128, 1, 4], [64, 64, 1, 2], [64, 64, 1, 4], [64, 64, 1, 8], [64, 32, 1, 1],
 ];
 
 const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1]];
@@ -53,15 +57,20 @@ const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1]
 // differ, but in much the same proportions.
 const PRODUCT_BYTES_PER_CYCLE: f64 = 4096.0;
 const MMA_SLOWNESS: f64 = 1.6;
-const SM_BYTES_PER_CYCLE: f64 = 76.0;
 const MEMORY_BYTES_PER_CYCLE_AND_SM: f64 = 12.5;
 /// For rows that start on cache lines, and for others.
+const SM_BYTES_PER_CYCLE: [f64; 2] = [76.0, 50.0];
 const L2_BYTES_PER_CYCLE_AND_SM: [f64; 2] = [48.0, 28.0];
 const STORED_BYTES_PER_CYCLE: f64 = 32.0;
 const CYCLES_PER_TILE: f64 = 500.0;
 const CYCLES_TO_SHARE: f64 = 300.0;
 /// For each tile that is split in two, and in more.
 const CYCLES_TO_SPLIT: [f64; 2] = [2200.0, 3200.0];
+/// For the launch that copies factors.
+const CYCLES_TO_COPY: f64 = 4000.0;
+/// For each 128 bytes of K.
+const CYCLES_TO_GATHER: f64 = 3000.0;
+const GATHERING_BLOCKS_PER_SM: f64 = 1.5;
 
 impl Tiling {
     /// All that fit the target and the form.
@@ -75,14 +84,19 @@ impl Tiling {
                 sharing,
                 split,
                 uses_wgmma,
+                gathers: false,
             })
             // Groups may be too small for a cluster, and their number of tiles is known only on the device.
             .filter(move |tiling| !form.is_grouped || tiling.cluster() == 1)
             // Each half of a pair is whole panels, and its sums stay with one block.
             .filter(move |tiling| !form.is_paired || tiling.columns % 128 == 0 && tiling.split == 1)
-            // Sums of 8-bit floats take their registers twice.
-            .filter(move |tiling| form.input_bytes > 1 || !uses_wgmma || tiling.columns <= 192)
             .filter(move |tiling| tiling.stages(target, form) >= 3)
+            .chain([Self::gathering(form)])
+    }
+
+    fn gathering(form: Form) -> Self {
+        let columns = if form.is_paired { 128 } else { 64 };
+        Self { rows: 64, columns, sharing: 1, split: 1, uses_wgmma: false, gathers: true }
     }
 
     pub(super) fn cluster(self) -> usize {
@@ -98,7 +112,7 @@ impl Tiling {
     pub(super) fn depth_bytes(self, target: Target) -> usize {
         match self.uses_wgmma {
             true if self.rows + self.columns <= 128 => 256,
-            false if target.limits().shared_per_block < 128 << 10 => 64,
+            false if !self.gathers && target.limits().shared_per_block < 128 << 10 => 64,
             _ => 128,
         }
     }
@@ -107,6 +121,8 @@ impl Tiling {
     pub(super) fn own_shape(self, form: Form) -> [usize; 2] {
         if self.uses_wgmma {
             [64, self.columns]
+        } else if self.gathers {
+            [16, self.columns / 2]
         } else {
             let columns = if form.is_paired { 64 } else { (self.columns / 2).min(64) };
             [self.rows / 2, columns]
@@ -149,7 +165,7 @@ impl Tiling {
     }
 
     /// How many tiles the clusters take in all. With groups it is a bound.
-    pub(super) fn places(self, form: Form, Problem { shape, matrices }: Problem) -> usize {
+    pub(super) fn places(self, form: Form, Problem { shape, matrices, .. }: Problem) -> usize {
         let down = shape[0].div_ceil(self.rows * self.sharing);
         let down = if form.is_grouped {
             (down + matrices.saturating_sub(1)).min(shape[0])
@@ -176,9 +192,21 @@ impl Tiling {
         clusters * self.cluster()
     }
 
+    /// Whether each factor is better kept out of L2, where it would only push out the other. Blocks go
+    /// down the result, so each part of the right one is used by neighbours at the same time.
+    pub(super) fn streamed(self, form: Form, problem: Problem) -> [bool; 2] {
+        const LEAST_BYTES: usize = 24 << 20;
+        let Problem { shape: [rows, columns, depth], matrices, .. } = problem;
+        let is_large = |side: usize, count: usize| {
+            (side * depth * form.input_bytes).saturating_mul(count) >= LEAST_BYTES
+        };
+        let lefts = if form.is_grouped { 1 } else { matrices };
+        [is_large(rows, lefts) && columns <= self.width(form), is_large(columns, matrices)]
+    }
+
     /// The estimate, in cycles.
     pub(super) fn cost(self, form: Form, problem: Problem, sm_count: usize) -> f64 {
-        let Problem { shape: [rows, columns, depth], matrices } = problem;
+        let Problem { shape: [rows, columns, depth], matrices, copied_bytes } = problem;
         let rows = if form.is_grouped { rows.div_ceil(matrices.max(1)) } else { rows };
         let mut places = self.places(form, problem);
         if form.is_grouped {
@@ -190,17 +218,25 @@ impl Tiling {
         let depth_bytes =
             ((depth * form.input_bytes).div_ceil(128).div_ceil(self.split) * 128) as f64;
 
+        if self.gathers {
+            let waves = (places as f64 / (GATHERING_BLOCKS_PER_SM * sm_count as f64)).max(1.0);
+            return waves * (depth_bytes / 128.0).max(1.0) * CYCLES_TO_GATHER;
+        }
+        let copying = CYCLES_TO_COPY * f64::from(copied_bytes > 0)
+            + 3.0 * copied_bytes as f64 / (MEMORY_BYTES_PER_CYCLE_AND_SM * sm_count as f64);
+
         let slowness = if self.uses_wgmma { 1.0 } else { MMA_SLOWNESS };
         // Narrow tiles wait for shared memory, which they read more of for each product.
-        let area = (self.rows * (self.columns + 8).max(80)) as f64;
+        let overhead = if form.input_bytes == 1 { 24 * self.columns.div_ceil(192) } else { 8 };
+        let area = (self.rows * (self.columns + overhead).max(self.columns.min(64) + 16)) as f64;
         let multiplying = slowness * area * depth_bytes / PRODUCT_BYTES_PER_CYCLE;
         let own_columns = self.columns.min(columns * self.columns / self.width(form));
         let loaded = (self.rows.min(rows) + own_columns / self.sharing) as f64 * depth_bytes;
-        let l2_rate =
-            L2_BYTES_PER_CYCLE_AND_SM[usize::from(!(depth * form.input_bytes).is_multiple_of(128))];
+        let off_line = usize::from(!(depth * form.input_bytes).is_multiple_of(128));
+        let l2_rate = L2_BYTES_PER_CYCLE_AND_SM[off_line];
         let distinct =
             (rows + columns) as f64 * (depth * form.input_bytes) as f64 * matrices as f64;
-        let loading = (loaded * (busy / l2_rate).max(1.0 / SM_BYTES_PER_CYCLE))
+        let loading = (loaded * (busy / l2_rate).max(1.0 / SM_BYTES_PER_CYCLE[off_line]))
             .max(distinct / (rounds * sm_count) as f64 / MEMORY_BYTES_PER_CYCLE_AND_SM);
         let stored = self.rows.min(rows) * self.width(form) * form.output_bytes;
         let exchanged = if self.split > 1 { self.rows * self.columns * 4 } else { 0 };
@@ -211,6 +247,7 @@ impl Tiling {
         let steps = multiplying.max(loading) + 0.2 * multiplying.min(loading);
         rounds as f64 * (steps + storing + splitting + CYCLES_PER_TILE)
             + (self.sharing - 1) as f64 * CYCLES_TO_SHARE
+            + copying
     }
 }
 
@@ -234,7 +271,9 @@ mod tests {
     };
 
     fn chosen(shape: [usize; 3]) -> Tiling {
-        let cost = |tiling: &Tiling| tiling.cost(PLAIN, Problem { shape, matrices: 1 }, 132);
+        let cost = |tiling: &Tiling| {
+            tiling.cost(PLAIN, Problem { shape, matrices: 1, copied_bytes: 0 }, 132)
+        };
         cheapest(Tiling::candidates(Target::Sm90a, PLAIN), cost).unwrap()
     }
 
@@ -252,6 +291,18 @@ mod tests {
         }
         assert_eq!(chosen([16, 8192, 8192]).rows, 64);
         assert!(chosen([64, 64, 16_384]).split > 2);
+    }
+
+    #[test]
+    fn only_a_small_and_shallow_product_is_gathered() {
+        let gathers = |shape: [usize; 3], copied_bytes: usize| {
+            let cost =
+                |it: &Tiling| it.cost(PLAIN, Problem { shape, matrices: 1, copied_bytes }, 132);
+            cheapest(Tiling::candidates(Target::Sm90a, PLAIN), cost).unwrap().gathers
+        };
+        assert!(gathers([2614, 6, 62], 335_360));
+        assert!(!gathers([2614, 6, 64], 0) && !gathers([91, 218, 716], 474_624));
+        assert!(!gathers([4000, 4000, 63], 1_024_000));
     }
 
     #[test]

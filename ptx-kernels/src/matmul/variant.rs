@@ -16,8 +16,19 @@ impl Variant {
         self.tiling.depth_bytes(self.target) / self.form.input_bytes
     }
 
+    /// The turns that copies and products take in a stage of the `mma.sync` kernel: one for each
+    /// instruction's K.
+    pub fn turns(self) -> usize {
+        self.tiling.depth_bytes(self.target) / 32
+    }
+
     pub fn stages(self) -> usize {
         self.tiling.stages(self.target, self.form)
+    }
+
+    /// How many right factors there are.
+    pub fn halves(self) -> usize {
+        1 + usize::from(self.form.is_paired)
     }
 
     pub fn width(self) -> usize {
@@ -56,6 +67,15 @@ impl Variant {
     pub fn b_share(self) -> TileLayout<2> {
         let half @ TileLayout { shape: [rows, columns], .. } = self.b_half();
         half.part([rows / self.tiling.sharing, columns])
+    }
+
+    /// The pieces that a worker's share of the result has side by side, and in all.
+    pub fn pieces_across(self) -> usize {
+        self.own_shape()[1] / self.halves() / self.tiling.split / self.piece().shape[1]
+    }
+
+    pub fn piece_count(self) -> usize {
+        self.own_shape()[0] / self.piece().shape[0] * self.pieces_across()
     }
 
     pub fn piece(self) -> TileLayout<2> {

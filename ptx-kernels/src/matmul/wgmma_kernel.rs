@@ -1,10 +1,11 @@
 //! The kernel for Hopper. A loader keeps a ring full by TMA, from one tile of the result to the next,
 //! and each warpgroup multiplies 64 rows of it.
 
-use super::epilogue::{Entry, Extras, write_piece};
-use super::jobs::{Job, Jobs, Sizes};
+use super::epilogue::{Entry, Extras, side_by_side};
+use super::jobs::{Jobs, Sizes, coordinate};
 use super::split::Inbox;
 use super::variant::Variant;
+use super::writer::Writer;
 use ptx_dsl::prelude::*;
 
 #[kernel(block = 128 * (variant.workers() + 1), cluster = variant.tiling.cluster(), blocks_per_sm = 1)]
@@ -22,7 +23,7 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     column_scales: &[f32],
     bias: &[U],
     residual: View<U, 3, 2>,
-    mut c: ViewMut<U, 3, 2>,
+    c: ViewMut<U, 3, 2>,
 ) {
     let (mut loader, mut workers) = (Role::warpgroups(1), Role::warpgroups(variant.workers()));
     if variant.workers() > 1 {
@@ -36,8 +37,7 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     let feed = if variant.tiling.sharing > 1 { Feed::Multicast } else { Feed::Tma };
     let stage = || (Tile::<T, 2>::new(host!(variant.a())), Tile::<T, 2>::new(host!(variant.b())));
     let ring = Ring::new(variant.stages(), feed, loader, workers, stage);
-    let mut pieces =
-        Tiles::new(host!(variant.piece()), variant.workers() * variant.tiling.pieces());
+    let mut writer = <Writer<U>>::new(variant, workers, (c_map, c), sizes);
     let mut inbox =
         <Inbox>::new(variant.tiling.rows * variant.tiling.columns, variant.tiling.split);
     let extras = Extras::<U> { sizes, row_scales, column_scales, bias, residual };
@@ -53,13 +53,22 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
         let (mut producer, mut jobs) = (ring.producer(), <Jobs>::new(variant, sizes, group_sizes));
         while let Some(job) = jobs.next(variant) {
             for step in first_step..last_step {
-                let along = (step * variant.depth() as u32) & (u32::MAX >> 1);
+                let along = coordinate(step * variant.depth() as u32);
                 producer.fill(|fill, stage| {
-                    let corner = corner(job.a, job.top, along, variant.form.a_is_transposed);
-                    fill.load(stage.0.with_rank_mut::<3>(), a, corner);
-                    load_right(variant, fill, &mut stage.1, 0, b, (job, along));
-                    if variant.form.is_paired {
-                        load_right(variant, fill, &mut stage.1, 1, second, (job, along));
+                    let at = corner(job.a, job.top, along, variant.form.a_is_transposed);
+                    load(fill, &mut stage.0, (a, sizes.streams_a), at, false);
+                    let at = corner(job.b, job.left, along, variant.form.b_is_transposed);
+                    #[unroll]
+                    for half in 0..variant.halves() {
+                        let map = if half == 0 { b } else { second };
+                        let tile = half_of(variant, &mut stage.1, half);
+                        load(
+                            &mut *fill,
+                            tile,
+                            (map, sizes.streams_b),
+                            at,
+                            variant.tiling.sharing > 1,
+                        );
                     }
                 });
             }
@@ -69,51 +78,17 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
 
     workers.run(|| {
         let (mut consumer, mut jobs) = (ring.consumer(), <Jobs>::new(variant, sizes, group_sizes));
-        let (group, own) = (workers.warpgroup_index(), workers.per_warpgroup());
+        let (group, steps) = (workers.warpgroup_index(), last_step - first_step);
         while let Some(job) = jobs.next(variant) {
-            let sums = multiply(variant, &mut consumer, group, last_step - first_step);
-            let mut origin = [job.top as usize + 64 * group, job.left as usize];
-            let sums = if split > 1 {
-                origin[1] += part as usize * variant.tiling.columns / variant.tiling.split;
-                inbox.total(workers, sums)
-            } else {
-                sums
-            };
-            extras.for_each_piece(
-                variant,
-                &epilogue,
-                (job, origin),
-                sums,
-                |index, [top, left], elements| {
-                    let count = variant.tiling.pieces();
-                    let piece = &mut pieces[group * count + index % count];
-                    // After an odd number of pieces, the first has the tile of the latest.
-                    if index == 0 {
-                        bulk::wait_sources_read(0);
-                    } else {
-                        bulk::wait_sources_read(count - 1);
-                    }
-                    own.sync();
-                    elements.store(piece);
-                    fence::proxy_async_shared();
-                    own.sync();
-                    let is_own = !variant.form.is_grouped || top + 64 <= job.bottom as usize;
-                    if is_own && let Some(map) = c_map {
-                        if own.elect_one() {
-                            tma::store(map, [job.c as usize, top, left], piece.with_rank::<3>());
-                        }
-                    } else {
-                        write_piece(
-                            (own.thread_index(), 128),
-                            piece,
-                            sizes,
-                            (job, [top, left]),
-                            &mut c,
-                        );
-                    }
-                    bulk::commit_group();
-                },
-            );
+            let sums = multiply(variant, &mut consumer, group, steps);
+            let sums = if split > 1 { inbox.total(workers, sums) } else { sums };
+            let across = part as usize * variant.tiling.columns / variant.tiling.split;
+            let place = (job, [job.top as usize + 64 * group, job.left as usize + across]);
+            #[unroll]
+            for index in 0..variant.piece_count() {
+                let elements = extras.finish_piece(variant, &epilogue, place, sums, index);
+                writer.put(variant, place, index, elements);
+            }
             // Every cluster has one tile.
             if split > 1 {
                 break;
@@ -123,41 +98,44 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     });
 }
 
+/// Starts loading a factor's tile, or this block's share of it.
+#[device]
+fn load<T: Factor>(
+    fill: &mut Fill,
+    tile: &mut Tile<T, 2>,
+    (map, streams): (&LoadMap<T, 3>, u32),
+    corner: [u32; 3],
+    #[comptime] is_shared: bool,
+) {
+    let start = |fill: &mut Fill, tile: &mut Tile<T, 2>, map: &LoadMap<T, 3>| {
+        if is_shared {
+            fill.multicast(tile, map, corner)
+        } else {
+            fill.load(tile.with_rank_mut(), map, corner)
+        }
+    };
+    if streams == 1 {
+        start(fill, tile, &map.cached(host!(CacheHint::EVICT_FIRST)));
+    } else {
+        start(fill, tile, map);
+    }
+}
+
 /// The coordinates of a factor's tile.
 #[device]
 fn corner(matrix: u32, side: u32, along: u32, #[comptime] is_transposed: bool) -> [u32; 3] {
     if is_transposed { [matrix, along, side] } else { [matrix, side, along] }
 }
 
-/// Starts this block's share of one right factor, which is that `half` of the tile in a pair.
+/// What a stage has of one right factor, which is that `half` of its tile in a pair.
 #[device]
-fn load_right<T: Factor>(
+pub fn half_of<T: Factor>(
     #[comptime] variant: Variant,
-    fill: &mut Fill,
     tile: &mut Tile<T, 2>,
-    #[comptime] half: usize,
-    map: &LoadMap<T, 3>,
-    (job, along): (Job, u32),
-) {
-    let is_transposed = variant.form.b_is_transposed;
-    let tile = tile
-        .part_mut(host!(variant.b_half().shape), if is_transposed { [0, half] } else { [half, 0] });
-    let [matrix, row, column] = corner(job.b, job.left, along, is_transposed);
-    let barrier = fill.expecting(tile.size_in_bytes());
-    if variant.tiling.sharing == 1 {
-        tma::load(tile.with_rank_mut::<3>(), map, [matrix, row, column], barrier);
-    } else {
-        let share = tile.part_mut(host!(variant.b_share().shape), [cluster::rank(), 0]);
-        let row = row + (cluster::rank() * share.shape()[0]) as u32;
-        let everyone = (1u16 << variant.tiling.sharing) - 1;
-        tma::load_multicast(
-            share.with_rank_mut::<3>(),
-            map,
-            [matrix, row, column],
-            barrier,
-            everyone,
-        );
-    }
+    half: usize,
+) -> &mut Tile<T, 2> {
+    let index = if variant.form.b_is_transposed { [0, half] } else { [half, 0] };
+    tile.part_mut(host!(variant.b_half().shape), index)
 }
 
 /// A stage's factors as `[M, K]` and `[K, N]`.
@@ -182,14 +160,26 @@ fn multiply<T: Factor>(
     let mut total = WarpgroupTile::<f32>::zeros(variant.own_shape());
     if size_of::<T>() == 1 {
         // Tensor cores keep only some 14 bits of a sum of 8-bit floats, so threads add up the stages.
+        // That takes registers twice, so the widest tile goes in halves.
+        let parts = variant.tiling.columns.div_ceil(192);
+        let columns = variant.tiling.columns / parts;
+        let mut totals = [WarpgroupTile::<f32>::zeros([64, columns]); 2];
         for _ in 0..steps {
             let stage = consumer.wait();
             let (a, b) = factors(variant, &stage);
-            let sums =
-                InFlight::<f32>::product(a.part([64, variant.depth()], [group, 0]), &b).finish();
+            let a = a.part([64, variant.depth()], [group, 0]);
+            let right = |part: usize| *b.part([variant.depth(), columns], [0, part]);
+            let mut last = InFlight::<f32>::product(a, &right(0)).finish();
+            if parts == 2 {
+                totals[0] = totals[0].zip(last, |total, more| total + more);
+                let mut sums = last.in_flight();
+                sums.set_product(a, &right(1));
+                last = sums.finish();
+            }
             consumer.release(stage);
-            total = total.zip(sums, |total, more| total + more);
+            totals[parts - 1] = totals[parts - 1].zip(last, |total, more| total + more);
         }
+        total = if parts == 2 { side_by_side(totals[0], totals[1]) } else { totals[0] };
     } else {
         let mut sums = total.in_flight();
         for _ in 0..steps {

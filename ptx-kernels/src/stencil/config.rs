@@ -6,6 +6,9 @@ pub(super) const LANE_COLUMNS: usize = 4;
 /// The columns that a warp reads.
 pub(super) const STRIP: usize = 32 * LANE_COLUMNS;
 
+/// The strips of a block. Neighbours that start together read memory in a better order.
+pub(super) const WARPS: usize = 4;
+
 /// A neighbour is at most one lane away.
 pub(super) const MAX_RADIUS: usize = LANE_COLUMNS;
 
@@ -106,7 +109,7 @@ impl Pass {
     pub fn height(self, [rows, columns]: [usize; 2], sm_count: usize) -> usize {
         const WARPS_PER_SM: usize = 32;
         let bands = (WARPS_PER_SM * sm_count).div_ceil(columns.div_ceil(self.width()).max(1));
-        rows.div_ceil(bands).clamp(16, 128).next_multiple_of(4)
+        rows.div_ceil(bands).clamp(16, 256).next_multiple_of(4)
     }
 }
 

@@ -4,7 +4,7 @@
 //! A strip's outer columns and first rows lack neighbours. What is wrong there spreads by one radius
 //! a step, so neighbouring warps overlap by that much and write only the rest.
 
-use super::config::{LANE_COLUMNS, MAX_DEPTH, Pass, Rule, STRIP};
+use super::config::{LANE_COLUMNS, MAX_DEPTH, Pass, Rule, STRIP, WARPS};
 use super::window::{Neighbours, Window};
 use ptx_dsl::prelude::*;
 
@@ -166,22 +166,20 @@ fn sweep<T: Number, const ALIGN: usize>(
     }
 }
 
-/// This block's band and strip. Those at the boundary are slower, so they go first rather than finish alone.
+/// A warp's band and strip. Those at the boundary are slower, so they go first rather than finish alone.
 #[device]
-fn place(strips: u32) -> (usize, usize) {
-    let (block, bands) = (block_index() as u32, block_count() as u32 / strips);
+fn place(warp: usize, bands: usize, strips: usize) -> (usize, usize) {
     let (outer, inner) = (strips.min(3), strips.saturating_sub(3));
-    let (band, strip) = if block < outer * bands {
-        (block / outer, (strips - block % outer) % strips)
+    let (band, strip) = if warp < outer * bands {
+        (warp / outer, (strips - warp % outer) % strips)
     } else {
-        let rest = block - outer * bands;
+        let rest = warp - outer * bands;
         (rest / inner, 1 + rest % inner)
     };
-    (((band + bands - 1) % bands) as usize, strip as usize)
+    ((band + bands - 1) % bands, strip)
 }
 
-/// A block is one warp, so that the assembler knows its branches and rows to be uniform.
-#[kernel(block = 32, blocks_per_sm = 8)]
+#[kernel(block = 32 * WARPS, blocks_per_sm = 8 / WARPS)]
 pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
     #[comptime] pass: Pass,
     #[comptime] update: impl Fn(Neighbours<T>) -> T,
@@ -189,9 +187,14 @@ pub(super) fn stencil_pass<T: Number, const ALIGN: usize>(
     mut y: ViewMut<T, 2, ALIGN>,
     fill: T,
     height: u32,
+    bands: u32,
 ) {
     let [rows, columns] = x.shape();
-    let (band, strip) = place(columns.div_ceil(pass.width()) as u32);
+    let (warp, strips) = (block_index() * WARPS + warp_index(), columns.div_ceil(pass.width()));
+    if warp >= bands as usize * strips {
+        return;
+    }
+    let (band, strip) = place(warp, bands as usize, strips);
     let top = band * height as usize;
     let strip = Strip {
         rows: rows as isize,

@@ -1,7 +1,7 @@
 //! Compiles the kernel of a pass for a user's update, and launches it.
 
 use super::Update;
-use super::config::{Method, Pass};
+use super::config::{Method, Pass, WARPS};
 use super::kernel::stencil_pass;
 use super::patch::stencil_patches;
 use crate::load::load_with;
@@ -10,7 +10,7 @@ use ptx_runtime::access::Exclusive;
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
 
 type Loaded<T, const ALIGN: usize> =
-    LoadedKernel<(View<'static, T, 2, ALIGN>, ViewMut<'static, T, 2, ALIGN>, T, u32)>;
+    LoadedKernel<(View<'static, T, 2, ALIGN>, ViewMut<'static, T, 2, ALIGN>, T, u32, u32)>;
 
 #[derive(Clone)]
 pub(super) enum PassKernel<T: 'static> {
@@ -52,14 +52,19 @@ impl<T: Pod + Stage<Staged: Number>> PassKernel<T> {
     ) -> Result<(), Error> {
         let [rows, columns] = x.shape();
         let height = pass.height(x.shape(), stream.device().sm_count());
-        let grid = Grid::blocks(rows.div_ceil(height) * columns.div_ceil(pass.width()));
+        let bands = rows.div_ceil(height);
+        let grid = Grid::blocks((bands * columns.div_ceil(pass.width())).div_ceil(WARPS));
         match self {
             Self::Patches(kernel) => {
                 let [down, across] = pass.patches(x.shape());
                 kernel.launch_on(stream, Grid::blocks_2d(across, down), (x, y, fill))
             }
-            Self::Aligned(kernel) => kernel.launch_on(stream, grid, (x, y, fill, height as u32)),
-            Self::Strided(kernel) => kernel.launch_on(stream, grid, (x, y, fill, height as u32)),
+            Self::Aligned(kernel) => {
+                kernel.launch_on(stream, grid, (x, y, fill, height as u32, bands as u32))
+            }
+            Self::Strided(kernel) => {
+                kernel.launch_on(stream, grid, (x, y, fill, height as u32, bands as u32))
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ const SHORT_MAP: usize = 1 << 15;
 pub const REDUCE_ROUNDS: usize = 4;
 
 /// One block combines up to this much, which is faster than a second launch.
-const ONE_BLOCK_BYTES: usize = 192 << 10;
+const ONE_BLOCK_BYTES: usize = 128 << 10;
 
 /// Enough blocks to keep every SM busy to the end, and few enough for one block to finish.
 const MOST_PARTIALS: usize = 8192;
@@ -211,15 +211,15 @@ mod tests {
 
     #[test]
     fn small_inputs_take_one_launch_and_no_workspace() {
-        assert_eq!(ReduceLayout::new(49_152, 4).blocks, 1);
-        assert_eq!(ReduceLayout::most_partials(49_152, 4), 0);
+        assert_eq!(ReduceLayout::new(32_768, 4).blocks, 1);
+        assert_eq!(ReduceLayout::most_partials(32_768, 4), 0);
         assert_eq!(scan_words(ScanLayout::most_tiles(11_000, 4), 4), 0);
     }
 
     #[test]
     fn a_workspace_serves_every_shorter_length() {
         let longest = 8193 * 8192;
-        for len in [49_153, longest - 8192, longest] {
+        for len in [32_769, longest - 8192, longest] {
             assert!(ReduceLayout::new(len, 4).blocks <= ReduceLayout::most_partials(longest, 4));
         }
         for len in (1..4000).map(|step| step * 1021) {

@@ -3,9 +3,11 @@
 use super::{assert_close, normal, other_targets, refusal, seeds};
 use crate::support::device;
 use ptx_dsl::prelude::*;
-use ptx_kernels::{Activation, Entry, Int4Weights, Matmul, MatmulInput, MatmulOutput, Product};
+use ptx_kernels::{
+    Activation, Entry, Epilogue, Int4Weights, Matmul, MatmulInput, MatmulOutput, Product,
+};
 use ptx_kernels::{fused_matmul, gated, int4_matmul, matmul, sum_only, swiglu};
-use ptx_runtime::access::Shared;
+use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Buffer, Device, Error, Pod, Strided};
 
 trait Real: Pod {
@@ -86,7 +88,7 @@ impl<T: Real> Matrices<T> {
     #[track_caller]
     fn check(
         &mut self,
-        write: impl FnOnce(Strided<T, 3, ptx_runtime::access::Exclusive<'_>>) -> Result<(), Error>,
+        write: impl FnOnce(Strided<T, 3, Exclusive<'_>>) -> Result<(), Error>,
         expected: impl Fn([usize; 3]) -> Option<f64>,
         tolerance: f64,
     ) {
@@ -233,6 +235,40 @@ fn both_paths() -> [Device; 2] {
     [device(), Device::simulator(Target::Sm89)]
 }
 
+/// Runs the product with each of those two tilings, of which only the first copies factors.
+fn largest_and_gathering<T: MatmulInput, U: MatmulOutput>(
+    device: &Device,
+    epilogue: impl Epilogue,
+    product: Product<'_, T, U>,
+) -> [impl FnOnce(Strided<U, 3, Exclusive<'_>>) -> Result<(), Error>; 2] {
+    let all = Matmul::tilings(device.target(), &product);
+    let gathering = *all.iter().find(|tiling| tiling.gathers).unwrap();
+    [(all[0], product.workspace_bytes()), (gathering, 0)].map(|(tiling, bytes)| {
+        let plan = Matmul::with_tilings(epilogue.clone(), &product, [tiling]).unwrap();
+        let (product, mut workspace) = (product.clone(), device.scratch(bytes).unwrap());
+        let stream = device.default_stream();
+        move |c: Strided<U, 3, Exclusive<'_>>| plan.run(&stream, product, c, &mut workspace)
+    })
+}
+
+#[test]
+fn factors_that_are_not_aligned_are_copied_or_gathered() {
+    use Order::*;
+    let (device, [m, n, k]) = (device(), [70, 75, 133]);
+    for [left, right] in [[Odd, Odd], [Rows, Odd], [Odd, Columns]] {
+        let a = Matrices::<bf16>::new(&device, [2, m, k], left);
+        let b = Matrices::<bf16>::new(&device, [2, k, n], right);
+        let sum = reference(&a, &b);
+        a.with(&b, |a, b| {
+            for run in largest_and_gathering(&device, sum_only, Product::new(a, b)) {
+                let expected =
+                    |[matrix, row, column]: [usize; 3]| Some(sum([matrix; 2], row, column));
+                Matrices::<f32>::new(&device, [2, m, n], Odd).check(run, expected, f32::TOLERANCE);
+            }
+        });
+    }
+}
+
 #[test]
 fn an_epilogue_sees_its_bias_residual_and_position() {
     for device in both_paths() {
@@ -272,9 +308,13 @@ fn an_epilogue_sees_its_bias_residual_and_position() {
 
 #[test]
 fn swiglu_gates_one_product_by_another() {
-    for (device, order) in
-        both_paths().iter().flat_map(|it| [(it, Order::Rows), (it, Order::Columns)])
-    {
+    let [hopper, other] = &both_paths();
+    for (device, order) in [
+        (hopper, Order::Rows),
+        (hopper, Order::Columns),
+        (other, Order::Columns),
+        (other, Order::Odd),
+    ] {
         let [m, n, k] = [130, 200, 70];
         let [a, gate] =
             [[1, m, k], [1, k, n]].map(|shape| Matrices::<bf16>::new(device, shape, order));
@@ -294,14 +334,9 @@ fn swiglu_gates_one_product_by_another() {
                     bf16::TOLERANCE,
                 );
                 let product = Product::new(a, gate).paired_with(up);
-                let largest = Matmul::tilings(device.target(), &product)[0];
-                let plan = Matmul::with_tilings(gated, &product, [largest]).unwrap();
-                let (stream, mut none) = (device.default_stream(), device.scratch(0).unwrap());
-                output().check(
-                    |c| plan.run(&stream, product, c, &mut none),
-                    expected,
-                    bf16::TOLERANCE,
-                );
+                for run in largest_and_gathering(device, gated, product) {
+                    output().check(run, expected, bf16::TOLERANCE);
+                }
             });
         });
     }
@@ -320,21 +355,18 @@ fn eight_bit_floats_are_scaled() {
         let by_column = Vec::from_iter(normal(n, 1).iter().map(|x| x / 8.0));
         let (down, across) = (device.upload(&[0.125]).unwrap(), device.upload(&by_column).unwrap());
         let sum = reference(&a, &b);
-        Matrices::<f32>::new(device, [1, m, n], Order::Rows).check(
-            |c| {
-                a.with(&b, |a, b| {
-                    fused_matmul(
-                        sum_only,
-                        Product::new(a, b).scaled(down.slice(..)?, across.slice(..)?),
-                        c,
-                    )
-                })
-            },
-            |[_, row, column]| {
-                Some(sum([0; 2], row, column) * 0.125 * f64::from(by_column[column]))
-            },
-            2e-3,
-        );
+        let expected = |[_, row, column]: [usize; 3]| {
+            Some(sum([0; 2], row, column) * 0.125 * f64::from(by_column[column]))
+        };
+        a.with(&b, |a, b| {
+            let product =
+                Product::new(a, b).scaled(down.slice(..).unwrap(), across.slice(..).unwrap());
+            let output = || Matrices::<f32>::new(device, [1, m, n], Order::Rows);
+            output().check(|c| fused_matmul(sum_only, product.clone(), c), expected, 2e-3);
+            for run in largest_and_gathering(device, sum_only, product) {
+                output().check(run, expected, 2e-3);
+            }
+        });
     }
 }
 
@@ -449,7 +481,8 @@ fn mismatches_are_refused_before_anything_is_written() -> Result<(), Error> {
         plan.run(&stream, other.clone(), c.view_mut([6, 6])?, &mut device.scratch(1024)?),
         "plan's example",
     );
-    let plan = Matmul::new(sum_only, &other, 1..=6)?;
+    let plan =
+        Matmul::with_tilings(sum_only, &other, [Matmul::tilings(device.target(), &other)[0]])?;
     says(plan.run(&stream, other, c.view_mut([6, 6])?, &mut device.scratch(16)?), "but needs 256");
     let huge = x.view_strided([1 << 40, 1 << 40], [0, 0])?;
     let huge = Product::<bf16, bf16>::new(huge.clone(), huge);

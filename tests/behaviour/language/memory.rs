@@ -183,6 +183,37 @@ fn a_block_can_use_more_than_48_kib_of_shared_memory() {
 }
 
 #[test]
+fn a_slice_can_be_a_matrix_and_a_dense_matrix_a_slice() {
+    #[kernel(block = 1)]
+    fn last(values: &[u32], shape: [usize; 2], matrix: View<u32, 2>, output: &mut [u32]) {
+        let view = values.view::<8>(shape);
+        output[0] = view[[shape[0] - 1, 0]];
+        output[1] = matrix.dense().map_or(99, |all| all.iter().copied().sum());
+    }
+    let device = device();
+    let (values, kernel) =
+        (device.upload(&[0, 1, 2, 3, 4, 5]).unwrap(), device.load(last()).unwrap());
+    let run = |shape: [usize; 2], extents: [usize; 2], strides: [usize; 2]| {
+        let (matrix, mut output) = (values.view_strided(extents, strides)?, device.zeros(2)?);
+        assert_eq!(matrix.is_dense(4), strides == [3, 1] || extents == [1, 3]);
+        kernel.launch(Grid::blocks(1), (&values, shape, matrix, &mut output))?;
+        output.to_vec()
+    };
+    assert_eq!(run([3, 2], [2, 3], [3, 1]).unwrap(), [4, 15]);
+    assert_eq!(run([2, 2], [1, 3], [7, 1]).unwrap(), [2, 3]);
+    assert_eq!(run([1, 6], [2, 3], [1, 2]).unwrap(), [0, 99]);
+    assert_eq!(run([1, 6], [2, 3], [0, 1]).unwrap(), [0, 99]);
+    for (shape, words) in [
+        ([4, 2], "does not fit"),
+        ([1 << 32, 1 << 32], "does not fit"),
+        ([2, 3], "rows of 12 bytes"),
+    ] {
+        let message = run(shape, [2, 3], [3, 1]).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
 fn indices_in_three_dimensions() {
     #[kernel(block = (4, 3, 2))]
     fn positions(mut output: ViewMut<u32, 3>) {

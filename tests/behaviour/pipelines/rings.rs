@@ -77,6 +77,36 @@ fn consumers_prefetch_for_themselves() {
 }
 
 #[test]
+fn a_step_can_go_in_parts() {
+    #[kernel(block = 32)]
+    fn hash(values: &[u32], hashes: &mut [u32]) {
+        let mut ring = PrefetchRing::new(3, 2, Feed::Threads, || shared_slice::<u32>(256));
+        hashes[thread_index()] = ring.fold_in_parts(
+            values.len() / 256,
+            2,
+            0u32,
+            |fill, stage, step, part| {
+                fill.copy_slice(&mut stage[part * 128..][..128], &values[step * 256 + part * 128..])
+            },
+            |hash, stage, _, part| {
+                hash.wrapping_mul(31).wrapping_add(stage[part * 128 + thread_index()])
+            },
+        );
+    }
+    let device = &devices(Target::Sm80)[0];
+    for steps in [0, 1, 5] {
+        let values = device.upload(&Vec::from_iter(0..steps * 256)).unwrap();
+        let mut hashes = device.zeros(32).unwrap();
+        device.load(hash()).unwrap().launch(Grid::blocks(1), (&values, &mut hashes)).unwrap();
+        let of_thread = |thread| {
+            (0..2 * steps)
+                .fold(0u32, |hash, part| hash.wrapping_mul(31).wrapping_add(part * 128 + thread))
+        };
+        assert_eq!(hashes.to_vec().unwrap(), Vec::from_iter((0..32).map(of_thread)));
+    }
+}
+
+#[test]
 fn a_copy_by_threads_fills_up_with_zeros_where_its_source_ends() {
     /// A stage takes two rounds of copies, and not all threads in the second.
     #[kernel(block = 32)]

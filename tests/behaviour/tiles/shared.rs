@@ -90,8 +90,6 @@ fn threads_fill_a_tile_of_any_layout_together() {
     let device = crate::support::device();
     let matrix = counting(40 * 304);
     let input = device.upload(&matrix).unwrap();
-    let whole = [40, 299];
-    let visible = window(&matrix, [40, 304], [0, 0], whole);
     for (threads, layout) in [
         (128, swizzled::<u16>([32, 64])),
         (96, swizzled::<u16>([24, 32])),
@@ -99,7 +97,10 @@ fn threads_fill_a_tile_of_any_layout_together() {
         (64, TileLayout::new([13, 40]).padded(8)),
     ] {
         let kernel = device.load(fill(threads, layout)).unwrap();
-        for origin in [[0, 0], [30, 272], [1 << 40, 0], [0, 1 << 40]] {
+        let origins = [[0, 0], [30, 272], [1 << 40, 0], [0, 1 << 40]];
+        for (whole, origin) in origins.into_iter().flat_map(|it| [([40, 299], it), ([40, 296], it)])
+        {
+            let visible = window(&matrix, [40, 304], [0, 0], whole);
             let mut seen = device.zeros::<u16>(layout.elements()).unwrap();
             let view = input.view_strided(whole, [304, 1]).unwrap();
             kernel.launch(Grid::blocks(1), (view, origin, &mut seen)).unwrap();
@@ -107,7 +108,7 @@ fn threads_fill_a_tile_of_any_layout_together() {
             assert!(seen.to_vec().unwrap() == expected, "{layout:?} at {origin:?}");
         }
         // Where there is no second row, or no element, nothing makes the view aligned.
-        for (first, shape) in [(0, [1, 13]), (1, [0, 13]), (1, [5, 0])] {
+        for (first, shape) in [(0, [1, 13]), (0, [1, 16]), (1, [0, 13]), (1, [5, 0])] {
             let (mut seen, rest) =
                 (device.zeros::<u16>(layout.elements()).unwrap(), input.slice(first..).unwrap());
             let view = rest.view_strided(shape, [13, 1]).unwrap();

@@ -1,0 +1,63 @@
+//! How a warpgroup's finished tile gets to the result: through shared memory and TMA, a piece at a time.
+
+use super::epilogue::{piece_corner, write_piece};
+use super::jobs::{Job, Sizes};
+use super::variant::Variant;
+use ptx_dsl::prelude::*;
+
+#[device]
+pub struct Writer<'a, U> {
+    buffers: Tiles<U, 2>,
+    workers: Role,
+    /// There is none unless the rows of `c` start and end on 16 bytes.
+    map: Option<&'a StoreMap<U, 3>>,
+    c: ViewMut<'a, U, 3, 2>,
+    sizes: Sizes,
+}
+
+#[device]
+impl<'a, U: TileElement> Writer<'a, U> {
+    pub fn new(
+        #[comptime] variant: Variant,
+        workers: Role,
+        (map, c): (Option<&'a StoreMap<U, 3>>, ViewMut<'a, U, 3, 2>),
+        sizes: Sizes,
+    ) -> Self {
+        let buffers =
+            Tiles::new(host!(variant.piece()), variant.workers() * variant.tiling.pieces());
+        Self { buffers, workers, map, c, sizes }
+    }
+
+    /// Starts writing the piece of this `index`, of the sums whose corner is at `origin`.
+    pub fn put(
+        &mut self,
+        #[comptime] variant: Variant,
+        (job, origin): (Job, [usize; 2]),
+        index: usize,
+        elements: WarpgroupTile<U>,
+    ) {
+        let (own, count) = (self.workers.per_warpgroup(), variant.tiling.pieces());
+        let [top, left] = piece_corner(variant, origin, index);
+        let buffer = &mut self.buffers[self.workers.warpgroup_index() * count + index % count];
+        // After an odd number of pieces, the first has the buffer of the latest.
+        if index == 0 {
+            bulk::wait_sources_read(0);
+        } else {
+            bulk::wait_sources_read(count - 1);
+        }
+        own.sync();
+        elements.store(buffer);
+        fence::proxy_async_shared();
+        own.sync();
+        let is_own = !variant.form.is_grouped || top + 64 <= job.bottom as usize;
+        if is_own && let Some(map) = self.map {
+            if own.elect_one() {
+                tma::store(map, [job.c as usize, top, left], buffer.with_rank::<3>());
+            }
+        } else {
+            let threads = (own.thread_index(), 128);
+            write_piece(threads, buffer, self.sizes, (job, [top, left]), &mut self.c);
+        }
+        bulk::commit_group();
+    }
+}
