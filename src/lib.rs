@@ -17,6 +17,7 @@ pages! {
     banks "../docs/banks.md"
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
+    export "../docs/export.md"
     kernels "../docs/kernels.md"
     kernels_attention "../docs/kernels-attention.md"
     kernels_grids "../docs/kernels-grids.md"

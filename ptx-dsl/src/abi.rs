@@ -13,6 +13,7 @@
 //! strides are below [`MAX_LENGTH`]; and during the launch nothing but the kernel's own store maps
 //! writes to the memory of a `&[T]` or `View`.
 
+use crate::parameter::{ParameterKind, Slot};
 use crate::{Location, Swizzle};
 
 /// Every length, extent and stride that a kernel is given is below this.
@@ -84,6 +85,9 @@ pub struct ParameterInfo {
     pub name: &'static str,
     /// For a tensor map that the kernel uses: the tile that the map must have been built for.
     pub tile: Option<TileInfo>,
+    /// A function, since only an export asks, and a shape cannot cross threads.
+    pub(crate) kind: fn() -> ParameterKind,
+    pub(crate) slots: Vec<Slot>,
 }
 
 /// A [`TileLayout`](crate::TileLayout) of any rank.
@@ -93,6 +97,15 @@ pub struct TileInfo {
     pub shape: Vec<usize>,
     /// The order of the bytes in shared memory.
     pub swizzle: Swizzle,
+}
+
+impl TileInfo {
+    /// As [`TileLayout::box_shape`](crate::TileLayout::box_shape).
+    pub(crate) fn box_shape(&self, element_bytes: usize) -> Vec<usize> {
+        let mut shape = self.shape.clone();
+        self.swizzle.narrow_to_panel(&mut shape, element_bytes);
+        shape
+    }
 }
 
 /// A condition that the kernel tests as it runs.

@@ -1,10 +1,9 @@
 //! A kernel, ready to be compiled for a target.
 
 use crate::abi::Compiled;
-use crate::lower;
 use crate::stage::builder::{Builder, with};
 use crate::stage::frames::{Frames, Position, Source};
-use crate::{BuildError, Target};
+use crate::{BuildError, Target, export, lower};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -53,6 +52,16 @@ impl<P> Kernel<P> {
     /// As for [`ptx`](Self::ptx).
     pub fn compile(&self, target: Target) -> Result<Compiled, BuildError> {
         self.build(target, true)
+    }
+
+    /// The text of a `.ptx` file for a host in another language. Its first lines start with `//|`,
+    /// and after that hold what a launch must know as JSON, in the format that `docs/export.md`
+    /// defines. The rest is the PTX of [`compile`](Self::compile).
+    ///
+    /// # Errors
+    /// As for [`ptx`](Self::ptx).
+    pub fn export(&self, target: Target) -> Result<String, BuildError> {
+        Ok(export::text(&self.compile(target)?))
     }
 
     fn build(&self, target: Target, locations: bool) -> Result<Compiled, BuildError> {

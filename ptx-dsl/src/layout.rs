@@ -42,6 +42,13 @@ impl Swizzle {
             None => 128,
         }
     }
+
+    /// Turns the shape of a tile into that of one of its panels.
+    pub(crate) fn narrow_to_panel(self, shape: &mut [usize], element_bytes: usize) {
+        if let (Some(width), Some(columns)) = (self.row_bytes(), shape.last_mut()) {
+            *columns = width / element_bytes;
+        }
+    }
 }
 
 /// The shape of a tile, and the order of its bytes in shared memory.
@@ -91,9 +98,7 @@ impl<const RANK: usize> TileLayout<RANK> {
     /// What one TMA instruction moves: a panel.
     pub fn box_shape(&self, element_bytes: usize) -> [usize; RANK] {
         let mut shape = self.shape;
-        if let (Some(width), Some(columns)) = (self.swizzle.row_bytes(), shape.last_mut()) {
-            *columns = width / element_bytes;
-        }
+        self.swizzle.narrow_to_panel(&mut shape, element_bytes);
         shape
     }
 

@@ -29,6 +29,7 @@ pub mod __private;
 pub mod abi;
 mod collective;
 mod error;
+mod export;
 mod instruction;
 mod kernel;
 mod layout;

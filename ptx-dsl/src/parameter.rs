@@ -33,15 +33,59 @@ impl<T: ByValue, const N: usize> ByValue for [T; N] {}
     note = "a launch gives numbers, arrays, `#[device] #[repr(C)]` structs, slices, views, tensor maps and `Option`s of these; anything else can be `#[comptime]`"
 )]
 pub trait Parameter {
+    /// What a host passes for it.
+    fn kind() -> ParameterKind;
+
     /// Declares the PTX parameters, and reads them.
     fn declare(name: &str) -> Self;
+}
+
+/// A row of the table in [`crate::abi`].
+#[allow(missing_docs)]
+pub enum ParameterKind {
+    Value(Shape),
+    Bool,
+    Slice { element: Shape, writes: bool },
+    View { element: Shape, writes: bool, rank: usize, align: usize },
+    Map(MapKind),
+    MapArray { map: MapKind, edits: bool },
+    Option(Box<ParameterKind>),
+}
+
+/// The type of a tensor map.
+pub struct MapKind {
+    pub(crate) element: Shape,
+    pub(crate) rank: usize,
+    pub(crate) stores: bool,
+    pub(crate) is_im2col: bool,
+}
+
+/// One of the PTX parameters that a Rust parameter becomes.
+#[derive(Clone, Debug)]
+pub(crate) struct Slot {
+    pub name: String,
+    pub bytes: u32,
 }
 
 /// Declares the next parameter of the Rust function.
 #[track_caller]
 pub fn declare<P: Parameter>(name: &'static str) -> P {
-    with(|builder| builder.parameters.push(ParameterInfo { name, tile: None }));
-    P::declare(name)
+    let first = with(|builder| {
+        builder.parameters.push(ParameterInfo {
+            name,
+            tile: None,
+            kind: P::kind,
+            slots: Vec::new(),
+        });
+        builder.function.parameters.len()
+    });
+    let parameter = P::declare(name);
+    with(|builder| {
+        let slot = |it: &ssa::Parameter| Slot { name: it.name.clone(), bytes: it.bytes };
+        let info = builder.parameters.last_mut().expect("it has been added");
+        info.slots.extend(builder.function.parameters[first..].iter().map(slot));
+    });
+    parameter
 }
 
 impl Builder {
@@ -78,6 +122,10 @@ impl Builder {
 
 #[diagnostic::do_not_recommend]
 impl<T: Element> Parameter for T {
+    fn kind() -> ParameterKind {
+        ParameterKind::Value(T::shape())
+    }
+
     fn declare(name: &str) -> T {
         let shape = T::shape();
         let place = with(|builder| {
@@ -98,6 +146,10 @@ impl<T: Element> Parameter for T {
 
 #[diagnostic::do_not_recommend]
 impl Parameter for Val<bool> {
+    fn kind() -> ParameterKind {
+        ParameterKind::Bool
+    }
+
     fn declare(name: &str) -> Self {
         Val::<u8>::declare(name).ne(&lit(0))
     }
@@ -138,6 +190,10 @@ fn slice<'a, T: Element>(name: &str, read_only: bool) -> &'a mut Slice<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Element> Parameter for &Slice<T> {
+    fn kind() -> ParameterKind {
+        ParameterKind::Slice { element: T::shape(), writes: false }
+    }
+
     fn declare(name: &str) -> Self {
         slice(name, true)
     }
@@ -145,6 +201,10 @@ impl<T: Element> Parameter for &Slice<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Element> Parameter for &mut Slice<T> {
+    fn kind() -> ParameterKind {
+        ParameterKind::Slice { element: T::shape(), writes: true }
+    }
+
     fn declare(name: &str) -> Self {
         slice(name, false)
     }
@@ -170,6 +230,10 @@ fn view<'a, T: Element, const RANK: usize>(
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for View<'_, T, RANK, ALIGN> {
+    fn kind() -> ParameterKind {
+        ParameterKind::View { element: T::shape(), writes: false, rank: RANK, align: ALIGN }
+    }
+
     fn declare(name: &str) -> Self {
         let (data, layout) = view(name, ALIGN, true);
         Self { data, layout }
@@ -178,6 +242,10 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for View<'_, T
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, const RANK: usize, const ALIGN: usize> Parameter for ViewMut<'_, T, RANK, ALIGN> {
+    fn kind() -> ParameterKind {
+        ParameterKind::View { element: T::shape(), writes: true, rank: RANK, align: ALIGN }
+    }
+
     fn declare(name: &str) -> Self {
         let (data, layout) = view(name, ALIGN, false);
         Self { data, layout }
@@ -200,19 +268,39 @@ fn tensor_map<T: Element>(name: &str, stores: bool) -> Map<T> {
 }
 
 macro_rules! tensor_maps {
-    ($($map:ident $stores:literal)*) => {$(
+    ($($map:ident { stores: $stores:literal, is_im2col: $is_im2col:literal })*) => {$(
         #[diagnostic::do_not_recommend]
         impl<T: Element, const RANK: usize> Parameter for &$map<T, RANK> {
+            fn kind() -> ParameterKind {
+                let (element, stores, is_im2col) = (T::shape(), $stores, $is_im2col);
+                ParameterKind::Map(MapKind { element, rank: RANK, stores, is_im2col })
+            }
+
             fn declare(name: &str) -> Self {
                 &keep(vec![$map(tensor_map(name, $stores))])[0]
             }
         }
     )*};
 }
-tensor_maps!(LoadMap false StoreMap true Im2colLoadMap false Im2colStoreMap true);
+tensor_maps! {
+    LoadMap { stores: false, is_im2col: false }
+    StoreMap { stores: true, is_im2col: false }
+    Im2colLoadMap { stores: false, is_im2col: true }
+    Im2colStoreMap { stores: true, is_im2col: true }
+}
+
+fn map_array_kind<M: TiledMap>(edits: bool) -> ParameterKind {
+    let element = M::Element::shape();
+    let map = MapKind { element, rank: M::RANK, stores: M::STORES, is_im2col: false };
+    ParameterKind::MapArray { map, edits }
+}
 
 #[diagnostic::do_not_recommend]
 impl<M: TiledMap + 'static> Parameter for &mut MapArray<M> {
+    fn kind() -> ParameterKind {
+        map_array_kind::<M>(true)
+    }
+
     fn declare(name: &str) -> Self {
         let map = Shape::array(Shape::scalar(Type::U8), MAP_BYTES as usize);
         let address = Val::from_raw(buffer(name, map, MAP_BYTES, false).base);
@@ -227,6 +315,10 @@ impl<M: TiledMap + 'static> Parameter for &mut MapArray<M> {
 
 #[diagnostic::do_not_recommend]
 impl<M: TiledMap + 'static> Parameter for &MapArray<M> {
+    fn kind() -> ParameterKind {
+        map_array_kind::<M>(false)
+    }
+
     fn declare(name: &str) -> Self {
         <&mut MapArray<M>>::declare(name)
     }
@@ -234,6 +326,10 @@ impl<M: TiledMap + 'static> Parameter for &MapArray<M> {
 
 #[diagnostic::do_not_recommend]
 impl<P: Parameter> Parameter for option::Option<P> {
+    fn kind() -> ParameterKind {
+        ParameterKind::Option(Box::new(P::kind()))
+    }
+
     fn declare(name: &str) -> Self {
         Self { is_some: Val::<bool>::declare(&format!("{name}_is_some")), value: P::declare(name) }
     }

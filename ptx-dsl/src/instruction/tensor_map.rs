@@ -100,8 +100,7 @@ impl<T: Element> Map<T> {
         least: i32,
     ) -> Vec<Vec<Raw>> {
         let columns = tile.shape[tile.shape.len() - 1];
-        let size = T::shape().bytes() as usize;
-        let per_box = tile.swizzle.row_bytes().map_or(columns, |bytes| bytes / size);
+        let per_box = tile.box_shape(T::shape().bytes() as usize)[tile.shape.len() - 1];
         let first = self.operand(tile, coordinates, least);
         let one = |column: usize| {
             // A box that would start past the greatest coordinate starts there.

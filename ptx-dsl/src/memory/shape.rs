@@ -1,6 +1,7 @@
 //! The layout of a value in GPU memory.
 
 use crate::value::Plain;
+use crate::value::fp8::Format;
 use crate::{Array, Carry, Val};
 use ptx_ir::Type;
 use std::ops::Range;
@@ -23,7 +24,7 @@ pub unsafe trait Element: Carry + Copy + 'static {
 // SAFETY: it is one `Val`.
 unsafe impl<T: Plain> Element for Val<T> {
     fn shape() -> Shape {
-        Shape::scalar(T::TYPE)
+        Shape::leaf(T::TYPE, T::FP8.map(Format::name))
     }
 }
 
@@ -38,16 +39,24 @@ unsafe impl<T: Element, const N: usize> Element for Array<T, N> {
 #[derive(Clone, PartialEq)]
 pub struct Shape(Rc<Node>);
 
-#[derive(PartialEq)]
 struct Node {
     bytes: u64,
     align: u32,
     leaves: usize,
     kind: Kind,
+    /// Tells a host which 8-bit float a `b8` is. Memory does not care.
+    fp8_name: Option<&'static str>,
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        (self.bytes, self.align, self.leaves, &self.kind)
+            == (other.bytes, other.align, other.leaves, &other.kind)
+    }
 }
 
 #[derive(PartialEq)]
-enum Kind {
+pub(crate) enum Kind {
     Scalar(Type),
     Array(Shape),
     Record(Vec<(u64, Shape)>),
@@ -55,11 +64,16 @@ enum Kind {
 
 impl Shape {
     pub(crate) fn scalar(ty: Type) -> Self {
+        Self::leaf(ty, None)
+    }
+
+    fn leaf(ty: Type, fp8_name: Option<&'static str>) -> Self {
         Self(Rc::new(Node {
             bytes: ty.bytes().into(),
             align: ty.bytes(),
             leaves: 1,
             kind: Kind::Scalar(ty),
+            fp8_name,
         }))
     }
 
@@ -70,6 +84,7 @@ impl Shape {
             align,
             leaves: leaves * len,
             kind: Kind::Array(element),
+            fp8_name: None,
         }))
     }
 
@@ -88,6 +103,7 @@ impl Shape {
             align,
             leaves,
             kind: Kind::Record(placed),
+            fp8_name: None,
         }))
     }
 
@@ -101,6 +117,14 @@ impl Shape {
 
     pub(crate) fn leaves(&self) -> usize {
         self.0.leaves
+    }
+
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    pub(crate) fn fp8_name(&self) -> Option<&'static str> {
+        self.0.fp8_name
     }
 
     pub(crate) fn as_scalar(&self) -> Option<Type> {

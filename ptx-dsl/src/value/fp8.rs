@@ -66,6 +66,11 @@ pub struct Format {
 }
 
 impl Format {
+    /// What PTX calls one lane of its pair.
+    pub(crate) fn name(self) -> &'static str {
+        if self.pair == Type::E4m3x2 { "e4m3" } else { "e5m2" }
+    }
+
     /// The nearest finite value to an `f32`.
     #[track_caller]
     pub(crate) fn encode(self, single: Raw) -> Raw {
