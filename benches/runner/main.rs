@@ -30,6 +30,7 @@ mod sim;
 mod streams;
 mod sweep;
 mod timing;
+mod transfer;
 mod turn;
 
 use rayon::prelude::*;
@@ -64,6 +65,7 @@ const FAMILIES: &[Family] = &[
     products::SWIGLU,
     products::GROUPED,
     launch::FAMILY,
+    transfer::FAMILY,
     parity::FAMILY,
     rows::SOFTMAX,
     rows::LOG_SOFTMAX,

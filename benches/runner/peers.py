@@ -106,10 +106,23 @@ def triton_product(a, b):
     return c
 
 
+@triton.jit
+def saxpy(a, x, y, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, a * tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+
+def first_launch(kernel, blocks, *arguments, **options):
+    """Compiles the kernel again, as if no cache had it."""
+    os.environ["TRITON_ALWAYS_COMPILE"] = "1"
+    triton.jit(kernel.fn)[(blocks,)](*arguments, **options)
+    del os.environ["TRITON_ALWAYS_COMPILE"]
+
+
 def define(source):
     torch.cuda.empty_cache()
     torch.manual_seed(0)
-    scope = {"torch": torch, "F": torch.nn.functional, "normal": normal, "triton_product": triton_product}
+    scope = globals() | {"F": torch.nn.functional}
     exec(source, scope)
     run = scope["run"]
     return {"torch": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}

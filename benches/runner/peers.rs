@@ -19,8 +19,8 @@ thread_local! {
 
 /// `memcpy` for a job that reads and writes `traffic` bytes in all, and PyTorch's `run()`.
 ///
-/// `source` is Python that makes the inputs and defines `run`. It can use `torch`, `F`, `triton_product` and
-/// `normal("bf16", rows, columns)`. `torch.compile(run)` is a peer too, unless `PTX_BENCH_COMPILE=0`.
+/// `source` is Python that makes the inputs and defines `run`. It can use `F` and all that peers.py
+/// defines, such as `normal("bf16", rows, columns)`. `torch.compile(run)` is a peer too, unless `PTX_BENCH_COMPILE=0`.
 pub fn memcpy_and_torch<'a>(
     device: &Device,
     timer: &'a GpuTimer,

@@ -1,9 +1,7 @@
 //! How every contender is timed.
 
 use crate::Result;
-use cudarc::driver::result::event;
-use cudarc::driver::sys::{CUevent, CUevent_flags};
-use ptx_runtime::{Buffer, Device};
+use ptx_runtime::{Device, Timer};
 use std::cell::RefCell;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -13,7 +11,7 @@ const ROUNDS: usize = 15;
 const PATIENCE: Duration = Duration::from_secs(3);
 pub const SAMPLES_PER_ROUND: usize = 5;
 
-/// Several times any card's L2 cache.
+/// As much as `Timer` flushes, for the peers in Python.
 pub const FLUSH_BYTES: usize = 256 << 20;
 
 /// The first GPU, which keeps its context and its compiled kernels from row to row.
@@ -84,19 +82,12 @@ fn median(mut samples: Vec<f64>) -> f64 {
     (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
 }
 
-/// Times work on a GPU's default stream with events, from a cold L2 cache.
-pub struct GpuTimer {
-    events: Vec<[Event; 2]>,
-    flush: RefCell<Buffer<u8>>,
-    device: Device,
-}
+/// Times work on a GPU's default stream. Its rounds share one buffer for flushing L2.
+pub struct GpuTimer(RefCell<Timer>);
 
 impl GpuTimer {
     pub fn new(device: &Device) -> Result<Self> {
-        // This also makes the device's context current, which the events need.
-        let flush = RefCell::new(device.zeros(FLUSH_BYTES)?);
-        let events = (0..SAMPLES_PER_ROUND).map(|_| Ok([Event::new()?, Event::new()?]));
-        Ok(Self { events: events.collect::<Result<_>>()?, flush, device: device.clone() })
+        Ok(Self(Timer::new(device)?.into()))
     }
 
     pub fn round<'a, E: Into<Box<dyn std::error::Error>>>(
@@ -104,40 +95,9 @@ impl GpuTimer {
         mut work: impl FnMut() -> std::result::Result<(), E> + 'a,
     ) -> Round<'a> {
         Box::new(move || {
-            for [start, end] in &self.events {
-                // The host gets ahead during the flush, so its cost of launching is not timed.
-                self.flush.borrow_mut().zero()?;
-                start.record(&self.device)?;
-                work().map_err(Into::into)?;
-                end.record(&self.device)?;
-            }
-            self.device.synchronize()?;
-            self.events.iter().map(|[start, end]| end.microseconds_since(start)).collect()
+            let times =
+                self.0.borrow_mut().samples(SAMPLES_PER_ROUND, |_| work().map_err(Into::into))?;
+            Ok(times.iter().map(|time| time.as_secs_f64() * 1e6).collect())
         })
-    }
-}
-
-struct Event(CUevent);
-
-impl Event {
-    fn new() -> Result<Self> {
-        Ok(Self(event::create(CUevent_flags::CU_EVENT_DEFAULT)?))
-    }
-
-    fn record(&self, device: &Device) -> Result<()> {
-        // SAFETY: the event and the stream are alive.
-        Ok(unsafe { event::record(self.0, device.default_stream().as_raw().cast()) }?)
-    }
-
-    fn microseconds_since(&self, start: &Self) -> Result<f64> {
-        // SAFETY: both events are alive.
-        Ok(f64::from(unsafe { event::elapsed(start.0, self.0) }?) * 1e3)
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: this value owns the event.
-        let _ = unsafe { event::destroy(self.0) };
     }
 }

@@ -102,7 +102,7 @@ impl<P> Kernel<P> {
             block: self.options.block_shape(),
             cluster: options.cluster,
             launch_states_cluster: false,
-            is_cooperative: false,
+            is_cooperative: builder.is_cooperative,
             waits_for_prerequisite: builder.waits_for_prerequisite,
             static_shared_bytes: output.static_shared_bytes,
             dynamic_shared_bytes: output.dynamic_shared_bytes,

@@ -5,6 +5,7 @@
 //! | a `Pod` type or `bool` | a value of that type |
 //! | `&[T]` | `&buffer`, or a [`Slice`](crate::Slice) |
 //! | `&mut [T]` | `&mut buffer`, or a [`SliceMut`](crate::SliceMut) |
+//! | the same two | a reference to cudarc's `CudaSlice`, `CudaView` or `CudaViewMut` |
 //! | `View<T, RANK, ALIGN>` | a [`Strided`] from `view`, or a reference to one |
 //! | `ViewMut<T, RANK, ALIGN>` | a [`Strided`] from `view_mut`, or a mutable reference to one |
 //! | `&LoadMap<T, RANK>`, `&StoreMap<T, RANK>` | `&map` |
@@ -14,7 +15,7 @@
 
 use crate::access::{Exclusive, Loads, Stores, Writable};
 use crate::error::{Result, require};
-use crate::memory::Touch;
+use crate::memory::{Loan, Touch};
 use crate::parameters::Parameters;
 use crate::{
     Buffer, Device, Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap,
@@ -91,11 +92,13 @@ pub struct Optional<Kind>(PhantomData<Kind>);
 
 /// Collects the arguments of one launch.
 pub struct Encoder<'a> {
-    device: &'a Device,
+    pub(crate) device: &'a Device,
     /// The current parameter, and those after it.
     remaining: &'a [ParameterInfo],
     pub(crate) parameters: Parameters,
     pub(crate) touches: SmallVec<[Touch<'a>; 16]>,
+    /// The application's memory, which goes back once the launch is on its stream.
+    pub(crate) loans: Vec<Loan<'a>>,
 }
 
 impl<'a> Encoder<'a> {
@@ -106,6 +109,7 @@ impl<'a> Encoder<'a> {
             remaining: parameters,
             parameters: Parameters::new(),
             touches: SmallVec::new(),
+            loans: Vec::new(),
         }
     }
 

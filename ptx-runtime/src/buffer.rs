@@ -3,7 +3,7 @@
 use crate::access::{Exclusive, Owned, Shared, Writable};
 use crate::backend::{Backend, StreamHandle};
 use crate::error::{Result, require};
-use crate::memory::{self, Allocation, Touch};
+use crate::memory::{Allocation, Touch};
 use crate::{Device, Error, Stream};
 use bytemuck::Pod;
 use ptx_dsl::abi::MAX_LENGTH;
@@ -41,6 +41,17 @@ impl<T: Pod> Buffer<T> {
                 "a buffer of {len} elements is too large: the limit is 2^48 bytes"
             ))
         })
+    }
+
+    /// For memory that someone else has allocated.
+    pub(crate) fn check_foreign(address: u64, len: usize) -> Result<()> {
+        Self::byte_size(len)?;
+        let alignment = align_of::<T>();
+        require!(
+            address.is_multiple_of(alignment as u64),
+            "address {address:#x} is not on the {alignment} bytes that its elements need"
+        );
+        Ok(())
     }
 
     pub(crate) fn uninitialized(device: &Device, len: usize) -> Result<Self> {
@@ -106,12 +117,13 @@ impl<T: Pod, A> Buffer<T, A> {
 
     /// [`to_vec`](Self::to_vec) on the given stream, which it synchronises.
     pub fn to_vec_on(&self, stream: &Stream) -> Result<Vec<T>> {
-        let mut host = bytemuck::try_zeroed_vec(self.len).map_err(|()| {
-            Error::Invalid(format!("the host has no room for {} bytes", self.bytes()))
-        })?;
+        stream.queue().refuse_in_capture("a copy to or from the host")?;
+        let mut host: Vec<T> =
+            bytemuck::try_zeroed_vec(self.len).map_err(|()| Error::no_host_memory(self.bytes()))?;
         self.transfer(stream, &mut [self.touch(false)], |backend, stream| {
-            // SAFETY: the range is this buffer's, and `transfer` keeps it alive.
-            unsafe { backend.read(stream, bytemuck::cast_slice_mut(&mut host), self.address) }
+            // SAFETY: `transfer` keeps this buffer alive, and the copy ends before the closure does.
+            unsafe { backend.read(stream, host.as_mut_ptr().cast(), self.address, self.bytes())? };
+            backend.synchronize(stream)
         })?;
         stream.synchronize()?;
         Ok(host)
@@ -155,12 +167,12 @@ impl<T: Pod, A> Buffer<T, A> {
         Touch { allocation: Cow::Owned(self.allocation), writes }
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
 
     /// Submits a copy or fill of as many bytes as this buffer has, unless that is none.
-    fn transfer(
+    pub(crate) fn transfer(
         &self,
         stream: &Stream,
         touches: &mut [Touch<'_>],
@@ -170,8 +182,7 @@ impl<T: Pod, A> Buffer<T, A> {
         if self.bytes() == 0 {
             return Ok(());
         }
-        let enqueue = || enqueue(&*queue.backend, queue.handle).map(|()| queue.draw_ticket());
-        self.device().attempt(|| memory::submit(queue, touches, enqueue))
+        self.device().submit(queue, touches, &[], || enqueue(&*queue.backend, queue.handle))
     }
 }
 
@@ -222,9 +233,11 @@ impl<T: Pod, A: Writable> Buffer<T, A> {
     /// [`copy_from_host`](Self::copy_from_host) on the given stream.
     pub fn copy_from_host_on(&mut self, stream: &Stream, source: &[T]) -> Result<()> {
         self.check_source_len(source.len())?;
+        stream.queue().refuse_in_capture("a copy to or from the host")?;
         self.transfer(stream, &mut [self.touch(true)], |backend, stream| {
-            // SAFETY: the range is this buffer's, and `transfer` keeps it alive.
-            unsafe { backend.write(stream, self.address, bytemuck::cast_slice(source)) }
+            // SAFETY: `transfer` keeps this buffer alive, and the copy ends before the closure does.
+            unsafe { backend.write(stream, self.address, source.as_ptr().cast(), self.bytes())? };
+            backend.synchronize(stream)
         })
     }
 

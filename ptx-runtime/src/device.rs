@@ -3,14 +3,15 @@
 use crate::backend::{self, Backend, Properties, StreamHandle};
 use crate::cache::Cache;
 use crate::error::{Result, require};
-use crate::memory::Allocation;
+use crate::memory::{Allocation, Unfreed};
 use crate::module::{self, Module};
-use crate::queue::Queue;
+use crate::queue::{Frontier, Owner, Queue};
 use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, lock, warning};
 use bytemuck::Pod;
 use ptx_dsl::Kernel;
 use ptx_dsl::abi::Compiled;
 use ptx_ir::{Parameter, Target};
+use rayon::prelude::*;
 use std::ffi::{OsStr, c_void};
 use std::fmt;
 use std::hash::Hash;
@@ -30,6 +31,8 @@ struct State {
     /// Holding these keeps a dropped kernel loaded, and its failures heard, until it has run.
     modules: Mutex<Vec<Arc<Module>>>,
     cache: Cache,
+    /// Memory that was dropped while a capture kept its stream from freeing it.
+    unfreed: Mutex<Vec<Unfreed>>,
     /// What every call returns once the context is lost.
     lost: OnceLock<Error>,
 }
@@ -40,7 +43,10 @@ impl Device {
     /// # Errors
     /// [`Error::NoGpu`] if the machine has no NVIDIA driver or no GPU.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        let (backend, properties) = backend::cuda::open(ordinal)?;
+        Self::of_gpu(backend::cuda::open(ordinal)?)
+    }
+
+    pub(crate) fn of_gpu((backend, properties): (backend::cuda::Cuda, Properties)) -> Result<Self> {
         let backend: Arc<dyn Backend> = Arc::new(backend);
         Ok(Self::new(properties, Queue::create(&backend)?))
     }
@@ -54,7 +60,10 @@ impl Device {
     pub fn simulator_with(target: Target, options: SimulatorOptions) -> Self {
         let (backend, properties) = backend::simulator::open(target, options);
         let backend: Arc<dyn Backend> = Arc::new(backend);
-        Self::new(properties, Queue::adopt(&backend, backend::simulator::DEFAULT_STREAM))
+        Self::new(
+            properties,
+            Queue::new(&backend, backend::simulator::DEFAULT_STREAM, Owner::Runtime),
+        )
     }
 
     /// GPU 0 or an sm_90a simulator, as the environment variable `PTX_DEVICE` says: `cuda` or `sim`.
@@ -92,6 +101,7 @@ impl Device {
             queues: Mutex::default(),
             modules: Mutex::default(),
             cache: Cache::default(),
+            unfreed: Mutex::default(),
             lost: OnceLock::new(),
         }))
     }
@@ -113,7 +123,7 @@ impl Device {
 
     /// Whether kernels run on the CPU.
     pub fn is_simulator(&self) -> bool {
-        self.0.properties.is_simulator
+        self.0.properties.context.is_none()
     }
 
     /// A new buffer with a copy of `data`.
@@ -143,12 +153,7 @@ impl Device {
     /// that uses the buffer, or a tensor map of it, has finished. The runtime orders only work that
     /// goes through this buffer: order every other use of the memory yourself.
     pub unsafe fn buffer_from_raw<T: Pod>(&self, address: u64, len: usize) -> Result<Buffer<T>> {
-        Buffer::<T>::byte_size(len)?;
-        let alignment = align_of::<T>();
-        require!(
-            address.is_multiple_of(alignment as u64),
-            "address {address:#x} is not on the {alignment} bytes that its elements need"
-        );
+        Buffer::<T>::check_foreign(address, len)?;
         Ok(Buffer::whole(Allocation::foreign(self, address), len))
     }
 
@@ -175,7 +180,7 @@ impl Device {
         declared: Vec<Parameter>,
     ) -> Result<Arc<Module>> {
         module::check_fit(&compiled, self.properties())?;
-        self.unload_unused_modules();
+        self.release_unused();
         let warns = environment::wants_jit_warnings()?;
         let program = self.attempt(|| self.backend().load(&compiled, warns))?;
         if warns {
@@ -204,6 +209,20 @@ impl Device {
         Ok(LoadedKernel::new(self.clone(), Arc::clone(module)))
     }
 
+    /// [`load_once`](Self::load_once) for each key, compiling in parallel. Called at start-up, it keeps
+    /// later calls with the same function from waiting for the compiler.
+    pub fn load_all<K, P, F>(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        make: F,
+    ) -> Result<Vec<LoadedKernel<P>>>
+    where
+        K: Clone + Eq + Hash + Send + 'static,
+        F: Fn(K) -> Kernel<P> + Copy + Sync + 'static,
+    {
+        Vec::from_iter(keys).into_par_iter().map(|key| self.load_once(key, make)).collect()
+    }
+
     /// The stream of the calls that take none. It is not CUDA's legacy stream.
     pub fn default_stream(&self) -> Stream {
         Stream::new(self.clone(), Arc::clone(self.default_queue()))
@@ -224,7 +243,15 @@ impl Device {
     /// `handle` must be a stream of this GPU's primary context, or null for the legacy stream, and
     /// must outlive this device and everything made from it. It must not be the per-thread stream.
     pub unsafe fn stream_from_raw(&self, handle: *mut c_void) -> Stream {
-        let handle = StreamHandle(handle.expose_provenance());
+        self.adopt_stream(StreamHandle(handle.expose_provenance()), || Box::new(()))
+    }
+
+    /// `keep` gives what keeps the stream alive, in case it is new to this device.
+    pub(crate) fn adopt_stream(
+        &self,
+        handle: StreamHandle,
+        keep: impl FnOnce() -> Box<dyn Send + Sync>,
+    ) -> Stream {
         if handle == self.default_queue().handle {
             return self.default_stream();
         }
@@ -232,7 +259,7 @@ impl Device {
         queues.retain(|queue| queue.strong_count() > 0);
         let known = queues.iter().filter_map(Weak::upgrade).find(|queue| queue.handle == handle);
         let queue = known.unwrap_or_else(|| {
-            let queue = Queue::adopt(self.backend(), handle);
+            let queue = Queue::new(self.backend(), handle, Owner::Application { _kept: keep() });
             queues.push(Arc::downgrade(&queue));
             queue
         });
@@ -246,31 +273,44 @@ impl Device {
     /// still returned by that stream's [`Stream::synchronize`].
     pub fn synchronize(&self) -> Result<()> {
         let others: Vec<_> = lock(&self.0.queues).iter().filter_map(Weak::upgrade).collect();
-        self.attempt(|| others.iter().try_for_each(|queue| queue.wait().map(drop)))?;
+        // What the application is capturing does not run, and a wait would spoil the capture.
+        let wait = |queue: &Arc<Queue>| {
+            if queue.is_capturing()? { Ok(()) } else { queue.wait().map(drop) }
+        };
+        self.attempt(|| others.iter().try_for_each(wait))?;
         self.synchronize_queue(self.default_queue())?;
         others.iter().find_map(|queue| queue.echo_failure()).map_or(Ok(()), Err)
     }
 
     /// Waits for one queue, and returns its failure or that of work which it waited for.
     pub(crate) fn synchronize_queue(&self, queue: &Arc<Queue>) -> Result<()> {
-        let advanced = self.attempt(|| {
-            let advanced = queue.wait()?;
-            lock(&self.0.modules).iter().try_for_each(|module| module.settle())?;
-            Ok(advanced)
-        })?;
-        let failure =
-            queue.take_failure().or_else(|| advanced.iter().find_map(|other| other.echo_failure()));
+        self.report_failure(&self.attempt(|| queue.wait())?)
+    }
+
+    /// The same for work that the host has waited for.
+    pub(crate) fn report_failure(&self, finished: &Frontier) -> Result<()> {
+        let queue = finished.own();
+        finished.mark_finished();
+        self.attempt(|| lock(&self.0.modules).iter().try_for_each(|module| module.settle(queue)))?;
+        let failure = queue
+            .take_failure()
+            .or_else(|| finished.queues().find_map(|other| other.echo_failure()));
         queue.forget_finished_upstream();
-        self.unload_unused_modules();
+        self.release_unused();
         failure.map_or(Ok(()), Err)
     }
 
-    fn unload_unused_modules(&self) {
+    fn release_unused(&self) {
         let is_unused =
             |module: &mut Arc<Module>| Arc::strong_count(module) == 1 && module.is_idle();
         // Unloading can block, so it happens after the lock is released.
         let unused: Vec<_> = lock(&self.0.modules).extract_if(.., is_unused).collect();
         drop(unused);
+        lock(&self.0.unfreed).retain(|memory| memory.free(self.default_queue()).is_err());
+    }
+
+    pub(crate) fn free_later(&self, memory: Unfreed) {
+        lock(&self.0.unfreed).push(memory);
     }
 
     /// Runs calls to the backend, any of which can be the first to hear that the context is lost.

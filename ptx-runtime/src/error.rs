@@ -107,6 +107,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn no_host_memory(bytes: usize) -> Self {
+        Self::Invalid(format!("the host has no room for {bytes} bytes"))
+    }
+
     /// Says what a refusal is about.
     #[cold]
     pub(crate) fn about(self, subject: fmt::Arguments<'_>) -> Self {

@@ -1,12 +1,13 @@
 //! A kernel on a device, ready to launch.
 
 use crate::argument::Encoder;
-use crate::error::Result;
+use crate::backend::Shape;
+use crate::error::{Result, require};
+use crate::memory::Touch;
 use crate::module::Module;
+use crate::parameters::Parameters;
 use crate::queue::Queue;
-use crate::{
-    Arguments, Device, Error, Grid, JitWarning, Report, Resources, Stream, memory, warning,
-};
+use crate::{Arguments, Device, Error, Grid, JitWarning, Report, Resources, Stream, warning};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -59,9 +60,14 @@ impl<P> LoadedKernel<P> {
         self.module.compiled.block
     }
 
-    /// Its registers, local and shared memory, and how many blocks fit a multiprocessor.
+    /// Its registers, local and shared and how many blocks fit a multiprocessor.
     pub fn resources(&self) -> Resources {
         self.module.program.resources()
+    }
+
+    /// The most blocks that run at once, which is the largest grid for `launch::sync_grid`.
+    pub fn resident_blocks(&self) -> usize {
+        self.resources().blocks_per_sm as usize * self.device.sm_count()
     }
 
     /// Where the driver's JIT serialised `wgmma`, ignored `setmaxnreg` or spilled registers. Loading
@@ -116,13 +122,37 @@ impl<P> LoadedKernel<P> {
             .encode_all(&mut encoder)
             .and_then(|()| grid.resolve(&self.module.compiled, self.device.properties()));
         let grid = grid.map_err(|error| self.in_context(error))?;
-        self.device.attempt(|| {
-            let Some(grid) = grid else { return Ok(()) };
-            // SAFETY: `Arguments<P>` encoded what the ABI gives `P`, and `submit` keeps the memory
-            // that it points to alive and ordered.
-            let launch = || unsafe { self.module.launch(queue, grid, &encoder.parameters) };
-            memory::submit(queue, &mut encoder.touches, launch)
-        })
+        // SAFETY: `Arguments<P>` encoded what the ABI gives `P`.
+        unsafe { self.submit(queue, grid, &encoder.parameters, &mut encoder.touches) }
+    }
+
+    /// # Safety
+    /// The parameters are those that the entry declares, and point only into what is touched.
+    #[inline]
+    pub(crate) unsafe fn submit(
+        &self,
+        queue: &Arc<Queue>,
+        grid: Option<Shape>,
+        parameters: &Parameters,
+        touches: &mut [Touch<'_>],
+    ) -> Result<()> {
+        let Some(grid) = grid else { return self.device.attempt(|| Ok(())) };
+        if grid.is_cooperative {
+            self.check_is_resident(grid.blocks).map_err(|error| self.in_context(error))?;
+        }
+        // SAFETY: the caller's promise, and `submit` keeps that memory alive and ordered.
+        let launch = || unsafe { self.module.program.launch(queue.handle, grid, parameters) };
+        self.device.submit(queue, touches, std::slice::from_ref(&self.module), launch)
+    }
+
+    fn check_is_resident(&self, blocks: [u32; 3]) -> Result<()> {
+        let (count, most) = (blocks.map(u64::from).iter().product::<u64>(), self.resident_blocks());
+        require!(
+            count <= most as u64,
+            "its {count} blocks wait for each other, but only {most} run at once; launch at most \
+             `resident_blocks()`, and give each more work"
+        );
+        Ok(())
     }
 
     #[cold]

@@ -23,28 +23,40 @@ mod cache;
 mod device;
 mod environment;
 mod error;
+mod event;
 mod foreign;
+mod graph;
 mod grid;
+mod interop;
 mod kernel;
 mod memory;
 mod module;
 mod parameters;
+mod pinned;
 mod queue;
 mod resources;
 mod save;
 mod stream;
 mod strided;
+mod submit;
 mod tensor_map;
+mod timer;
+mod tune;
 mod warning;
 
 pub use argument::{Absent, Argument, Arguments};
 pub use buffer::{Buffer, Slice, SliceMut};
 pub use bytemuck::{Pod, Zeroable};
+pub use cudarc;
 pub use device::Device;
 pub use error::{CheckFailure, Error};
+pub use event::Event;
 pub use foreign::{Foreign, ForeignArgument, ForeignKernel, ForeignPtx};
+pub use graph::Graph;
 pub use grid::Grid;
+pub use interop::{CudarcMemory, Lender};
 pub use kernel::LoadedKernel;
+pub use pinned::PinnedBuffer;
 pub use ptx_ir::Target;
 pub use ptx_sim::{
     BankReport, Class, Conflict, Element as FindingElement, Finding, GlobalLine,
@@ -58,6 +70,8 @@ pub use tensor_map::{
     Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap, TensorMap,
     TensorMapArray, Window,
 };
+pub use timer::Timer;
+pub use tune::{Comparable, Outcome, Outputs, Tuner, Tuning};
 pub use warning::{JitWarning, JitWarningKind};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

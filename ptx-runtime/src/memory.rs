@@ -4,18 +4,28 @@
 //! allocation that it touches. Two pieces of work on one allocation, of which one writes, therefore
 //! run in the order they were submitted, whatever their streams and threads. Freeing is a write.
 
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::queue::Queue;
-use crate::{Device, lock};
+use crate::{Device, Stream, lock};
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Allocation {
     pub device: Device,
     pub address: u64,
-    owned: bool,
+    /// Allocations that are ours to free are numbered in the order of their making.
+    number: Option<u64>,
+    state: Mutex<State>,
+}
+
+static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
+
+struct State {
     /// At most one for each queue.
-    uses: Mutex<Vec<Use>>,
+    uses: Vec<Use>,
+    /// Whether it was a [`Loan`] that has ended.
+    is_returned: bool,
 }
 
 /// The tickets of a queue's last work on an allocation. Ticket 0 is always finished.
@@ -34,47 +44,149 @@ pub(crate) struct Touch<'a> {
 impl Allocation {
     /// Uninitialised memory, allocated in the order of the default stream.
     pub fn new(device: &Device, bytes: usize) -> Result<Arc<Self>> {
+        let number = Some(NEXT_NUMBER.fetch_add(1, Ordering::Relaxed));
         if bytes == 0 {
-            return Ok(Self::foreign(device, 0));
+            return Ok(Self::with(device, 0, number, None));
         }
         let queue = device.default_queue();
         let address = device.attempt(|| queue.backend.allocate(queue.handle, bytes))?;
-        let ticket = queue.draw_ticket();
-        let first = Use { queue: Arc::clone(queue), last: ticket, last_write: ticket };
-        let uses = Mutex::new(vec![first]);
-        Ok(Arc::new(Self { device: device.clone(), address, owned: true, uses }))
+        Ok(Self::with(device, address, number, Some(queue)))
     }
 
     /// Memory that is not ours to free.
     pub fn foreign(device: &Device, address: u64) -> Arc<Self> {
-        let uses = Mutex::new(Vec::with_capacity(1));
-        Arc::new(Self { device: device.clone(), address, owned: false, uses })
+        Self::with(device, address, None, None)
     }
 
-    fn free(&self) -> Result<()> {
-        let uses = lock(&self.uses);
-        // Freeing on a stream that still uses the memory holds up no other stream.
-        let busy = uses.iter().rfind(|used| !used.queue.has_finished(used.last));
-        let queue = busy.map_or(self.device.default_queue(), |used| &used.queue);
-        follow(queue, &uses, true)?;
-        // SAFETY: no handle is left, and the stream waits for all the work that used the memory.
-        unsafe { queue.backend.free(queue.handle, self.address) }
+    /// The same until the loan is dropped, for memory whose owner uses it on `home`. `give_back` is
+    /// called once that stream follows all our work.
+    pub fn lent<'a>(
+        home: Stream,
+        address: u64,
+        give_back: impl FnMut() + 'a,
+    ) -> (Arc<Self>, Loan<'a>) {
+        let allocation = Self::with(home.device(), address, None, Some(home.queue()));
+        (Arc::clone(&allocation), Loan { allocation, home, give_back: Box::new(give_back) })
+    }
+
+    /// The work that is on `writer` now counts as writing it.
+    fn with(
+        device: &Device,
+        address: u64,
+        number: Option<u64>,
+        writer: Option<&Arc<Queue>>,
+    ) -> Arc<Self> {
+        let mut uses = Vec::with_capacity(1);
+        uses.extend(writer.map(|queue| {
+            let ticket = queue.draw_ticket();
+            Use { queue: Arc::clone(queue), last: ticket, last_write: ticket }
+        }));
+        let state = Mutex::new(State { uses, is_returned: false });
+        Arc::new(Self { device: device.clone(), address, number, state })
+    }
+
+    pub fn next_number() -> u64 {
+        NEXT_NUMBER.load(Ordering::Relaxed)
+    }
+
+    pub fn is_owned_since(&self, first: u64) -> bool {
+        self.number.is_some_and(|number| number >= first)
+    }
+
+    /// Blocks until the conflicting work on other queues is over.
+    pub fn wait_for_others(&self, queue: &Arc<Queue>, writes: bool) -> Result<()> {
+        let state = lock(&self.state);
+        state.check_is_there()?;
+        wait_for_others(queue, &state.uses, writes)
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.owned {
-            // This fails only if the context is lost, and the memory with it.
-            let _ = self.free();
+        if self.number.is_some() && self.address != 0 {
+            let uses = std::mem::take(&mut lock(&self.state).uses);
+            let memory = Unfreed { address: self.address, uses };
+            // If the context is lost, so is the memory.
+            if memory.free(self.device.default_queue()).is_err_and(|error| !error.is_context_lost())
+            {
+                self.device.free_later(memory);
+            }
         }
     }
+}
+
+impl State {
+    #[inline]
+    fn check_is_there(&self) -> Result<()> {
+        require!(
+            !self.is_returned,
+            "this map or graph is of memory that has gone back to cudarc; make it and use it within \
+             one `borrow_cudarc`"
+        );
+        Ok(())
+    }
+}
+
+/// Memory to which no handle is left.
+pub(crate) struct Unfreed {
+    address: u64,
+    uses: Vec<Use>,
+}
+
+impl Unfreed {
+    pub fn free(&self, default: &Arc<Queue>) -> Result<()> {
+        // Freeing on a stream that still uses the memory holds up no other stream.
+        let busy = self.uses.iter().rfind(|used| !used.queue.has_finished(used.last));
+        let queue = busy.map_or(default, |used| &used.queue);
+        queue.refuse_in_capture("freeing a buffer")?;
+        follow(queue, &self.uses, true)?;
+        // SAFETY: no handle is left, and the stream waits for all the work that used the memory.
+        unsafe { queue.backend.free(queue.handle, self.address) }
+    }
+}
+
+/// The application's memory, which the runtime may use until this is dropped.
+pub(crate) struct Loan<'a> {
+    allocation: Arc<Allocation>,
+    home: Stream,
+    give_back: Box<dyn FnMut() + 'a>,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        let (mut state, home) = (lock(&self.allocation.state), self.home.queue());
+        state.is_returned = true;
+        let is_elsewhere = state.uses.iter().any(|used| !Arc::ptr_eq(&used.queue, home));
+        let on_device =
+            || home.refuse_in_capture("a wait").and_then(|()| follow(home, &state.uses, true));
+        if is_elsewhere && on_device().is_err() {
+            // If this fails too, the context is lost and no work is running.
+            let _ = wait_for_others(home, &state.uses, true);
+        }
+        (self.give_back)();
+    }
+}
+
+impl Use {
+    /// The ticket that a read or a write has to follow.
+    fn conflict(&self, writes: bool) -> u64 {
+        if writes { self.last } else { self.last_write }
+    }
+}
+
+fn wait_for_others(queue: &Arc<Queue>, uses: &[Use], writes: bool) -> Result<()> {
+    for used in uses.iter().filter(|used| !Arc::ptr_eq(&used.queue, queue)) {
+        if !used.queue.has_finished(used.conflict(writes)) {
+            used.queue.wait()?;
+        }
+    }
+    Ok(())
 }
 
 #[inline]
 fn follow(queue: &Arc<Queue>, uses: &[Use], writes: bool) -> Result<()> {
     for used in uses {
-        queue.follow(&used.queue, if writes { used.last } else { used.last_write })?;
+        queue.follow(&used.queue, used.conflict(writes))?;
     }
     Ok(())
 }
@@ -105,13 +217,15 @@ fn submit_sorted(
         writes |= next.writes;
         rest = after;
     }
-    let mut uses = lock(&first.allocation.uses);
-    follow(queue, &uses, writes)?;
+    let mut state = lock(&first.allocation.state);
+    state.check_is_there()?;
+    let uses = &mut state.uses;
+    follow(queue, uses, writes)?;
     let ticket = if rest.is_empty() { enqueue()? } else { submit_sorted(queue, rest, enqueue)? };
     let last_write = if writes { ticket } else { 0 };
     match uses.iter_mut().find(|used| Arc::ptr_eq(&used.queue, queue)) {
         Some(used) => (used.last, used.last_write) = (ticket, used.last_write.max(last_write)),
-        None => add_use(&mut uses, Use { queue: Arc::clone(queue), last: ticket, last_write }),
+        None => add_use(uses, Use { queue: Arc::clone(queue), last: ticket, last_write }),
     }
     Ok(ticket)
 }

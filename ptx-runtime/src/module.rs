@@ -3,14 +3,14 @@
 //! A module has one failure record for all its launches, so a failure is posted to every queue with
 //! a launch that is not known to have passed. None can then return `Ok` for a launch that failed.
 
-use crate::backend::{Program, Properties, Shape};
+use crate::backend::{Program, Properties};
 use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
-use crate::parameters::Parameters;
 use crate::queue::Queue;
 use crate::{CheckFailure, Error, lock};
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_ir::Parameter;
 use smallvec::SmallVec;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Module {
@@ -20,6 +20,7 @@ pub(crate) struct Module {
     pub program: Box<dyn Program>,
     /// At most one for each queue.
     pending: Mutex<Vec<Launches>>,
+    has_unseen_launches: AtomicBool,
 }
 
 /// The tickets between which a queue has launches that are not known to have passed.
@@ -53,42 +54,53 @@ pub(crate) fn check_fit(compiled: &Compiled, device: &Properties) -> Result<()> 
     Ok(())
 }
 
+/// Runs `enqueue`, which launches these modules if any, and returns its ticket.
+#[inline]
+pub(crate) fn submit(
+    queue: &Arc<Queue>,
+    modules: &[Arc<Module>],
+    enqueue: &mut impl FnMut() -> Result<()>,
+) -> Result<u64> {
+    let Some((module, rest)) = modules.split_first() else {
+        return enqueue().map(|()| queue.draw_ticket());
+    };
+    let mut pending = lock(&module.pending);
+    let ticket = submit(queue, rest, enqueue)?;
+    match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
+        Some(launches) => launches.last = ticket,
+        None => pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket }),
+    }
+    Ok(ticket)
+}
+
 impl Module {
     pub fn new(compiled: Compiled, declared: Vec<Parameter>, program: Box<dyn Program>) -> Self {
-        Self { compiled, declared, program, pending: Mutex::new(Vec::with_capacity(1)) }
+        Self {
+            compiled,
+            declared,
+            program,
+            pending: Mutex::new(Vec::with_capacity(1)),
+            has_unseen_launches: false.into(),
+        }
     }
 
-    /// Returns the launch's ticket.
-    ///
-    /// # Safety
-    /// As for [`Program::launch`].
-    #[inline]
-    pub unsafe fn launch(
-        &self,
-        queue: &Arc<Queue>,
-        grid: Shape,
-        parameters: &Parameters,
-    ) -> Result<u64> {
-        let mut pending = lock(&self.pending);
-        // SAFETY: the caller's promise.
-        unsafe { self.program.launch(queue.handle, grid, parameters)? };
-        let ticket = queue.draw_ticket();
-        match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
-            Some(launches) => launches.last = ticket,
-            None => {
-                pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket })
-            }
-        }
-        Ok(ticket)
+    /// For one in an application's graph. Any synchronising call may then be the one to find a failure.
+    pub fn expect_unseen_launches(&self) {
+        self.has_unseen_launches.store(true, Ordering::Relaxed);
     }
 
     pub fn is_idle(&self) -> bool {
         lock(&self.pending).is_empty()
     }
 
-    /// Forgets the launches that have finished, or posts their failure.
-    pub fn settle(&self) -> Result<()> {
+    /// Forgets the launches that have finished, or posts their failure. The host has just waited for `waited`.
+    pub fn settle(&self, waited: &Arc<Queue>) -> Result<()> {
         let mut pending = lock(&self.pending);
+        if self.has_unseen_launches.load(Ordering::Relaxed)
+            && !pending.iter().any(|launches| Arc::ptr_eq(&launches.queue, waited))
+        {
+            pending.push(Launches { queue: Arc::clone(waited), first: 0, last: 0 });
+        }
         // What has finished is read before the record, which a running launch may yet publish.
         let finished = |launches: &Launches| launches.queue.has_finished(launches.last);
         let passed: SmallVec<[bool; 8]> = pending.iter().map(finished).collect();
@@ -102,7 +114,9 @@ impl Module {
         };
         // Until the record is cleared, further failures go unrecorded: wait them all out.
         for Launches { queue, .. } in pending.iter() {
-            queue.backend.synchronize(queue.handle)?;
+            if !queue.is_capturing()? {
+                queue.backend.synchronize(queue.handle)?;
+            }
         }
         for launches in pending.drain(..) {
             launches.queue.post_failure(error.clone(), launches.first);
@@ -149,7 +163,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         // Launches are left only when the whole device goes, with nobody to hear of a fault.
         for Launches { queue, .. } in lock(&self.pending).iter() {
-            let _ = queue.backend.synchronize(queue.handle);
+            let _ = queue.wait();
         }
     }
 }

@@ -5,7 +5,8 @@
 //! stream needs no event: one is recorded only when another stream turns out to depend on it.
 
 use crate::backend::{Backend, StreamHandle};
-use crate::error::Result;
+use crate::error::{Result, require};
+use crate::graph::Recording;
 use crate::{Error, lock};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -13,12 +14,42 @@ use std::sync::{Arc, Mutex, Weak};
 pub(crate) struct Queue {
     pub backend: Arc<dyn Backend>,
     pub handle: StreamHandle,
-    owned: bool,
+    pub owner: Owner,
     submitted: AtomicU64,
     finished: AtomicU64,
     /// The last ticket of each other queue that this one waits for, directly or not.
     upstream: Mutex<Vec<(Weak<Queue>, u64)>>,
     failure: Mutex<Option<Failure>>,
+}
+
+pub(crate) enum Owner {
+    Runtime,
+    /// The stream is for one capture, which has ended once there is no recording.
+    Capture(Mutex<Option<Recording>>),
+    /// With whatever keeps the stream alive.
+    Application {
+        _kept: Box<dyn Send + Sync>,
+    },
+}
+
+/// The tickets that a wait or an event covers: its own queue's first, then those upstream.
+pub(crate) struct Frontier(Vec<(Arc<Queue>, u64)>);
+
+impl Frontier {
+    pub fn own(&self) -> &Arc<Queue> {
+        &self.0[0].0
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.0.iter().map(|(queue, _)| queue)
+    }
+
+    /// For one that the host has waited for.
+    pub fn mark_finished(&self) {
+        for (queue, ticket) in &self.0 {
+            queue.finished.fetch_max(*ticket, Ordering::AcqRel);
+        }
+    }
 }
 
 /// A failed check, or findings, that the queue's own synchronising call has yet to return.
@@ -31,19 +62,14 @@ struct Failure {
 
 impl Queue {
     pub fn create(backend: &Arc<dyn Backend>) -> Result<Arc<Self>> {
-        Ok(Self::new(backend, backend.create_stream()?, true))
+        Ok(Self::new(backend, backend.create_stream()?, Owner::Runtime))
     }
 
-    /// Wraps a stream that the application owns.
-    pub fn adopt(backend: &Arc<dyn Backend>, handle: StreamHandle) -> Arc<Self> {
-        Self::new(backend, handle, false)
-    }
-
-    fn new(backend: &Arc<dyn Backend>, handle: StreamHandle, owned: bool) -> Arc<Self> {
+    pub fn new(backend: &Arc<dyn Backend>, handle: StreamHandle, owner: Owner) -> Arc<Self> {
         Arc::new(Self {
             backend: Arc::clone(backend),
             handle,
-            owned,
+            owner,
             submitted: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             upstream: Mutex::default(),
@@ -61,13 +87,30 @@ impl Queue {
         ticket <= self.finished.load(Ordering::Acquire)
     }
 
-    /// What a wait or an event that begins now will cover: this queue first, then those upstream.
-    fn frontier(self: &Arc<Self>) -> Vec<(Arc<Self>, u64)> {
+    #[inline]
+    pub fn is_capturing(&self) -> Result<bool> {
+        match self.owner {
+            Owner::Runtime => Ok(false),
+            Owner::Capture(_) => Ok(true),
+            Owner::Application { .. } => self.backend.is_capturing(self.handle),
+        }
+    }
+
+    pub fn refuse_in_capture(&self, what: &str) -> Result<()> {
+        require!(
+            !self.is_capturing()?,
+            "{what} cannot be part of a graph's capture; put it before or after, on a stream that runs"
+        );
+        Ok(())
+    }
+
+    /// What a wait or an event that begins now will cover.
+    pub fn frontier(self: &Arc<Self>) -> Frontier {
         let own = (Arc::clone(self), self.submitted.load(Ordering::Acquire));
         let upstream = lock(&self.upstream);
         let others =
             upstream.iter().filter_map(|(queue, ticket)| Some((queue.upgrade()?, *ticket)));
-        std::iter::once(own).chain(others).collect()
+        Frontier(std::iter::once(own).chain(others).collect())
     }
 
     /// Makes later work on this queue wait for a ticket of another, unless it does already.
@@ -85,27 +128,36 @@ impl Queue {
         if lock(&self.upstream).iter().any(covers) {
             return Ok(());
         }
+        require!(
+            !other.is_capturing()?,
+            "this memory was last used on a stream that is now being captured; synchronise that \
+             stream before its capture begins"
+        );
         let frontier = other.frontier();
-        self.backend.order(other.handle, self.handle)?;
+        let event = self.backend.record_event(other.handle, false)?;
+        let result = self.backend.follow_event(self.handle, event);
+        self.backend.destroy_event(event);
+        result.map(|()| self.note_upstream(&frontier))
+    }
+
+    /// For tickets that later work on this queue has been made to wait for.
+    pub fn note_upstream(self: &Arc<Self>, frontier: &Frontier) {
         let mut upstream = lock(&self.upstream);
-        for (queue, ticket) in frontier.iter().filter(|(queue, _)| !Arc::ptr_eq(queue, self)) {
+        for (queue, ticket) in frontier.0.iter().filter(|(queue, _)| !Arc::ptr_eq(queue, self)) {
             match upstream.iter_mut().find(|(known, _)| is(known, queue)) {
                 Some((_, last)) => *last = (*last).max(*ticket),
                 None => upstream.push((Arc::downgrade(queue), *ticket)),
             }
         }
-        Ok(())
     }
 
-    /// Blocks until the stream is idle. Returns the queues that are now known to have advanced.
-    pub fn wait(self: &Arc<Self>) -> Result<Vec<Arc<Self>>> {
+    /// Blocks until the stream is idle, and gives what is then known to have finished.
+    pub fn wait(self: &Arc<Self>) -> Result<Frontier> {
+        self.refuse_in_capture("a wait for the stream")?;
         let frontier = self.frontier();
         self.backend.synchronize(self.handle)?;
-        let advance = |(queue, ticket): (Arc<Self>, u64)| {
-            queue.finished.fetch_max(ticket, Ordering::AcqRel);
-            queue
-        };
-        Ok(frontier.into_iter().map(advance).collect())
+        frontier.mark_finished();
+        Ok(frontier)
     }
 
     /// Forgets the queues upstream that have nothing more to tell this one.
@@ -147,7 +199,7 @@ fn is(weak: &Weak<Queue>, queue: &Arc<Queue>) -> bool {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.owned {
+        if !matches!(self.owner, Owner::Application { .. }) {
             self.backend.destroy_stream(self.handle);
         }
     }

@@ -41,6 +41,10 @@ impl Stream {
         std::ptr::with_exposed_provenance_mut(self.queue.handle.0)
     }
 
+    pub(crate) fn queue(&self) -> &Arc<Queue> {
+        &self.queue
+    }
+
     /// The queue, if the stream is one of `device`'s.
     #[inline]
     pub(crate) fn queue_on(&self, device: &Device) -> Result<&Arc<Queue>> {

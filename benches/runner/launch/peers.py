@@ -1,4 +1,4 @@
-"""The PyTorch and Triton peers of launch/steady, timed as mod.rs times ours."""
+"""The PyTorch and Triton peers of launch/steady, timed as steady.rs times ours."""
 
 import json
 import sys

@@ -22,6 +22,7 @@ pub(crate) struct Builder {
     pub kernel: &'static str,
     pub target: Target,
     pub waits_for_prerequisite: bool,
+    pub is_cooperative: bool,
     pub options: Options,
     pub function: Function,
     /// Where instructions go. After an exit, a block that nothing leads to.
@@ -111,6 +112,7 @@ impl Builder {
             kernel,
             target,
             waits_for_prerequisite: false,
+            is_cooperative: false,
             options,
             block: function.entry(),
             function,

@@ -195,10 +195,11 @@ impl Tiling {
     /// Whether each factor is better kept out of L2, where it would only push out the other. Blocks go
     /// down the result, so each part of the right one is used by neighbours at the same time.
     pub(super) fn streamed(self, form: Form, problem: Problem) -> [bool; 2] {
-        const LEAST_BYTES: usize = 24 << 20;
+        // A smaller one may be there already, and a larger one is read more slowly with the hint.
+        const BYTES: std::ops::RangeInclusive<usize> = 24 << 20..=256 << 20;
         let Problem { shape: [rows, columns, depth], matrices, .. } = problem;
         let is_large = |side: usize, count: usize| {
-            (side * depth * form.input_bytes).saturating_mul(count) >= LEAST_BYTES
+            BYTES.contains(&(side * depth * form.input_bytes).saturating_mul(count))
         };
         let lefts = if form.is_grouped { 1 } else { matrices };
         [is_large(rows, lefts) && columns <= self.width(form), is_large(columns, matrices)]
@@ -245,7 +246,10 @@ impl Tiling {
             if self.split > 1 { CYCLES_TO_SPLIT[usize::from(self.split > 2)] } else { 0.0 };
         // The two overlap, but never wholly.
         let steps = multiplying.max(loading) + 0.2 * multiplying.min(loading);
-        rounds as f64 * (steps + storing + splitting + CYCLES_PER_TILE)
+        // Rows past the edge are not read, but their zeros take time to write.
+        let filling =
+            0.3 * self.rows.saturating_sub(rows) as f64 * depth_bytes / SM_BYTES_PER_CYCLE[0];
+        rounds as f64 * (steps + filling + storing + splitting + CYCLES_PER_TILE)
             + (self.sharing - 1) as f64 * CYCLES_TO_SHARE
             + copying
     }
@@ -289,7 +293,9 @@ mod tests {
             let Tiling { rows, columns, split, .. } = chosen(shape);
             assert_eq!(([rows, columns], split), (wanted, 1), "{shape:?}");
         }
-        assert_eq!(chosen([16, 8192, 8192]).rows, 64);
+        let Tiling { rows, columns, split, .. } = chosen([16, 8192, 8192]);
+        assert_eq!([rows, columns, split], [64, 64, 1]);
+        assert!(chosen([8, 4096, 14_336]).split > 1);
         assert!(chosen([64, 64, 16_384]).split > 2);
     }
 

@@ -3,16 +3,21 @@
 //! Work runs as it is submitted, which is an order that any set of streams allows. A kernel's fault
 //! is kept for the calls that would wait for it on a GPU, and no kernel runs after it.
 
-use super::{Backend, Program, Properties, Shape, StreamHandle, TensorMapSpec};
+use super::{
+    Backend, EventHandle, Program, Properties, Replay, Shape, StreamHandle, TensorMapSpec,
+};
 use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Class, Error, Finding, Report, Resources, Severity, lock};
 use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
 use ptx_ir::Target;
 use ptx_sim::{Failure, Launch, Options, Simulator};
-use std::collections::BTreeSet;
+use std::alloc::{self, Layout};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 pub(crate) const DEFAULT_STREAM: StreamHandle = StreamHandle(0);
 
@@ -23,15 +28,42 @@ pub(crate) struct Simulated {
     machine: Machine,
     target: Target,
     last_stream: AtomicUsize,
+    /// An event is the nanoseconds since then.
+    opened: Instant,
 }
 
 #[derive(Clone)]
 struct Machine {
     simulator: Simulator,
     fault: Arc<OnceLock<Error>>,
+    /// By the number of their streams.
+    captures: Arc<Mutex<BTreeMap<usize, Steps>>>,
+}
+
+#[derive(Default)]
+struct Steps(Vec<Box<dyn Fn(StreamHandle) -> Result<()> + Send>>);
+
+impl Replay for Steps {
+    unsafe fn launch(&mut self, stream: StreamHandle) -> Result<()> {
+        self.0.iter().try_for_each(|step| step(stream))
+    }
 }
 
 impl Machine {
+    /// Does the work now, unless the stream is being captured.
+    fn submit(
+        &self,
+        stream: StreamHandle,
+        work: impl Fn(&Self, StreamHandle) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        if let Some(steps) = lock(&self.captures).get_mut(&stream.0) {
+            let machine = self.clone();
+            steps.0.push(Box::new(move |stream| work(&machine, stream)));
+            return Ok(());
+        }
+        work(self, stream)
+    }
+
     /// Only a launch can overlap the launch before it.
     fn end_launches(&self, stream: StreamHandle) {
         self.simulator.synchronize(stream.0 as u64);
@@ -39,17 +71,29 @@ impl Machine {
 }
 
 pub(crate) fn open(target: Target, options: Options) -> (Simulated, Properties) {
-    let machine = Machine { simulator: Simulator::new(target, options), fault: Arc::default() };
+    let machine = Machine {
+        simulator: Simulator::new(target, options),
+        fault: Arc::default(),
+        captures: Arc::default(),
+    };
     let properties = Properties {
         name: format!("simulator ({target})"),
-        is_simulator: true,
+        context: None,
         target,
         max_grid: target.limits().grid,
         multiprocessors: MULTIPROCESSORS,
         shared_bytes_per_block: target.limits().shared_per_block as usize,
         newest_ptx: None,
     };
-    (Simulated { machine, target, last_stream: AtomicUsize::new(DEFAULT_STREAM.0) }, properties)
+    (
+        Simulated {
+            machine,
+            target,
+            last_stream: AtomicUsize::new(DEFAULT_STREAM.0),
+            opened: Instant::now(),
+        },
+        properties,
+    )
 }
 
 fn refusal(error: ptx_sim::Error) -> Error {
@@ -61,6 +105,10 @@ fn refusal(error: ptx_sim::Error) -> Error {
     }
 }
 
+fn host_layout(bytes: usize) -> Layout {
+    Layout::from_size_align(bytes, 256).expect("a buffer has less than 2^48 bytes")
+}
+
 impl Backend for Simulated {
     fn create_stream(&self) -> Result<StreamHandle> {
         Ok(StreamHandle(self.last_stream.fetch_add(1, Ordering::Relaxed) + 1))
@@ -68,13 +116,59 @@ impl Backend for Simulated {
 
     fn destroy_stream(&self, _: StreamHandle) {}
 
-    fn order(&self, _: StreamHandle, _: StreamHandle) -> Result<()> {
-        Ok(())
-    }
-
     fn synchronize(&self, stream: StreamHandle) -> Result<()> {
         self.machine.end_launches(stream);
         self.machine.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn record_event(&self, _: StreamHandle, _: bool) -> Result<EventHandle> {
+        Ok(EventHandle(self.opened.elapsed().as_nanos() as usize))
+    }
+
+    fn destroy_event(&self, _: EventHandle) {}
+
+    fn follow_event(&self, _: StreamHandle, _: EventHandle) -> Result<()> {
+        Ok(())
+    }
+
+    fn wait_for_event(&self, _: EventHandle) -> Result<()> {
+        self.machine.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn has_happened(&self, event: EventHandle) -> Result<bool> {
+        self.wait_for_event(event).map(|()| true)
+    }
+
+    fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration> {
+        Ok(Duration::from_nanos(end.0.saturating_sub(start.0) as u64))
+    }
+
+    fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
+        lock(&self.machine.captures).insert(stream.0, Steps::default());
+        Ok(())
+    }
+
+    fn end_capture(&self, stream: StreamHandle) -> Result<Box<dyn Replay>> {
+        Ok(Box::new(lock(&self.machine.captures).remove(&stream.0).unwrap_or_default()))
+    }
+
+    fn is_capturing(&self, _: StreamHandle) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn keep_with_capture(&self, _: StreamHandle, _: Box<dyn Send>) -> Result<()> {
+        unreachable!("an application cannot capture the simulator's streams")
+    }
+
+    fn allocate_host(&self, bytes: usize) -> Result<NonNull<u8>> {
+        // SAFETY: the size is not zero.
+        NonNull::new(unsafe { alloc::alloc(host_layout(bytes)) })
+            .ok_or_else(|| Error::no_host_memory(bytes))
+    }
+
+    unsafe fn free_host(&self, memory: NonNull<u8>, bytes: usize) {
+        // SAFETY: it is from `allocate_host` with this size.
+        unsafe { alloc::dealloc(memory.as_ptr(), host_layout(bytes)) }
     }
 
     fn allocate(&self, _: StreamHandle, bytes: usize) -> Result<u64> {
@@ -86,23 +180,46 @@ impl Backend for Simulated {
     }
 
     unsafe fn zero(&self, stream: StreamHandle, address: u64, bytes: usize) -> Result<()> {
-        self.machine.end_launches(stream);
-        self.machine.simulator.write(address, &vec![0; bytes]).map_err(refusal)
+        self.machine.submit(stream, move |machine, stream| {
+            machine.end_launches(stream);
+            machine.simulator.write(address, &vec![0; bytes]).map_err(refusal)
+        })
     }
 
     unsafe fn copy(&self, stream: StreamHandle, to: u64, from: u64, bytes: usize) -> Result<()> {
-        self.machine.end_launches(stream);
-        let (simulator, mut data) = (&self.machine.simulator, vec![0; bytes]);
-        simulator.read(from, &mut data).and_then(|()| simulator.write(to, &data)).map_err(refusal)
+        self.machine.submit(stream, move |machine, stream| {
+            machine.end_launches(stream);
+            let (simulator, mut data) = (&machine.simulator, vec![0; bytes]);
+            simulator
+                .read(from, &mut data)
+                .and_then(|()| simulator.write(to, &data))
+                .map_err(refusal)
+        })
     }
 
-    unsafe fn write(&self, stream: StreamHandle, to: u64, from: &[u8]) -> Result<()> {
-        self.synchronize(stream)?;
+    unsafe fn write(
+        &self,
+        stream: StreamHandle,
+        to: u64,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        self.machine.end_launches(stream);
+        // SAFETY: the caller vouches for the range.
+        let from = unsafe { std::slice::from_raw_parts(from, bytes) };
         self.machine.simulator.write(to, from).map_err(refusal)
     }
 
-    unsafe fn read(&self, stream: StreamHandle, to: &mut [u8], from: u64) -> Result<()> {
-        self.synchronize(stream)?;
+    unsafe fn read(
+        &self,
+        stream: StreamHandle,
+        to: *mut u8,
+        from: u64,
+        bytes: usize,
+    ) -> Result<()> {
+        self.machine.end_launches(stream);
+        // SAFETY: the caller vouches for the range.
+        let to = unsafe { std::slice::from_raw_parts_mut(to, bytes) };
         self.machine.simulator.read(from, to).map_err(refusal)
     }
 
@@ -124,7 +241,7 @@ impl Backend for Simulated {
             dynamic_shared_bytes: compiled.dynamic_shared_bytes,
             resources: Resources::bounded_by(compiled, self.target.limits()),
             failure: None,
-            history: Mutex::default(),
+            history: Arc::default(),
         };
         if !compiled.checks.is_empty() {
             let global =
@@ -146,7 +263,7 @@ struct SimulatedProgram {
     dynamic_shared_bytes: u32,
     resources: Resources,
     failure: Option<FailureAddresses>,
-    history: Mutex<History>,
+    history: Arc<Mutex<History>>,
 }
 
 /// What the simulator has said of a kernel's launches.
@@ -224,28 +341,30 @@ impl Program for SimulatedProgram {
         grid: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
-        let Machine { simulator, fault } = &self.machine;
-        if fault.get().is_some() {
-            return Ok(());
-        }
-        let parameters = self.lay_out(parameters)?;
-        let mut launch =
-            Launch::new(grid.blocks, self.block, self.dynamic_shared_bytes, &parameters);
-        (launch.stream, launch.is_dependent) = (stream.0 as u64, grid.is_dependent);
-        (launch.cluster, launch.is_cooperative) = (grid.cluster, grid.is_cooperative);
-        let (report, error) = match simulator.launch(&self.entry, launch) {
-            Ok(report) => (report, None),
-            Err(Failure { error, report, .. }) => match error {
-                ptx_sim::Error::InvalidLaunch(_) => return Err(refusal(error)),
-                ptx_sim::Error::Findings(errors) => (report, Some(Error::Findings(errors))),
-                error => (report, Some(Error::Fault(error.to_string()))),
-            },
-        };
-        lock(&self.history).add(report);
-        if let Some(error) = error.filter(Error::is_context_lost) {
-            fault.get_or_init(|| error);
-        }
-        Ok(())
+        let (parameters, block, shared) =
+            (self.lay_out(parameters)?, self.block, self.dynamic_shared_bytes);
+        let (entry, history) = (self.entry.clone(), Arc::clone(&self.history));
+        self.machine.submit(stream, move |Machine { simulator, fault, .. }, stream| {
+            if fault.get().is_some() {
+                return Ok(());
+            }
+            let mut launch = Launch::new(grid.blocks, block, shared, &parameters);
+            (launch.stream, launch.is_dependent) = (stream.0 as u64, grid.is_dependent);
+            (launch.cluster, launch.is_cooperative) = (grid.cluster, grid.is_cooperative);
+            let (report, error) = match simulator.launch(&entry, launch) {
+                Ok(report) => (report, None),
+                Err(Failure { error, report, .. }) => match error {
+                    ptx_sim::Error::InvalidLaunch(_) => return Err(refusal(error)),
+                    ptx_sim::Error::Findings(errors) => (report, Some(Error::Findings(errors))),
+                    error => (report, Some(Error::Fault(error.to_string()))),
+                },
+            };
+            lock(&history).add(report);
+            if let Some(error) = error.filter(Error::is_context_lost) {
+                fault.get_or_init(|| error);
+            }
+            Ok(())
+        })
     }
 
     fn variable(&self, name: &str) -> Result<Option<(u64, usize)>> {

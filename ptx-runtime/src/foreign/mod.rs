@@ -7,7 +7,7 @@ pub use argument::ForeignArgument;
 pub use load::ForeignPtx;
 
 use crate::error::{Result, require};
-use crate::memory::{self, Touch};
+use crate::memory::Touch;
 use crate::parameters::Parameters;
 use crate::queue::Queue;
 use crate::{Error, Grid, LoadedKernel, Stream};
@@ -74,13 +74,8 @@ impl ForeignKernel {
             device.check_owns(&touch.allocation.device, "memory")?;
         }
         let grid = grid.resolve(&module.compiled, device.properties())?;
-        device.attempt(|| {
-            let Some(grid) = grid else { return Ok(()) };
-            // SAFETY: the sizes are those declared, `submit` keeps the memory alive and ordered, and
-            // the caller vouches for the rest.
-            let launch = || unsafe { module.launch(queue, grid, &parameters) };
-            memory::submit(queue, &mut touches, launch)
-        })
+        // SAFETY: the sizes are those declared, and the caller vouches for the rest.
+        unsafe { self.submit(queue, grid, &parameters, &mut touches) }
     }
 
     /// Sets the first elements of a `.const` or `.global` variable, by its name in the PTX, as

@@ -49,3 +49,20 @@ fn load_once_builds_once_for_each_device_and_key() -> Result<(), ptx_runtime::Er
     assert_eq!(BUILDS.load(Ordering::Relaxed), 4);
     Ok(())
 }
+
+#[test]
+fn load_all_warms_what_load_once_finds() -> Result<(), Error> {
+    static BUILDS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    #[kernel(block = threads)]
+    fn idle(#[comptime] threads: usize) {
+        host!(BUILDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+    }
+    let (device, builds) = (device(), || BUILDS.load(std::sync::atomic::Ordering::Relaxed));
+    let kernels = device.load_all([32, 64, 32], idle)?;
+    assert_eq!(Vec::from_iter(kernels.iter().map(|kernel| kernel.block()[0])), [32, 64, 32]);
+    let warmed = builds();
+    device.load_once(64, idle)?;
+    assert_eq!(builds(), warmed);
+    assert!(matches!(device.load_all([96, 2048], idle), Err(Error::Build(_))));
+    Ok(())
+}

@@ -4,11 +4,15 @@ mod arguments;
 mod buffers;
 mod failures;
 mod findings;
+mod graphs;
+mod interop;
+mod leaks;
 mod loading;
 mod overhead;
 mod resources;
 mod streams;
 mod tensor_maps;
+mod tuning;
 
 use ptx_runtime::Error;
 

@@ -44,3 +44,30 @@ fn launches_on_a_gpu_allocate_nothing() -> Result<(), Error> {
     assert_eq!(sum.to_vec()?, [3000]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn neither_do_launches_with_tensor_maps_or_of_graphs() -> Result<(), Error> {
+    #[kernel(block = 1)]
+    fn count(_from: &LoadMap<u32, 1>, _to: &StoreMap<u32, 1>, sum: &mut [u32]) {
+        sum[0] += 1;
+    }
+    let device = Device::cuda(0)?;
+    if !device.target().has_tma() {
+        return Ok(());
+    }
+    let (kernel, tile) = (device.load(count())?, ptx_dsl::TileLayout::new([4]));
+    let (x, mut y, mut sum) = (device.zeros(4)?, device.zeros(4)?, device.zeros(1)?);
+    let mut launch = |stream: &ptx_runtime::Stream| {
+        let (from, to) = (x.view([4])?.load_map(tile)?, y.view_mut([4])?.store_map(tile)?);
+        kernel.launch_on(stream, Grid::blocks(1), (&from, &to, &mut sum))
+    };
+    let (graph, stream) = (device.capture(&mut launch)?, device.default_stream());
+    let mut both = || launch(&stream).and_then(|()| graph.launch());
+    both()?;
+    let before = ALLOCATIONS.get();
+    (1..1000).try_for_each(|_| both())?;
+    assert_eq!(ALLOCATIONS.get() - before, 0);
+    assert_eq!(sum.to_vec()?, [2000]);
+    Ok(())
+}

@@ -1,12 +1,13 @@
+use super::assert_refused;
 use crate::support::device;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error, Grid};
 
-const ONE: Grid = Grid::blocks(1);
+pub const ONE: Grid = Grid::blocks(1);
 
 /// Reads and writes late, so that work which is not ordered after it gets there first.
 #[kernel(block = 1)]
-fn slow_increment(delay: u32, source: &[u32], target: &mut [u32]) {
+pub fn slow_increment(delay: u32, source: &[u32], target: &mut [u32]) {
     let mut state = 1u32;
     for _ in 0..delay {
         state = state.wrapping_mul(state).wrapping_add(2);
@@ -17,7 +18,7 @@ fn slow_increment(delay: u32, source: &[u32], target: &mut [u32]) {
 }
 
 /// Milliseconds on a GPU. The simulator runs nothing at the same time as anything else.
-fn delay(device: &Device) -> u32 {
+pub fn delay(device: &Device) -> u32 {
     if device.is_simulator() { 1 } else { 2_000_000 }
 }
 
@@ -85,4 +86,76 @@ fn eight_threads_share_a_device_a_kernel_and_an_input() -> Result<(), Error> {
         }
         Ok(())
     })
+}
+
+#[test]
+fn an_event_orders_memory_that_the_runtime_cannot_see() -> Result<(), Error> {
+    let device = device();
+    let (kernel, first, second) =
+        (device.load(slow_increment())?, device.new_stream()?, device.new_stream()?);
+    let (a, mut b, mut c) = (device.upload(&[10])?, device.upload(&[0])?, device.zeros(1)?);
+    // SAFETY: `b` outlives the work, which the event orders.
+    let alias = unsafe { device.buffer_from_raw::<u32>(b.address(), 1)? };
+    let start = first.record_event()?;
+    kernel.launch_on(&first, ONE, (delay(&device), &a, &mut b))?;
+    let end = first.record_event()?;
+    second.wait_for(&end)?;
+    kernel.launch_on(&second, ONE, (0, &alias, &mut c))?;
+    assert_eq!(c.to_vec()?, [12]);
+    assert!(end.is_complete()?);
+    assert!(end.elapsed_since(&start)? > start.elapsed_since(&end)?);
+    assert_refused(Device::simulator(Target::Sm80).default_stream().wait_for(&end), &["another"]);
+    Ok(())
+}
+
+#[test]
+fn the_host_waits_for_pinned_copies_only_when_it_looks() -> Result<(), Error> {
+    let device = device();
+    let (kernel, up, down) =
+        (device.load(slow_increment())?, device.new_stream()?, device.new_stream()?);
+    let (mut host, mut a, mut b) = (device.pinned::<u32>(3)?, device.zeros(1)?, device.zeros(1)?);
+    assert_eq!(host.as_slice()?, [0; 3]);
+    host.as_mut_slice()?[1] = 10;
+    // The upload is held up, so it would see the next write if that did not wait.
+    kernel.launch_on(&up, ONE, (delay(&device), &b, &mut a))?;
+    a.copy_from_pinned_on(&up, &host, 1)?;
+    host.as_mut_slice()?[1] = 77;
+    kernel.launch(ONE, (delay(&device), &a, &mut b))?;
+    b.copy_to_pinned_on(&down, &mut host, 2)?;
+    a.copy_from_pinned_on(&up, &host, 2)?;
+    assert_eq!((host.as_slice()?, a.to_vec()?), (&[0, 77, 11][..], vec![11]));
+
+    assert_refused(a.copy_from_pinned(&host, 3), &["1 elements from 3 on", "of 3"]);
+    assert_refused(a.copy_to_pinned(&mut host, usize::MAX), &["not within"]);
+    assert!(device.pinned::<u8>(0)?.as_slice()?.is_empty());
+    kernel.launch(ONE, (0, a.slice(..0)?, &mut b))?;
+    b.copy_to_pinned(&mut host, 0)?;
+    assert!(host.as_slice().unwrap_err().check_failure().is_some());
+    Ok(())
+}
+
+#[test]
+fn a_grid_can_wait_for_itself_if_it_is_resident() -> Result<(), Error> {
+    /// In each round, every thread takes over the value of one in another block.
+    #[kernel(block = 256)]
+    fn rotate(rounds: usize, values: &mut [u32]) {
+        for _ in 0..rounds {
+            let value = values[(global_index() + block_size()) % global_size()];
+            launch::sync_grid();
+            values[global_index()] = value + 1;
+            launch::sync_grid();
+        }
+    }
+    assert!(rotate().compile(Target::Sm70)?.failure_traps);
+    let device = device();
+    let kernel = device.load(rotate())?;
+    for blocks in [1, 3, kernel.resident_blocks()] {
+        let len = 256 * blocks as u32;
+        let mut values = device.upload(&Vec::from_iter(0..len))?;
+        kernel.launch(Grid::blocks(blocks), (2, &mut values))?;
+        assert_eq!(values.to_vec()?, Vec::from_iter((0..len).map(|at| (at + 512) % len + 2)));
+        let too_many = Grid::blocks(kernel.resident_blocks() + 1);
+        assert_refused(kernel.launch(too_many, (0, &mut values)), &["`rotate`", "resident_blocks"]);
+    }
+    Ok(())
 }

@@ -2,11 +2,11 @@
 
 use crate::Error;
 use crate::error::Result;
-use cudarc::driver::DriverError;
-use cudarc::driver::sys::{self, CUresult};
-use libloading::Library;
+use cudarc::driver::sys::{self, CUresult, CUstreamCaptureMode as CaptureMode};
+use cudarc::driver::{CudaContext, DriverError};
+use libloading::{Library, Symbol};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// Calls a driver function, in an `unsafe` block of the caller's.
 macro_rules! call {
@@ -49,13 +49,25 @@ fn error(call: &'static str, result: CUresult) -> Error {
 
 /// The driver's library. cudarc panics if it is missing, and its own probe exists only when it is
 /// built for dynamic loading, which another crate in the program can switch off.
-pub(super) fn library() -> Result<&'static Library> {
+fn library() -> Result<&'static Library> {
     static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
     // SAFETY: the driver's initialisers are made to run when any program loads it.
     let library = LIBRARY.get_or_init(|| unsafe { Library::new(name) }.ok());
     let missing = || Error::NoGpu(format!("found no NVIDIA driver ({name} cannot be loaded)"));
     library.as_ref().ok_or_else(missing)
+}
+
+/// A function that cudarc declares only for some versions of CUDA.
+///
+/// # Safety
+/// `F` is its type.
+pub(super) unsafe fn function<F>(name: &str) -> Result<Symbol<'static, F>> {
+    // SAFETY: the caller's promise.
+    let found = unsafe { library()?.get(name.as_bytes()) };
+    found.map_err(|_| {
+        Error::Invalid(format!("the NVIDIA driver has no `{name}`; install a newer one"))
+    })
 }
 
 /// Starts the driver, and returns its version as 1000 * major + 10 * minor.
@@ -75,10 +87,18 @@ pub(super) fn initialize() -> Result<u32> {
     Ok(version.unsigned_abs())
 }
 
-/// A share in a GPU's primary context, which is the one that other CUDA libraries use.
+/// A share in a context.
 pub(super) struct Context {
-    device: sys::CUdevice,
     handle: sys::CUcontext,
+    owner: Owner,
+}
+
+enum Owner {
+    /// It is this GPU's primary context, which is the one that other CUDA libraries use.
+    Driver(sys::CUdevice),
+    Application {
+        _kept: Arc<CudaContext>,
+    },
 }
 
 // SAFETY: a context may be current on any number of threads.
@@ -91,41 +111,62 @@ impl Context {
         let mut handle = null_mut();
         // SAFETY: the pointer is to a local, and the driver checks the device.
         unsafe { call!(cuDevicePrimaryCtxRetain(&mut handle, device))? };
-        Ok(Self { device, handle })
+        Ok(Self { handle, owner: Owner::Driver(device) })
     }
 
-    /// Makes the context current on this thread. If the application had another, it gets that back.
-    #[inline]
+    pub fn share(context: &Arc<CudaContext>) -> Self {
+        Self { handle: context.cu_ctx(), owner: Owner::Application { _kept: Arc::clone(context) } }
+    }
+
+    pub fn address(&self) -> usize {
+        self.handle.addr()
+    }
+
+    /// Makes the context current on this thread, and allows calls that would otherwise spoil a capture
+    /// of the application's. The thread gets back what it had.
     pub fn enter(&self) -> Result<Entered> {
-        let mut previous = null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuCtxGetCurrent(&mut previous))? };
-        if previous == self.handle {
-            return Ok(Entered { restore: null_mut() });
+        let (mut previous, mut mode) = (null_mut(), CaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+        // SAFETY: the pointers are to locals, and the context is alive.
+        unsafe {
+            call!(cuCtxGetCurrent(&mut previous))?;
+            if previous == self.handle {
+                previous = null_mut();
+            } else {
+                call!(cuCtxSetCurrent(self.handle))?;
+            }
+            let result = call!(cuThreadExchangeStreamCaptureMode(&mut mode));
+            let entered = Entered { previous, mode: result.is_ok().then_some(mode) };
+            result.map(|()| entered)
         }
-        // SAFETY: the context is retained.
-        unsafe { call!(cuCtxSetCurrent(self.handle))? };
-        Ok(Entered { restore: previous })
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: this matches the retain, and everything made in the context holds this value.
-        unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+        if let Owner::Driver(device) = self.owner {
+            // SAFETY: this matches the retain, and everything made in the context holds this value.
+            unsafe { sys::cuDevicePrimaryCtxRelease_v2(device) };
+        }
     }
 }
 
 #[must_use]
 pub(super) struct Entered {
-    restore: sys::CUcontext,
+    /// Null if there is none to go back to.
+    previous: sys::CUcontext,
+    mode: Option<CaptureMode>,
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        if !self.restore.is_null() {
-            // SAFETY: this context was current on this thread a moment ago.
-            unsafe { sys::cuCtxSetCurrent(self.restore) };
+        // SAFETY: the thread had both a moment ago.
+        unsafe {
+            if let Some(mode) = &mut self.mode {
+                sys::cuThreadExchangeStreamCaptureMode(mode);
+            }
+            if !self.previous.is_null() {
+                sys::cuCtxSetCurrent(self.previous);
+            }
         }
     }
 }

@@ -1,22 +1,25 @@
-//! The adapter to the NVIDIA driver. No other module names a type of cudarc's.
+//! The adapter to the NVIDIA driver. Beside it, only `interop` names cudarc's types.
 
 mod driver;
+mod graph;
 mod program;
 mod tensor_map;
 
-use super::{Backend, Program, Properties, StreamHandle, TensorMapSpec};
+use super::{Backend, EventHandle, Program, Properties, Replay, StreamHandle, TensorMapSpec};
 use crate::Error;
 use crate::error::{Result, require};
+use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use driver::{Context, call};
+use driver::{Context, call, check};
 use ptx_dsl::abi::Compiled;
 use ptx_ir::{Target, Version};
 use std::ffi::CStr;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
+use std::time::Duration;
 
-/// CUDA 11.2 brought the last of the functions that are called without a probe.
-const OLDEST_DRIVER: u32 = 11_020;
+/// CUDA 11.4 brought the last of the functions that are called without a probe.
+const OLDEST_DRIVER: u32 = 11_040;
 
 pub(crate) struct Cuda {
     context: Arc<Context>,
@@ -24,11 +27,23 @@ pub(crate) struct Cuda {
     threads_per_sm: u32,
 }
 
+/// A GPU, in its primary context.
 pub(crate) fn open(ordinal: usize) -> Result<(Cuda, Properties)> {
+    describe(ordinal, Context::retain)
+}
+
+pub(crate) fn adopt(context: &Arc<CudaContext>) -> Result<(Cuda, Properties)> {
+    describe(context.ordinal(), |_| Ok(Context::share(context)))
+}
+
+fn describe(
+    ordinal: usize,
+    context: impl FnOnce(sys::CUdevice) -> Result<Context>,
+) -> Result<(Cuda, Properties)> {
     let driver_version = driver::initialize()?;
     require!(
         driver_version >= OLDEST_DRIVER,
-        "the NVIDIA driver is older than CUDA 11.2; install a newer driver"
+        "the NVIDIA driver is older than CUDA 11.4; install a newer driver"
     );
     let device = find_device(ordinal)?;
     let attribute = |attribute| {
@@ -47,9 +62,10 @@ pub(crate) fn open(ordinal: usize) -> Result<(Cuda, Properties)> {
         ))
     })?;
     let shared = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+    let context = Arc::new(context(device)?);
     let properties = Properties {
         name,
-        is_simulator: false,
+        context: Some(context.address()),
         target,
         max_grid: target.limits().grid,
         multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
@@ -58,7 +74,6 @@ pub(crate) fn open(ordinal: usize) -> Result<(Cuda, Properties)> {
     };
     let has_memory_pools = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0;
     let threads_per_sm = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
-    let context = Arc::new(Context::retain(device)?);
     Ok((Cuda { context, has_memory_pools, threads_per_sm }, properties))
 }
 
@@ -94,6 +109,14 @@ fn raw(stream: StreamHandle) -> sys::CUstream {
     std::ptr::with_exposed_provenance_mut(stream.0)
 }
 
+fn raw_event(event: EventHandle) -> sys::CUevent {
+    std::ptr::with_exposed_provenance_mut(event.0)
+}
+
+fn is_out_of_memory(error: &Error) -> bool {
+    matches!(error, Error::Driver { code, .. } if *code == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32)
+}
+
 impl Backend for Cuda {
     fn create_stream(&self) -> Result<StreamHandle> {
         let _entered = self.context.enter()?;
@@ -110,23 +133,95 @@ impl Backend for Cuda {
         unsafe { sys::cuStreamDestroy_v2(raw(stream)) };
     }
 
-    fn order(&self, first: StreamHandle, then: StreamHandle) -> Result<()> {
-        let _entered = self.context.enter()?;
-        let mut event = null_mut();
-        // SAFETY: both streams are alive, and the driver keeps a destroyed event until it has fired.
-        unsafe {
-            call!(cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
-            let result = call!(cuEventRecord(event, raw(first)))
-                .and_then(|()| call!(cuStreamWaitEvent(raw(then), event, 0)));
-            sys::cuEventDestroy_v2(event);
-            result
-        }
-    }
-
     fn synchronize(&self, stream: StreamHandle) -> Result<()> {
         let _entered = self.context.enter()?;
         // SAFETY: the stream is alive.
         unsafe { call!(cuStreamSynchronize(raw(stream))) }
+    }
+
+    fn record_event(&self, stream: StreamHandle, is_timed: bool) -> Result<EventHandle> {
+        let (_entered, mut event) = (self.context.enter()?, null_mut());
+        let flags = if is_timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuEventCreate(&mut event, flags))? };
+        let handle = EventHandle(event.expose_provenance());
+        // SAFETY: the event and the stream are alive.
+        let result = unsafe { call!(cuEventRecord(event, raw(stream))) };
+        result.map(|()| handle).inspect_err(|_| self.destroy_event(handle))
+    }
+
+    fn destroy_event(&self, event: EventHandle) {
+        let Ok(_entered) = self.context.enter() else { return };
+        // SAFETY: its one owner calls this once, and the driver keeps it until it has happened.
+        unsafe { sys::cuEventDestroy_v2(raw_event(event)) };
+    }
+
+    fn follow_event(&self, stream: StreamHandle, event: EventHandle) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuStreamWaitEvent(raw(stream), raw_event(event), 0)) }
+    }
+
+    fn wait_for_event(&self, event: EventHandle) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the event is alive.
+        unsafe { call!(cuEventSynchronize(raw_event(event))) }
+    }
+
+    fn has_happened(&self, event: EventHandle) -> Result<bool> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the event is alive.
+        match unsafe { sys::cuEventQuery(raw_event(event)) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => check("cuEventQuery", result).map(|()| true),
+        }
+    }
+
+    fn time_between(&self, start: EventHandle, end: EventHandle) -> Result<Duration> {
+        type Measure = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+        const MEASURE: &str = "cuEventElapsedTime";
+        let (_entered, mut milliseconds) = (self.context.enter()?, 0.0);
+        // SAFETY: that is the signature in cuda.h, both events are alive, and the pointer is to a local.
+        unsafe {
+            let measure = driver::function::<Measure>(MEASURE)?;
+            check(MEASURE, measure(&mut milliseconds, raw_event(start), raw_event(end)))?;
+        }
+        Ok(Duration::from_secs_f64(f64::from(milliseconds).max(0.0) / 1e3))
+    }
+
+    fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
+        let _entered = self.context.enter()?;
+        graph::begin(stream)
+    }
+
+    fn end_capture(&self, stream: StreamHandle) -> Result<Box<dyn Replay>> {
+        let _entered = self.context.enter()?;
+        Ok(Box::new(graph::end(&self.context, stream)?))
+    }
+
+    fn is_capturing(&self, stream: StreamHandle) -> Result<bool> {
+        let _entered = self.context.enter()?;
+        graph::is_capturing(stream)
+    }
+
+    fn keep_with_capture(&self, stream: StreamHandle, kept: Box<dyn Send>) -> Result<()> {
+        let _entered = self.context.enter()?;
+        graph::keep(stream, kept)
+    }
+
+    fn allocate_host(&self, bytes: usize) -> Result<NonNull<u8>> {
+        let (_entered, mut memory) = (self.context.enter()?, null_mut());
+        // SAFETY: the pointer is to a local.
+        match unsafe { call!(cuMemHostAlloc(&mut memory, bytes, 0)) } {
+            Err(error) if !is_out_of_memory(&error) => Err(error),
+            _ => NonNull::new(memory.cast()).ok_or_else(|| Error::no_host_memory(bytes)),
+        }
+    }
+
+    unsafe fn free_host(&self, memory: NonNull<u8>, _: usize) {
+        let Ok(_entered) = self.context.enter() else { return };
+        // SAFETY: it is from `allocate_host`, and the caller has waited for its copies.
+        unsafe { sys::cuMemFreeHost(memory.as_ptr().cast()) };
     }
 
     fn allocate(&self, stream: StreamHandle, bytes: usize) -> Result<u64> {
@@ -141,11 +236,7 @@ impl Backend for Cuda {
             }
         };
         match result {
-            Err(Error::Driver { code, .. })
-                if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 =>
-            {
-                Err(Error::OutOfMemory { bytes })
-            }
+            Err(error) if is_out_of_memory(&error) => Err(Error::OutOfMemory { bytes }),
             result => result.map(|()| address),
         }
     }
@@ -174,21 +265,28 @@ impl Backend for Cuda {
         unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, raw(stream))) }
     }
 
-    unsafe fn write(&self, stream: StreamHandle, to: u64, from: &[u8]) -> Result<()> {
+    unsafe fn write(
+        &self,
+        stream: StreamHandle,
+        to: u64,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
         let _entered = self.context.enter()?;
-        // SAFETY: the caller vouches for the device range. The slice may be pinned memory, which
-        // is read after this call returns, so it stays borrowed until the stream is idle.
-        unsafe { call!(cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), raw(stream)))? };
-        self.synchronize(stream)
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, raw(stream))) }
     }
 
-    unsafe fn read(&self, stream: StreamHandle, to: &mut [u8], from: u64) -> Result<()> {
+    unsafe fn read(
+        &self,
+        stream: StreamHandle,
+        to: *mut u8,
+        from: u64,
+        bytes: usize,
+    ) -> Result<()> {
         let _entered = self.context.enter()?;
-        // SAFETY: as for `write`.
-        unsafe {
-            call!(cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), raw(stream)))?
-        };
-        self.synchronize(stream)
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, raw(stream))) }
     }
 
     fn encode_tensor_map(&self, map: &TensorMapSpec) -> Result<[u8; 128]> {

@@ -63,6 +63,12 @@ pub(super) fn load(context: &Arc<Context>, compiled: &Compiled) -> Result<CudaPr
     Ok(program)
 }
 
+fn is_about_context(error: &Error) -> bool {
+    use sys::CUresult::{CUDA_ERROR_INVALID_CONTEXT, CUDA_ERROR_INVALID_HANDLE};
+    let codes = [CUDA_ERROR_INVALID_CONTEXT as u32, CUDA_ERROR_INVALID_HANDLE as u32];
+    matches!(error, Error::Driver { code, .. } if codes.contains(code))
+}
+
 fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::Invalid("PTX cannot contain a zero byte".into()))
 }
@@ -145,8 +151,41 @@ impl CudaProgram {
         Ok(())
     }
 
+    /// Launches from whatever context the thread has.
+    ///
     /// # Safety
-    /// As for [`Program::launch`], with the context entered.
+    /// As for [`Program::launch`].
+    #[inline]
+    unsafe fn launch_here(
+        &self,
+        stream: StreamHandle,
+        grid: Shape,
+        parameters: &Parameters,
+    ) -> Result<()> {
+        if grid.is_dependent || grid.is_cooperative || grid.cluster.is_some() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_with_attributes(stream, grid, parameters) };
+        }
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+        parameters.with_pointers(|pointers| unsafe {
+            call!(cuLaunchKernel(
+                self.function,
+                grid.blocks[0],
+                grid.blocks[1],
+                grid.blocks[2],
+                self.block[0],
+                self.block[1],
+                self.block[2],
+                self.dynamic_shared_bytes,
+                raw(stream),
+                pointers,
+                null_mut(),
+            ))
+        })
+    }
+
+    /// # Safety
+    /// As for [`Program::launch`].
     unsafe fn launch_with_attributes(
         &self,
         stream: StreamHandle,
@@ -241,26 +280,16 @@ impl Program for CudaProgram {
         grid: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
-        let _entered = self.context.enter()?;
-        if grid.is_dependent || grid.is_cooperative || grid.cluster.is_some() {
-            // SAFETY: the caller's promise.
-            return unsafe { self.launch_with_attributes(stream, grid, parameters) };
-        }
-        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        parameters.with_pointers(|pointers| unsafe {
-            call!(cuLaunchKernel(
-                self.function,
-                grid.blocks[0],
-                grid.blocks[1],
-                grid.blocks[2],
-                self.block[0],
-                self.block[1],
-                self.block[2],
-                self.dynamic_shared_bytes,
-                raw(stream),
-                pointers,
-                null_mut(),
-            ))
+        // SAFETY: the caller's promise.
+        let launch = || unsafe { self.launch_here(stream, grid, parameters) };
+        // Asking for the thread's context would take much of a launch's budget. With another context or
+        // none, the driver refuses and does nothing.
+        launch().or_else(|error| {
+            if is_about_context(&error) {
+                self.context.enter().and_then(|_entered| launch())
+            } else {
+                Err(error)
+            }
         })
     }
 

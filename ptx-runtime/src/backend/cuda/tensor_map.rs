@@ -3,12 +3,10 @@
 //! Its functions are looked up here because cudarc panics if the driver lacks them, and leaves them
 //! out when built beside a CUDA 11 toolkit.
 
-use super::driver::{check, library};
-use crate::Error;
+use super::driver::{check, function};
 use crate::backend::TensorMapSpec;
 use crate::error::Result;
 use cudarc::driver::sys::CUresult;
-use libloading::Symbol;
 
 #[repr(C, align(128))]
 struct Encoded([u8; 128]);
@@ -22,9 +20,7 @@ macro_rules! encode_with {
             *mut Encoded, u32, u32, u64, *const u64, *const u64, $($ty,)* *const u32, u32, u32, u32, u32,
         ) -> CUresult;
         let (TensorMapSpec { map, l2_prefetch }, mut encoded) = ($spec, Encoded([0; 128]));
-        let encode: Symbol<Encode> = library()?.get($name.as_bytes()).map_err(|_| {
-            Error::Invalid("tensor maps need a driver for CUDA 12.0 or later; install one".into())
-        })?;
+        let encode = function::<Encode>($name)?;
         let result = encode(
             &mut encoded,
             map.element as u32,
