@@ -18,6 +18,7 @@ pages! {
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
     export "../docs/export.md"
+    interop "../docs/interop.md"
     kernels "../docs/kernels.md"
     kernels_attention "../docs/kernels-attention.md"
     kernels_grids "../docs/kernels-grids.md"
@@ -30,6 +31,7 @@ pages! {
     testing "../docs/testing.md"
     tiles "../docs/tiles.md"
     tma "../docs/tma.md"
+    tuning "../docs/tuning.md"
 }
 
 /// Asserts that an example of the checker's page has findings of this class only, and none once fixed.

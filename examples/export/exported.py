@@ -135,7 +135,8 @@ class Kernel:
                 except ValueError as error:
                     raise ValueError(f"argument `{parameter['name']}`: {error}") from None
             call(
-                "cuLaunchKernel", self.function, *(*blocks, 1, 1)[:3], *self.needs["block"],
+                "cuLaunchCooperativeKernel" if self.needs["is_cooperative"] else "cuLaunchKernel",
+                self.function, *(*blocks, 1, 1)[:3], *self.needs["block"],
                 self.needs["dynamic_shared_bytes"], c_void_p(torch.cuda.current_stream().cuda_stream),
                 (ctypes.c_char_p * len(slots))(*slots), None,
             )

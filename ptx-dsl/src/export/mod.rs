@@ -43,6 +43,7 @@ fn requirements(compiled: &Compiled) -> Fields {
         "static_shared_bytes": compiled.static_shared_bytes,
         "dynamic_shared_bytes": compiled.dynamic_shared_bytes,
         "waits_for_prerequisite": compiled.waits_for_prerequisite,
+        "is_cooperative": compiled.is_cooperative,
         "parameters": Json::array(compiled.parameters.iter().map(parameter)),
         "failure": (!compiled.checks.is_empty()).then_some(failure),
     }
