@@ -5,12 +5,14 @@
 //! cargo bench --bench runner -- sim parse           the rows that need no GPU
 //! cargo bench --bench runner -- --list              the listed rows' ids
 //! cargo bench --bench runner -- --report FILE       docs/performance.md, from the runner's lines
+//! cargo bench --bench runner -- --chart FILE        docs/speed.svg, from the same
 //! cargo bench --bench runner -- --simulate          checks our `parity` kernels, with no GPU
 //! cargo bench --bench runner -- --ptx parity/NAME   our PTX; `--nvcc-ptx` for the peer's
 //! ```
 
 mod attention;
 mod build;
+mod chart;
 mod copy;
 mod cublas;
 mod data;
@@ -81,8 +83,8 @@ const FAMILIES: &[Family] = &[
     parse::FAMILY,
 ];
 
-const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --simulate \
-                     | --ptx parity/NAME | --nvcc-ptx parity/NAME";
+const USAGE: &str = "usage: bench [ID or PREFIX]... | --list | --report FILE | --chart FILE \
+                     | --simulate | --ptx parity/NAME | --nvcc-ptx parity/NAME";
 
 fn main() -> ExitCode {
     // SAFETY: there is no other thread yet.
@@ -96,6 +98,7 @@ fn main() -> ExitCode {
             Ok(())
         }
         ["--report", path] => report::print(path),
+        ["--chart", path] => chart::print(path),
         ["--simulate"] => parity::simulate(),
         ["--ptx", id] => parity::print_ptx(id),
         ["--nvcc-ptx", id] => parity::print_nvcc_ptx(id),

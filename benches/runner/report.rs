@@ -15,9 +15,10 @@ This page is generated. To measure again, with the second command on a machine w
 .ci/bundle
 target/gpu/bench > run.jsonl
 target/gpu/bench --report run.jsonl > docs/performance.md
+target/gpu/bench --chart run.jsonl > docs/speed.svg
 ```";
 
-pub fn print(path: &str) -> Result<()> {
+pub fn read(path: &str) -> Result<Vec<Row>> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let parse = |(line, number)| {
@@ -30,6 +31,17 @@ pub fn print(path: &str) -> Result<()> {
     if let Some(row) = rows.iter().find(|row| FAMILIES.iter().all(|f| f.name != family_name(row))) {
         return Err(format!("{path}: row `{}` is of no known family", row.id).into());
     }
+    Ok(rows)
+}
+
+/// There is none of no speeds.
+pub fn geomean(speeds: impl Iterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = speeds.fold((0, 0.0), |(count, sum), speed| (count + 1, sum + speed.ln()));
+    (count > 0).then(|| (sum / f64::from(count)).exp())
+}
+
+pub fn print(path: &str) -> Result<()> {
+    let rows = read(path)?;
     println!("# Performance\n\n{METHOD}");
     for family in FAMILIES {
         let rows: Vec<&Row> = rows.iter().filter(|row| family_name(row) == family.name).collect();

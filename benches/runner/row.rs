@@ -40,6 +40,12 @@ impl Row {
         let peers = medians.peers.into_iter().map(|(name, us)| (name.into(), round(us))).collect();
         Self { id: id.into(), device, ours_us: round(medians.ours), peers, error, resources }
     }
+
+    /// Against the fastest peer that does the same job.
+    pub fn speed(&self) -> Option<f64> {
+        let peers = self.peers.iter().filter(|(name, _)| *name != "memcpy");
+        peers.map(|(_, us)| us / self.ours_us).reduce(f64::min)
+    }
 }
 
 /// Reads a segment of an id such as `777x2048x4096`.

@@ -1,6 +1,6 @@
 //! `sweep/ID`: rows of random sizes, which show what tuning for the listed sizes left behind.
 
-use crate::{Family, row::Row};
+use crate::{Family, report, row::Row};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -114,18 +114,13 @@ pub fn print_summary(rows: &[&Row]) {
     for (name, _) in OPERATIONS {
         let prefix = format!("{}/{name}/", FAMILY.name);
         let speeds: Vec<_> = (rows.iter())
-            .filter_map(|row| Some((speed(row)?, row.id.strip_prefix(&prefix)?, &row.device)))
+            .filter_map(|row| Some((row.speed()?, row.id.strip_prefix(&prefix)?, &row.device)))
             .collect();
-        if let Some((least, size, device)) = speeds.iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
+        let least = speeds.iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        let mean = report::geomean(speeds.iter().map(|&(speed, ..)| speed));
+        if let Some(((least, size, device), mean)) = least.zip(mean) {
             let count = speeds.len();
-            let mean =
-                (speeds.iter().map(|(speed, ..)| speed.ln()).sum::<f64>() / count as f64).exp();
             println!("| `{name}` | {device} | {count} | {mean:.2} | {least:.2} | `{size}` |");
         }
     }
-}
-
-fn speed(row: &Row) -> Option<f64> {
-    let peers = row.peers.iter().filter(|(name, _)| *name != "memcpy");
-    peers.map(|(_, us)| us / row.ours_us).reduce(f64::min)
 }
