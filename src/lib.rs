@@ -14,6 +14,7 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme "../README.md"
+    package_readme "../ptx-dsl/README.md"
     banks "../docs/banks.md"
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
