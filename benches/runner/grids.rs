@@ -4,7 +4,7 @@ use crate::row::{Measurement, parse_sizes};
 use crate::timing::{GpuTimer, alternate, gpu};
 use crate::{Family, Result, data, peers};
 use ptx_dsl::prelude::*;
-use ptx_kernels::{Boundary, Item, Neighbours, Stencil, StencilOptions, transpose};
+use ptx_kernels::{Boundary, MapElement, Neighbours, Stencil, StencilOptions, transpose};
 
 pub const TRANSPOSE: Family = Family {
     name: "transpose",
@@ -33,7 +33,7 @@ fn measure_transpose(segments: &[&str]) -> Result<Measurement> {
     }
 }
 
-fn transpose_as<T: Item + Into<f64>>(
+fn transpose_as<T: MapElement + Into<f64>>(
     dtype: &str,
     [rows, columns]: [usize; 2],
     narrow: fn(f32) -> T,

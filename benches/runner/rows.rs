@@ -169,7 +169,7 @@ fn contest<T: RowElement + Into<f64>>(
             Operation::ResidualRmsNorm => {
                 rms_norm(x, Some(residual.view_mut(shape)?), &weight, EPSILON, y)
             }
-            Operation::LayerNorm => layer_norm(x, None, (&weight, Some(&bias)), EPSILON, y),
+            Operation::LayerNorm => layer_norm(x, None, &weight, Some(&bias), EPSILON, y),
             Operation::CrossEntropy => {
                 cross_entropy(x, &targets, CrossEntropyOptions::default(), &mut losses, Some(y))
             }

@@ -24,9 +24,9 @@ pub use matmul::{
 };
 pub use rows::{CrossEntropy, CrossEntropyOptions, LayerNorm, RmsNorm, RowElement, Softmax};
 pub use rows::{cross_entropy, layer_norm, log_softmax, rms_norm, softmax};
-pub use stencil::{Boundary, Neighbours, Stencil, StencilOptions, Update, stencil};
-pub use stream::item::{Item, Partial, Reducible};
-pub use stream::map::{Inputs, Items, Map, MapFunction, copy, map};
+pub use stencil::{Boundary, Neighbours, Stencil, StencilOptions, StencilUpdate, stencil};
+pub use stream::item::{MapElement, Partial, Reducible};
+pub use stream::map::{Map, MapElements, MapFunction, MapInputs, copy, map};
 pub use stream::operator::{self, Operator};
 pub use stream::reduce::{Reduce, maximum, minimum, reduce, sum};
 pub use stream::scan::{Scan, exclusive_scan, inclusive_scan};

@@ -71,7 +71,7 @@ pub use tensor_map::{
     TensorMapArray, Window,
 };
 pub use timer::Timer;
-pub use tune::{Comparable, Outcome, Outputs, Tuner, Tuning};
+pub use tune::{Comparable, TrialOutcome, TunedOutputs, Tuner, Tuning};
 pub use warning::{JitWarning, JitWarningKind};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

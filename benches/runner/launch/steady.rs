@@ -1,5 +1,6 @@
 //! What it costs the host to launch a kernel that is already loaded.
 
+use crate::cublas::Cublas;
 use crate::python::Python;
 use crate::row::Measurement;
 use crate::timing::{Round, alternate};
@@ -82,6 +83,23 @@ pub fn measure(has_maps: bool) -> Result<Measurement> {
         error,
         resources: None,
     })
+}
+
+/// A plain call also finds its kernel and makes its tensor maps.
+pub fn measure_product() -> Result<Measurement> {
+    const SIDE: usize = 64;
+    let device = Device::cuda(0)?;
+    let (x, cublas) = (device.upload(&[bf16::ONE; SIDE * SIDE])?, Cublas::new(&device)?);
+    let (mut y, mut theirs) = (device.zeros::<bf16>(x.len())?, device.zeros(x.len())?);
+    let call = |y: &mut Buffer<bf16>| -> Result<()> {
+        let x = x.view([SIDE; 2])?;
+        Ok(ptx_kernels::matmul(x.clone(), x.transposed(), y.view_mut([SIDE; 2])?)?)
+    };
+    call(&mut y)?;
+    let error = data::check_sample(&y, |_| SIDE as f64, 0.0, x.len())?;
+    let peer = round(&device, || cublas.multiply([SIDE; 3], &x, &x, &mut theirs));
+    let medians = alternate(round(&device, || call(&mut y)), vec![("cublas", peer)])?;
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
 fn round<'a>(device: &'a Device, mut launch: impl FnMut() -> Result<()> + 'a) -> Round<'a> {

@@ -186,12 +186,14 @@ impl<T: RowElement> LayerNorm<T> {
     ///
     /// # Errors
     /// As for [`layer_norm`], and a width outside the plan's range.
+    #[allow(clippy::too_many_arguments)]
     pub fn run<A>(
         &self,
         stream: &Stream,
         x: Input<'_, T>,
         residual: Option<Output<'_, T>>,
-        (weight, bias): (&Buffer<T, A>, Option<&Buffer<T, A>>),
+        weight: &Buffer<T, A>,
+        bias: Option<&Buffer<T, A>>,
         epsilon: f32,
         y: Output<'_, T>,
     ) -> Result<(), Error> {
@@ -226,10 +228,11 @@ pub fn rms_norm<T: RowElement, A>(
 pub fn layer_norm<T: RowElement, A>(
     x: Input<'_, T>,
     residual: Option<Output<'_, T>>,
-    (weight, bias): (&Buffer<T, A>, Option<&Buffer<T, A>>),
+    weight: &Buffer<T, A>,
+    bias: Option<&Buffer<T, A>>,
     epsilon: f32,
     y: Output<'_, T>,
 ) -> Result<(), Error> {
     let plan = LayerNorm(Norm(Plan::on_demand(operation::<T, true>())));
-    plan.run(&x.device().default_stream(), x, residual, (weight, bias), epsilon, y)
+    plan.run(&x.device().default_stream(), x, residual, weight, bias, epsilon, y)
 }

@@ -1,6 +1,6 @@
 //! Compiles the kernel of a pass for a user's update, and launches it.
 
-use super::Update;
+use super::StencilUpdate;
 use super::config::{Method, Pass, WARPS};
 use super::kernel::stencil_pass;
 use super::patch::stencil_patches;
@@ -24,7 +24,7 @@ impl<T: Pod + Stage<Staged: Number>> PassKernel<T> {
         device: &Device,
         pass: Pass,
         method: Method,
-        update: impl Update<T>,
+        update: impl StencilUpdate<T>,
     ) -> Result<Self, Error> {
         match method {
             Method::Patches => {

@@ -12,12 +12,13 @@ use crate::check;
 use config::{MAX_RADIUS, Method, Pass, Rule, Schedule};
 use load::PassKernel;
 use ptx_dsl::{Number, Stage, Staged};
-use ptx_runtime::access::{Exclusive, Writable};
+use ptx_runtime::access::{Exclusive, Shared, Writable};
 use ptx_runtime::{Buffer, Device, Error, Pod, Stream, Strided};
 use std::collections::HashMap;
 
 /// What a stencil does where a cell's neighbours would be outside the grid.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Boundary<T> {
     /// Every cell outside has this value.
     Constant(T),
@@ -43,12 +44,12 @@ pub struct StencilOptions<T> {
 /// A `device_closure!` or `#[device]` function from a cell's [`Neighbours`] to its next value.
 ///
 /// It also runs on values whose results are thrown away, so it must not fail on any.
-pub trait Update<T: Stage>:
+pub trait StencilUpdate<T: Stage>:
     Fn(Neighbours<Staged<T>>) -> Staged<T> + Clone + Send + Sync + 'static
 {
 }
 
-impl<T: Stage, F> Update<T> for F where
+impl<T: Stage, F> StencilUpdate<T> for F where
     F: Fn(Neighbours<Staged<T>>) -> Staged<T> + Clone + Send + Sync + 'static
 {
 }
@@ -56,10 +57,10 @@ impl<T: Stage, F> Update<T> for F where
 /// Sets `y` to the grid `x` after some steps, each of which updates all cells at once.
 ///
 /// The update cannot capture anything; give one that does to a [`Stencil`].
-pub fn stencil<T: Pod + Stage<Staged: Number>, A>(
+pub fn stencil<T: Pod + Stage<Staged: Number>>(
     options: StencilOptions<T>,
-    update: impl Update<T>,
-    x: Strided<T, 2, A>,
+    update: impl StencilUpdate<T>,
+    x: Strided<T, 2, Shared<'_>>,
     y: Strided<T, 2, Exclusive<'_>>,
 ) -> Result<(), Error> {
     check::captures_nothing(&update);
@@ -82,7 +83,7 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
     pub fn new(
         device: &Device,
         options: StencilOptions<T>,
-        update: impl Update<T>,
+        update: impl StencilUpdate<T>,
     ) -> Result<Self, Error> {
         let steps = Steps::new(options)?;
         let Schedule { deep, first, .. } = steps.schedule;
@@ -102,10 +103,10 @@ impl<T: Pod + Stage<Staged: Number>> Stencil<T> {
     }
 
     /// Puts all the steps on a stream.
-    pub fn run<A>(
+    pub fn run(
         &self,
         stream: &Stream,
-        x: Strided<T, 2, A>,
+        x: Strided<T, 2, Shared<'_>>,
         y: Strided<T, 2, Exclusive<'_>>,
         workspace: &mut Buffer<u8, impl Writable>,
     ) -> Result<(), Error> {

@@ -6,9 +6,9 @@ use ptx_runtime::Pod;
 
 /// What [`copy`](crate::copy) and [`map`](crate::map) take: an integer, a float of any width, or a
 /// packed pair of floats.
-pub trait Item: Pod + Scalar + Stage<Staged: Element> {}
+pub trait MapElement: Pod + Scalar + Stage<Staged: Element> {}
 
-impl<T: Pod + Scalar + Stage<Staged: Element>> Item for T {}
+impl<T: Pod + Scalar + Stage<Staged: Element>> MapElement for T {}
 
 /// What reductions and scans take: an integer, `f16`, `bf16`, `f32` or `f64`.
 pub trait Reducible: Pod + Scalar + Stage<Staged: Number> {

@@ -1,6 +1,6 @@
 //! A function of the elements at each index of one to four inputs.
 
-use super::item::Item;
+use super::item::MapElement;
 use super::layout::{MAP_THREADS, MapLayout, map_run};
 use crate::access::{load, load_shifted, store};
 use crate::check;
@@ -10,7 +10,10 @@ use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Stream};
 
 /// Copies `x` to `y`, which has the same length.
-pub fn copy<T: Item, A>(x: &Buffer<T, A>, y: &mut Buffer<T, impl Writable>) -> Result<(), Error> {
+pub fn copy<T: MapElement, A>(
+    x: &Buffer<T, A>,
+    y: &mut Buffer<T, impl Writable>,
+) -> Result<(), Error> {
     map(std::convert::identity::<Staged<T>>, x, y)
 }
 
@@ -18,8 +21,8 @@ pub fn copy<T: Item, A>(x: &Buffer<T, A>, y: &mut Buffer<T, impl Writable>) -> R
 ///
 /// `function` is a `device_closure!` that captures nothing, and is compiled once for each device.
 /// For one that captures, make a [`Map`].
-pub fn map<I: Inputs, U: Item>(
-    function: impl MapFunction<I::Items, U>,
+pub fn map<I: MapInputs, U: MapElement>(
+    function: impl MapFunction<I::MapElements, U>,
     inputs: I,
     y: &mut Buffer<U, impl Writable>,
 ) -> Result<(), Error> {
@@ -30,11 +33,11 @@ pub fn map<I: Inputs, U: Item>(
 
 /// The plan of [`map`], for any length. `I` is the tuple of the inputs' types, and `U` the output's.
 #[derive(Clone)]
-pub struct Map<I: Items, U: Item> {
+pub struct Map<I: MapElements, U: MapElement> {
     kernel: LoadedKernel<I::Parameters<U>>,
 }
 
-impl<I: Items, U: Item> Map<I, U> {
+impl<I: MapElements, U: MapElement> Map<I, U> {
     /// Compiles `function`, a `device_closure!`.
     pub fn new(device: &Device, function: impl MapFunction<I, U>) -> Result<Self, Error> {
         Ok(Self { kernel: device.load(function.kernel())? })
@@ -44,24 +47,24 @@ impl<I: Items, U: Item> Map<I, U> {
     pub fn run(
         &self,
         stream: &Stream,
-        inputs: impl Inputs<Items = I>,
+        inputs: impl MapInputs<MapElements = I>,
         y: &mut Buffer<U, impl Writable>,
     ) -> Result<(), Error> {
         inputs.launch(self, stream, y)
     }
 }
 
-impl<T: Item> Map<(T,), T> {
+impl<T: MapElement> Map<(T,), T> {
     /// The plan of [`copy`].
     pub fn copy(device: &Device) -> Result<Self, Error> {
         Self::new(device, std::convert::identity::<Staged<T>>)
     }
 }
 
-/// A tuple of one to four [`Item`] types.
-pub trait Items {
+/// A tuple of one to four [`MapElement`] types.
+pub trait MapElements {
     #[doc(hidden)]
-    type Parameters<U: Item>: 'static;
+    type Parameters<U: MapElement>: 'static;
 }
 
 /// A `device_closure!` with a parameter for each type of `I`, which gives a `U`.
@@ -69,29 +72,29 @@ pub trait Items {
     message = "this is not a function from `{I}` to `{U}` in device code",
     note = "write `device_closure!(|a: f32, b: f32| ..)`, with a parameter for each input"
 )]
-pub trait MapFunction<I: Items, U: Item>: 'static {
+pub trait MapFunction<I: MapElements, U: MapElement>: 'static {
     #[doc(hidden)]
     fn kernel(self) -> Kernel<I::Parameters<U>>;
 }
 
 /// A reference to a buffer or a slice of one, or a tuple of up to four such references.
-pub trait Inputs {
+pub trait MapInputs {
     /// The tuple of their elements' types.
-    type Items: Items;
+    type MapElements: MapElements;
 
     #[doc(hidden)]
-    fn launch<U: Item>(
+    fn launch<U: MapElement>(
         self,
-        plan: &Map<Self::Items, U>,
+        plan: &Map<Self::MapElements, U>,
         stream: &Stream,
         y: &mut Buffer<U, impl Writable>,
     ) -> Result<(), Error>;
 }
 
-impl<T: Item, A> Inputs for &Buffer<T, A> {
-    type Items = (T,);
+impl<T: MapElement, A> MapInputs for &Buffer<T, A> {
+    type MapElements = (T,);
 
-    fn launch<U: Item>(
+    fn launch<U: MapElement>(
         self,
         plan: &Map<(T,), U>,
         stream: &Stream,
@@ -133,25 +136,25 @@ macro_rules! arity {
             }
         }
 
-        impl<$($T: Item),*> Items for ($($T,)*) {
-            type Parameters<U: Item> = (usize, usize, bool, $(&'static [$T],)* &'static mut [U]);
+        impl<$($T: MapElement),*> MapElements for ($($T,)*) {
+            type Parameters<U: MapElement> = (usize, usize, bool, $(&'static [$T],)* &'static mut [U]);
         }
 
-        impl<$($T: Item,)* U: Item, F> MapFunction<($($T,)*), U> for F
+        impl<$($T: MapElement,)* U: MapElement, F> MapFunction<($($T,)*), U> for F
         where
             F: Fn($(Staged<$T>),*) -> Staged<U> + Clone + Send + Sync + 'static,
         {
-            fn kernel(self) -> Kernel<<($($T,)*) as Items>::Parameters<U>> {
+            fn kernel(self) -> Kernel<<($($T,)*) as MapElements>::Parameters<U>> {
                 $kernel::<$($T,)* U>(self, map_run([$(size_of::<$T>(),)* size_of::<U>()]))
             }
         }
 
-        impl<$($T: Item, $Access),*> Inputs for ($(&Buffer<$T, $Access>,)*) {
-            type Items = ($($T,)*);
+        impl<$($T: MapElement, $Access),*> MapInputs for ($(&Buffer<$T, $Access>,)*) {
+            type MapElements = ($($T,)*);
 
-            fn launch<U: Item>(
+            fn launch<U: MapElement>(
                 self,
-                plan: &Map<Self::Items, U>,
+                plan: &Map<Self::MapElements, U>,
                 stream: &Stream,
                 y: &mut Buffer<U, impl Writable>,
             ) -> Result<(), Error> {

@@ -7,13 +7,13 @@ use crate::check::require;
 use config::{Method, SIDE, TILE_BITS, short_vector_len, vector_len};
 use kernels::{transpose_elements, transpose_gathering, transpose_vectors};
 use ptx_dsl::{Element, Stage, View, ViewMut};
-use ptx_runtime::access::Exclusive;
+use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
 use std::collections::HashMap;
 
 /// Sets `y[[column, row]]` to `x[[row, column]]`, for elements of 1, 2, 4 or 8 bytes.
-pub fn transpose<T: Pod + Stage<Staged: Element>, A>(
-    x: Strided<T, 2, A>,
+pub fn transpose<T: Pod + Stage<Staged: Element>>(
+    x: Strided<T, 2, Shared<'_>>,
     y: Strided<T, 2, Exclusive<'_>>,
 ) -> Result<(), Error> {
     check_element::<T>()?;
@@ -39,10 +39,10 @@ impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
     }
 
     /// Puts the transpose on a stream.
-    pub fn run<A>(
+    pub fn run(
         &self,
         stream: &Stream,
-        x: Strided<T, 2, A>,
+        x: Strided<T, 2, Shared<'_>>,
         y: Strided<T, 2, Exclusive<'_>>,
     ) -> Result<(), Error> {
         self.kernels[&choose(&x, &y)?].launch(stream, x, y)

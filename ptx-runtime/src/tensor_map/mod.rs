@@ -14,6 +14,7 @@ use crate::{Error, Strided};
 use bytemuck::Pod;
 use ptx_dsl::TileLayout;
 use ptx_sim::TensorElement as Element;
+use smallvec::SmallVec;
 use std::any::{TypeId, type_name};
 use std::borrow::Cow;
 use std::fmt;
@@ -112,12 +113,13 @@ impl<T: Pod, const RANK: usize, A> Strided<T, RANK, A> {
             1 => row.next_multiple_of(GRANULE) as u64,
             _ => (self.strides[dimension] * size) as u64,
         };
-        let strides: Vec<u64> = (0..RANK - 1).rev().map(pitch).collect();
+        let strides: SmallVec<[u64; 5]> = (0..RANK - 1).rev().map(pitch).collect();
         require!(
             strides.iter().all(|&pitch| pitch < MAX_PITCH),
             "each pitch of tensor {shape:?} must be below 2^40 bytes"
         );
-        let extents: Vec<u64> = shape.iter().rev().map(|&extent| extent as u64).collect();
+        let mut extents = shape.map(|extent| extent as u64);
+        extents.reverse();
         let mut box_extents = tile.box_shape(size).map(|extent| extent as u16);
         box_extents.reverse();
         Ok(ptx_sim::TensorMap {

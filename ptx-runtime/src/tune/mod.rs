@@ -5,7 +5,7 @@
 
 mod outputs;
 
-pub use outputs::{Comparable, Outputs};
+pub use outputs::{Comparable, TunedOutputs};
 
 use crate::error::{Result, require};
 use crate::memory::{Allocation, Touch};
@@ -30,13 +30,13 @@ pub struct Tuning<C> {
     /// The fastest candidate of those that agree with the first.
     pub best: C,
     /// Every candidate, in the order given.
-    pub trials: Vec<(C, Outcome)>,
+    pub trials: Vec<(C, TrialOutcome)>,
 }
 
 /// What became of one candidate.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Outcome {
+pub enum TrialOutcome {
     /// Its results agree, and this is its median time.
     Timed(Duration),
     /// It cannot be built, loaded or launched here.
@@ -74,7 +74,7 @@ impl Tuner {
     /// # Errors
     /// If no candidate runs, if `launch` would write such a buffer or uses another stream than its
     /// own, and if the context is lost.
-    pub fn tune<C: Clone + Debug + Sync, L: Send, O: Outputs>(
+    pub fn tune<C: Clone + Debug + Sync, L: Send, O: TunedOutputs>(
         &self,
         candidates: impl IntoIterator<Item = C>,
         outputs: O,
@@ -98,7 +98,7 @@ impl Tuner {
             let graph = match loaded.and_then(capture) {
                 Err(error) if error.is_context_lost() => return Err(error),
                 Err(error) => {
-                    checked.push(Err(Outcome::Skipped(error)));
+                    checked.push(Err(TrialOutcome::Skipped(error)));
                     continue;
                 }
                 Ok(graph) => graph,
@@ -114,7 +114,8 @@ impl Tuner {
                     None => expected.replace(found).and(None),
                 },
             };
-            checked.push(difference.map_or(Ok(graph), |reason| Err(Outcome::Rejected(reason))));
+            checked
+                .push(difference.map_or(Ok(graph), |reason| Err(TrialOutcome::Rejected(reason))));
         }
         drop(progress);
 
@@ -127,7 +128,7 @@ impl Tuner {
             timer.samples_after(runs, reset, |stream| graphs[index].launch_on(stream))
         })?;
 
-        let mut times = times.into_iter().map(Outcome::Timed);
+        let mut times = times.into_iter().map(TrialOutcome::Timed);
         let outcomes = checked.into_iter().filter_map(|it| it.err().or_else(|| times.next()));
         Tuning::new(candidates.into_iter().zip(outcomes).collect())
     }
@@ -154,9 +155,9 @@ fn check_writes(touches: &[Touch<'_>], first_own: u64) -> Result<()> {
 }
 
 impl<C: Clone + Debug> Tuning<C> {
-    fn new(trials: Vec<(C, Outcome)>) -> Result<Self> {
+    fn new(trials: Vec<(C, TrialOutcome)>) -> Result<Self> {
         let times = trials.iter().filter_map(|(candidate, outcome)| match outcome {
-            Outcome::Timed(time) => Some((candidate, time)),
+            TrialOutcome::Timed(time) => Some((candidate, time)),
             _ => None,
         });
         match times.min_by_key(|&(_, time)| time) {
@@ -166,11 +167,11 @@ impl<C: Clone + Debug> Tuning<C> {
     }
 }
 
-fn table<C: Debug>(trials: &[(C, Outcome)]) -> String {
-    let line = |(candidate, outcome): &(C, Outcome)| match outcome {
-        Outcome::Timed(time) => format!("{candidate:?}: {time:.1?}"),
-        Outcome::Skipped(error) => format!("{candidate:?}: skipped: {error}"),
-        Outcome::Rejected(reason) => format!("{candidate:?}: rejected: {reason}"),
+fn table<C: Debug>(trials: &[(C, TrialOutcome)]) -> String {
+    let line = |(candidate, outcome): &(C, TrialOutcome)| match outcome {
+        TrialOutcome::Timed(time) => format!("{candidate:?}: {time:.1?}"),
+        TrialOutcome::Skipped(error) => format!("{candidate:?}: skipped: {error}"),
+        TrialOutcome::Rejected(reason) => format!("{candidate:?}: rejected: {reason}"),
     };
     Vec::from_iter(trials.iter().map(line)).join("\n")
 }

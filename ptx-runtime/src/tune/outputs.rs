@@ -35,14 +35,14 @@ comparable! {
 }
 
 /// What tuned work writes: `&buffer`, or a tuple of two to four of those. Slices serve too.
-pub trait Outputs: sealed::Outputs {}
+pub trait TunedOutputs: sealed::TunedOutputs {}
 
-impl<T: sealed::Outputs> Outputs for T {}
+impl<T: sealed::TunedOutputs> TunedOutputs for T {}
 
 pub(super) mod sealed {
     use super::{Result, Stream};
 
-    pub trait Outputs {
+    pub trait TunedOutputs {
         /// Buffers of the same types and lengths.
         type Copies;
         type OnHost;
@@ -59,7 +59,7 @@ pub(super) mod sealed {
     }
 }
 
-impl<T: Comparable, A> sealed::Outputs for &Buffer<T, A> {
+impl<T: Comparable, A> sealed::TunedOutputs for &Buffer<T, A> {
     type Copies = Buffer<T>;
     type OnHost = Vec<T>;
 
@@ -102,7 +102,7 @@ impl<T: Comparable, A> sealed::Outputs for &Buffer<T, A> {
 
 macro_rules! tuples {
     ($(($($output:ident $index:tt)*))*) => {$(
-        impl<$($output: sealed::Outputs),*> sealed::Outputs for ($($output,)*) {
+        impl<$($output: sealed::TunedOutputs),*> sealed::TunedOutputs for ($($output,)*) {
             type Copies = ($($output::Copies,)*);
             type OnHost = ($($output::OnHost,)*);
 

@@ -3,11 +3,11 @@
 use super::{assert_close, normal, other_targets, refusal};
 use crate::support::device;
 use ptx_dsl::prelude::*;
-use ptx_kernels::{Item, Map, copy, map};
+use ptx_kernels::{Map, MapElement, copy, map};
 use ptx_runtime::{Device, Error};
 
 /// Copies between parts of buffers, and sees that nothing around the output changes.
-fn check_copies<T: Item>(device: &Device, lengths: &[usize]) -> Result<(), Error> {
+fn check_copies<T: MapElement>(device: &Device, lengths: &[usize]) -> Result<(), Error> {
     for &len in lengths {
         let random = normal(2 * (len + 40), len as u64);
         let host = &bytemuck::pod_collect_to_vec::<_, T>(&random)[..len + 40];

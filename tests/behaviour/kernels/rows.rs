@@ -162,7 +162,7 @@ impl<T: Real> Case<T> {
         let added = adds.then_some(residual.view_mut()?);
         let affine = (&device.upload(&weight)?, Some(&device.upload(&bias)?));
         if centred {
-            layer_norm(x, added, affine, EPSILON, y.view_mut()?)?;
+            layer_norm(x, added, affine.0, affine.1, EPSILON, y.view_mut()?)?;
         } else {
             rms_norm(x, added, affine.0, EPSILON, y.view_mut()?)?;
         }
@@ -325,7 +325,7 @@ fn mismatches_are_refused_before_anything_is_written() -> Result<(), Error> {
     says(softmax(input.view_strided([2, 3], [1, 2])?, y.view_mut([2, 3])?), "contiguous");
     says(rms_norm(x.clone(), None, &input, EPSILON, y.view_mut([2, 3])?), "`weight`");
     let affine = (&weight, Some(&input.slice(..2)?));
-    says(layer_norm(x.clone(), None, affine, EPSILON, y.view_mut([2, 3])?), "`bias`");
+    says(layer_norm(x.clone(), None, affine.0, affine.1, EPSILON, y.view_mut([2, 3])?), "`bias`");
     let (targets, options) = (device.zeros(2)?, CrossEntropyOptions::default());
     says(cross_entropy(x, &targets, options, &mut y, None), "`losses`");
     assert_eq!(y.to_vec()?, [0.0; 6]);

@@ -4,6 +4,7 @@
 use super::streams::{ONE, slow_increment};
 use crate::support::in_child_process;
 use ptx_runtime::{Device, Error};
+use rayon::prelude::*;
 
 /// The process's resident bytes. A leaked module, event or stream takes some of those too.
 fn resident_bytes() -> usize {
@@ -11,15 +12,17 @@ fn resident_bytes() -> usize {
     pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096
 }
 
-/// Allows 4 MiB for `rounds`, after a tenth as many have filled the driver's pools.
-fn assert_steady(rounds: usize, mut round: impl FnMut(&Device) -> Result<(), Error>) {
+/// Allows 16 MiB for `rounds` on eight threads, after a tenth as many have filled the driver's pools.
+fn assert_steady(rounds: usize, round: impl Fn(&Device) -> Result<(), Error> + Sync) {
     let device = Device::cuda(0).unwrap();
-    let mut run = |count: usize| {
-        (0..count).try_for_each(|_| round(&device)).and_then(|()| device.synchronize()).unwrap();
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    let run = |count: usize| {
+        threads.install(|| (0..count).into_par_iter().try_for_each(|_| round(&device))).unwrap();
+        device.synchronize().unwrap();
         resident_bytes()
     };
     let (before, after) = (run(rounds / 10), run(rounds));
-    assert!(after < before + (4 << 20), "{before} bytes became {after}");
+    assert!(after < before + (16 << 20), "{before} bytes became {after}");
 }
 
 #[test]

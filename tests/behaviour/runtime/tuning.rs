@@ -1,7 +1,7 @@
 use super::assert_refused;
 use crate::support::device;
 use ptx_dsl::prelude::*;
-use ptx_runtime::{Error, Grid, Outcome, Timer, Tuner};
+use ptx_runtime::{Error, Grid, Timer, TrialOutcome, Tuner};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Config {
@@ -49,7 +49,7 @@ fn the_fastest_candidate_that_agrees_wins_and_no_buffer_changes() -> Result<(), 
     };
     let tuning = tune(Tuner::new(&device))?;
     assert_eq!(tuning.best, close, "{tuning}");
-    assert!(matches!(tuning.trials[0].1, Outcome::Skipped(Error::Build(_))));
+    assert!(matches!(tuning.trials[0].1, TrialOutcome::Skipped(Error::Build(_))));
     let text = tuning.to_string();
     for words in
         ["rejected: in output 0, element 0 is 3.01, not 3.0", "out of bounds", "best: Config"]
