@@ -15,6 +15,7 @@ use crate::load::load_with;
 use ptx_dsl::{LoadMap, StoreMap, Target, View, ViewMut};
 use ptx_runtime::access::{Exclusive, Writable};
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Report, Stream, Strided};
+use rayon::prelude::*;
 use std::ops::RangeInclusive;
 
 /// A kernel's parameters are those for its factors, and then these.
@@ -108,7 +109,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
             };
             Ok((variant, kernel))
         };
-        let kernels: Vec<_> = tilings.into_iter().map(load).collect::<Result<_, Error>>()?;
+        let tilings = Vec::from_iter(tilings);
+        let kernels: Vec<_> = tilings.into_par_iter().map(load).collect::<Result<_, Error>>()?;
         require(!kernels.is_empty(), || "a plan needs at least one tiling".into())?;
         let copies = kernels.iter().any(|(variant, _)| !variant.tiling.gathers);
         let packer =

@@ -5,6 +5,7 @@ use crate::access::VECTOR_BYTES;
 use crate::check::require;
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Strided};
+use rayon::prelude::*;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -41,7 +42,7 @@ impl<P> Plan<P> {
         let layouts =
             Layout::covering(device.target(), &widths, size_of::<T>(), operation.has_weights);
         let kernels =
-            layouts.into_iter().map(|layout| Ok((layout, (operation.load)(device, layout)?)));
+            layouts.into_par_iter().map(|layout| Ok((layout, (operation.load)(device, layout)?)));
         Ok(Self { widths, kernels: kernels.collect::<Result<_, Error>>()?, operation })
     }
 

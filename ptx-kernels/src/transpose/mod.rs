@@ -9,6 +9,7 @@ use kernels::{transpose_elements, transpose_gathering, transpose_vectors};
 use ptx_dsl::{Element, Stage, View, ViewMut};
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
+use rayon::prelude::*;
 use std::collections::HashMap;
 
 /// Sets `y[[column, row]]` to `x[[row, column]]`, for elements of 1, 2, 4 or 8 bytes.
@@ -34,7 +35,9 @@ impl<T: Pod + Stage<Staged: Element>> Transpose<T> {
         let vectors =
             [vector_len, short_vector_len].map(|len| Method::Vectors(len(size_of::<T>())));
         let methods = (0..=TILE_BITS).map(Method::Elements).chain(vectors).chain([Method::Gather]);
-        let kernels = methods.map(|method| Ok((method, Loaded::new(device, method)?)));
+        let kernels = Vec::from_iter(methods)
+            .into_par_iter()
+            .map(|method| Ok((method, Loaded::new(device, method)?)));
         Ok(Self { kernels: kernels.collect::<Result<_, Error>>()? })
     }
 
