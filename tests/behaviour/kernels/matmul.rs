@@ -3,10 +3,8 @@
 use super::{assert_close, normal, other_targets, refusal, seeds};
 use crate::support::device;
 use ptx_dsl::prelude::*;
-use ptx_kernels::{
-    Activation, Entry, Epilogue, Int4Weights, Matmul, MatmulInput, MatmulOutput, Product,
-};
-use ptx_kernels::{fused_matmul, gated, int4_matmul, matmul, sum_only, swiglu};
+use ptx_kernels::{Entry, Epilogue, Matmul, MatmulInput, MatmulOutput, Product};
+use ptx_kernels::{fused_matmul, gated, matmul, sum_only, swiglu};
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Buffer, Device, Error, Pod, Strided};
 
@@ -406,55 +404,6 @@ fn groups_have_their_own_right_factors_and_biases() {
             );
         }
     }
-}
-
-fn check_int4<T: Real + Activation>(
-    device: &Device,
-    [m, n, k]: [usize; 3],
-    has_zeros: bool,
-) -> Result<(), Error> {
-    let random =
-        |len, seed| Vec::from_iter(normal(len, seed).into_iter().map(|x| T::ROUND(x / 8.0)));
-    let (x, scales) = (random(m * k, 0), random(n * k / 128, 1));
-    let codes =
-        Vec::from_iter(normal(n * k / 8, 2).iter().map(|x| x.to_bits().wrapping_mul(0x9e37_79b9)));
-    let zeros =
-        Vec::from_iter((0..scales.len()).map(|at| if has_zeros { (at * 7 % 16) as u8 } else { 8 }));
-    let weight = |at: usize| {
-        let code = f64::from((codes[at / 8] >> (at % 8 * 4)) & 15);
-        (code - f64::from(zeros[at / 128])) * f64::from(T::WIDEN(scales[at / 128]))
-    };
-    let sum = |at: usize| {
-        (0..k).map(|i| f64::from(T::WIDEN(x[at / n * k + i])) * weight(at % n * k + i)).sum()
-    };
-    let expected = Vec::from_iter((0..m * n).map(sum));
-
-    let (x, codes, scales, zeros) = (
-        device.upload(&x)?,
-        device.upload(&codes)?,
-        device.upload(&scales)?,
-        device.upload(&zeros)?,
-    );
-    let zeros = has_zeros.then_some(zeros.view([n, k / 128])?);
-    let weights =
-        Int4Weights { codes: codes.view([n, k / 8])?, scales: scales.view([n, k / 128])?, zeros };
-    let mut y = device.upload(&vec![T::ROUND(f32::NAN); m * n])?;
-    int4_matmul(x.view([m, k])?, weights, y.view_mut([m, n])?)?;
-    assert_close(&Vec::from_iter(y.to_vec()?.into_iter().map(T::WIDEN)), &expected, T::TOLERANCE);
-    Ok(())
-}
-
-#[test]
-fn four_bit_weights_are_scaled_by_group() -> Result<(), Error> {
-    let device = device();
-    for shape in [[1, 70, 128], [8, 64, 1792], [19, 131, 640], [0, 5, 128], [3, 0, 128], [3, 5, 0]]
-    {
-        check_int4::<bf16>(&device, shape, false)?;
-        check_int4::<f16>(&device, shape, true)?;
-    }
-    other_targets().iter().try_for_each(|device| check_int4::<bf16>(device, [9, 70, 256], true))?;
-    assert!(refusal(check_int4::<f16>(&device, [0, 0, 64], false)).contains("whole groups of 128"));
-    Ok(())
 }
 
 #[test]

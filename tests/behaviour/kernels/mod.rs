@@ -1,6 +1,7 @@
 //! The operations of `ptx-kernels`.
 
 mod attention;
+mod int4;
 mod large;
 mod map;
 mod matmul;
