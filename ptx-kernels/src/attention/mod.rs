@@ -3,6 +3,7 @@
 mod config;
 mod divisor;
 mod hopper;
+mod no_keys;
 mod operands;
 mod paged;
 mod portable;
@@ -14,9 +15,9 @@ mod work;
 pub use operands::AttentionElement;
 pub use paged::{PagedAttention, PagedCache, paged_attention};
 
-use crate::check::require;
 use config::{Config, Sizes};
 use hopper::attention_wgmma;
+use no_keys::attend_nothing;
 use operands::{Input, Output, check_counts, check_groups, check_head, check_operand, log2_scale};
 use portable::attention_mma;
 use ptx_dsl::{LoadMap, StoreMap, View, ViewMut};
@@ -36,11 +37,12 @@ pub struct AttentionOptions {
 /// Writes `softmax(q kᵀ scale) v` for each head. All four are `[batch, head, position, feature]`.
 ///
 /// `k` and `v` may have fewer heads than `q`: consecutive query heads then share one. `log_sum_exp`
-/// is `[batch, head, position]`, and gets `ln(sum(exp(score)))` of each query's scaled scores.
+/// is `[batch, head, position]`, and gets `ln(sum(exp(score)))` of each query's scaled scores. A
+/// query that sees no key gets zeros, and negative infinity.
 ///
 /// # Errors
 /// Shapes that do not match, heads of other than 64 or 128 features, features that are not
-/// contiguous from a multiple of 16 bytes, no keys, or a scale that is not positive.
+/// contiguous from a multiple of 16 bytes, or a scale that is not positive.
 pub fn attention<T: AttentionElement>(
     options: AttentionOptions,
     q: Input<'_, T, 4>,
@@ -51,7 +53,8 @@ pub fn attention<T: AttentionElement>(
 ) -> Result<(), Error> {
     let head = q.shape()[3];
     check_head(head)?;
-    let plan = Attention { device: q.device().clone(), head, kernels: HashMap::new() };
+    let plan =
+        Attention { device: q.device().clone(), head, kernels: HashMap::new(), no_keys: None };
     plan.run(&q.device().default_stream(), options, q, k, v, out, log_sum_exp)
 }
 
@@ -62,6 +65,13 @@ pub struct Attention<T: AttentionElement> {
     head: usize,
     /// A plain call has none, and loads the one that it needs.
     kernels: HashMap<Config, Loaded<T>>,
+    no_keys: Option<NoKeys<T>>,
+}
+
+type NoKeys<T> = LoadedKernel<(ViewMut<'static, T, 4, 16>, Option<ViewMut<'static, f32, 3>>)>;
+
+fn load_no_keys<T: AttentionElement>(device: &Device) -> Result<NoKeys<T>, Error> {
+    device.load_once((), |()| attend_nothing::<T>())
 }
 
 type Parameters<In, Out> = (Problem, In, In, In, Out, Option<ViewMut<'static, f32, 3>>);
@@ -89,7 +99,8 @@ impl<T: AttentionElement> Attention<T> {
         let configs = Config::all(device.target(), head_size).into_iter();
         let kernels = configs.map(|config| Ok((config, Loaded::new(device, config)?)));
         let kernels = kernels.collect::<Result<_, Error>>()?;
-        Ok(Self { device: device.clone(), head: head_size, kernels })
+        let no_keys = Some(load_no_keys(device)?);
+        Ok(Self { device: device.clone(), head: head_size, kernels, no_keys })
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -121,8 +132,12 @@ impl<T: AttentionElement> Attention<T> {
             return Ok(());
         }
         check_groups(heads, key_heads)?;
-        require(keys > 0, || "there are queries, but `k` has no keys to attend to".into())?;
         check_counts(&[batch, heads, queries], keys)?;
+        if keys == 0 {
+            let kernel = self.no_keys.clone().map_or_else(|| load_no_keys(device), Ok)?;
+            let grid = Grid::covering(batch * heads * queries);
+            return kernel.launch_on(stream, grid, (out, log_sum_exp));
+        }
 
         let sizes = Sizes { batch, heads, key_heads, queries, keys };
         let config = Config::choose(device.target(), head, sizes, options.causal);

@@ -62,27 +62,23 @@ fn assert_clean(report: Option<Report>) {
 
 #[test]
 fn no_kernel_has_bank_conflicts_or_other_warnings() -> Result<(), Error> {
-    for (target, head) in
-        [(Target::Sm90a, 64), (Target::Sm90a, 128), (Target::Sm80, 64), (Target::Sm86, 128)]
-    {
+    let targets = [Target::Sm90a, Target::Sm80, Target::Sm86];
+    for (target, head) in targets.into_iter().flat_map(|target| [(target, 64), (target, 128)]) {
         let (device, shape) = (Device::simulator(target), [1, 1, 144, head]);
         let (x, mut out) = (device.zeros::<bf16>(144 * head)?, device.zeros(144 * head)?);
         let (plan, stream, all) =
             (Attention::new(&device, head)?, device.default_stream(), x.view(shape)?);
-        let options = AttentionOptions::default();
-        plan.run(
-            &stream,
-            options,
-            all.clone(),
-            all.clone(),
-            all.clone(),
-            out.view_mut(shape)?,
-            None,
-        )?;
-        assert_clean(plan.kernels.values().find_map(|kernel| match kernel {
-            Loaded::Wgmma(kernel) => kernel.report(),
-            Loaded::Mma(kernel) => kernel.report(),
-        }));
+        // Where a plan has two kernels, the mask chooses between them.
+        for causal in [false, true] {
+            let (options, out) = (AttentionOptions { causal, scale: None }, out.view_mut(shape)?);
+            plan.run(&stream, options, all.clone(), all.clone(), all.clone(), out, None)?;
+        }
+        for kernel in plan.kernels.values() {
+            assert_clean(match kernel {
+                Loaded::Wgmma(kernel) => kernel.report(),
+                Loaded::Mma(kernel) => kernel.report(),
+            });
+        }
 
         let (table, lengths) = (device.upload(&[0])?, device.upload(&[100])?);
         let (page_table, lengths) = (table.view([1, 1])?, lengths.slice(..)?);

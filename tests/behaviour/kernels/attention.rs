@@ -1,9 +1,10 @@
 use super::{assert_close, normal, other_targets, refusal, seeds};
 use crate::support::{device, in_child_process};
 use half::{bf16, f16};
-use ptx_kernels::{AttentionElement, AttentionOptions, attention};
+use ptx_kernels::{Attention, AttentionElement, AttentionOptions, attention};
 use ptx_kernels::{PagedAttention, PagedCache, paged_attention};
 use ptx_runtime::{Device, Error, Target};
+use rayon::prelude::*;
 
 trait Half: AttentionElement + Into<f64> {
     /// Weights and results are each rounded once.
@@ -32,21 +33,36 @@ fn random<T: Half>(len: usize, seed: u64) -> Vec<T> {
     normal(len, seed).into_iter().map(T::of).collect()
 }
 
-/// One query's result and the logarithm of its sum, given its pairs of a key and a value.
-fn reference<'a, T: Half>(
-    query: &[T],
-    pairs: impl Iterator<Item = [&'a [T]; 2]>,
+fn widened<T: Half>(values: &[T]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+/// One query's result and the logarithm of its sum, given its pairs of a key and a value. Without
+/// optimisation, `while` loops are several times as fast as iterators.
+fn reference<'a>(
+    query: &[f64],
+    pairs: impl Iterator<Item = [&'a [f64]; 2]>,
     scale: Option<f32>,
 ) -> (Vec<f64>, f64) {
-    let scale = scale.map_or((query.len() as f64).sqrt().recip(), f64::from);
-    let dot = |key: &[T]| query.iter().zip(key).map(|(&a, &b)| a.into() * b.into()).sum::<f64>();
+    let head = query.len();
+    let scale = scale.map_or((head as f64).sqrt().recip(), f64::from);
+    let dot = |key: &[f64]| {
+        let (mut sum, mut at) = (0.0, 0);
+        while at < head {
+            (sum, at) = (sum + query[at] * key[at], at + 1);
+        }
+        sum
+    };
     let scored: Vec<_> = pairs.map(|[key, value]| (dot(key) * scale, value)).collect();
     let peak = scored.iter().fold(f64::NEG_INFINITY, |peak, pair| peak.max(pair.0));
     let logarithm = peak + scored.iter().map(|pair| (pair.0 - peak).exp()).sum::<f64>().ln();
-    let mut mean = vec![0.0; query.len()];
+    let mut mean = vec![0.0; head];
     for (score, value) in scored {
-        let weight = (score - logarithm).exp();
-        mean.iter_mut().zip(value).for_each(|(sum, &feature)| *sum += weight * feature.into());
+        let (weight, sums, mut at) = ((score - logarithm).exp(), mean.as_mut_slice(), 0);
+        while at < head {
+            sums[at] += weight * value[at];
+            at += 1;
+        }
     }
     (mean, logarithm)
 }
@@ -89,14 +105,18 @@ impl Case {
             }
         }
         let ([batch, heads, queries, head], keys) = (shape, key_shape[2]);
-        let (mut expected, mut logarithms) = (vec![f64::NAN; len], Vec::new());
-        for row in 0..batch * heads * queries {
+        let [exact_q, exact_k, exact_v] = [&q, &k, &v].map(|values| widened(values));
+        let rows = (0..batch * heads * queries).into_par_iter().map(|row| {
             let [b, h, i] = [row / queries / heads, row / queries % heads, row % queries];
             let at = b * strides[0] + h * strides[1] + i * strides[2];
             let first = b * key_strides[0] + h / (heads / key_shape[1]) * key_strides[1];
             let seen = (0..keys).filter(|j| !self.options.causal || j + queries <= i + keys);
-            let pairs = seen.map(|j| [&k, &v].map(|x| &x[first + j * key_strides[2]..][..head]));
-            let (mean, logarithm) = reference(&q[at..][..head], pairs, self.options.scale);
+            let starts = seen.map(|j| first + j * key_strides[2]);
+            let pairs = starts.map(|start| [&exact_k[start..], &exact_v[start..]]);
+            (at, reference(&exact_q[at..][..head], pairs, self.options.scale))
+        });
+        let (mut expected, mut logarithms) = (vec![f64::NAN; len], Vec::new());
+        for (at, (mean, logarithm)) in rows.collect::<Vec<_>>() {
             expected[at..][..head].copy_from_slice(&mean);
             logarithms.push(logarithm);
         }
@@ -125,7 +145,9 @@ fn any_lengths_agree_with_the_reference() {
     let device = device();
     for causal in [false, true] {
         // With more queries than keys, the first causal ones see none.
-        for lengths in [[0, 5], [1, 1], [1, 257], [128, 128], [203, 203], [70, 300], [330, 61]] {
+        for lengths in
+            [[0, 5], [5, 0], [1, 1], [1, 257], [128, 128], [203, 203], [70, 300], [330, 61]]
+        {
             case([1, 1], lengths, 128, causal).check::<bf16>(&device);
             case([1, 1], lengths, 64, causal).check::<f16>(&device);
         }
@@ -135,6 +157,9 @@ fn any_lengths_agree_with_the_reference() {
         case([4, 2], [1300, 1300], 64, true).check::<bf16>(&device);
         case([4, 2], [1100, 1500], 128, true).check::<f16>(&device);
         case([4, 2], [1500, 1100], 64, false).check::<bf16>(&device);
+        // Each block takes several tiles, of which some see no key.
+        Case { batch: 9, ..case([8, 2], [520, 270], 128, true) }.check::<bf16>(&device);
+        case([1, 1], [200, 16_400], 128, true).check::<f16>(&device);
     }
 }
 
@@ -181,6 +206,23 @@ fn other_targets_and_orders_give_the_same() {
 }
 
 #[test]
+fn a_plan_takes_one_cache_for_all_sequences() -> Result<(), Error> {
+    let device = device();
+    let (plan, stream) = (Attention::new(&device, 64)?, device.new_stream()?);
+    let (q, k) = (random::<f16>(3 * 64, 1), random::<f16>(150 * 64, 2));
+    let (queries, keys) = (widened(&q), widened(&k));
+    let mean = |query| reference(query, keys.chunks(64).map(|key| [key; 2]), None).0;
+    let expected = Vec::from_iter(queries.chunks(64).flat_map(mean));
+
+    let (q, k, mut out) = (device.upload(&q)?, device.upload(&k)?, device.zeros(3 * 64)?);
+    let (shape, k) = ([3, 1, 1, 64], k.view_strided([3, 1, 150, 64], [0, 0, 64, 1])?);
+    let options = AttentionOptions::default();
+    plan.run(&stream, options, q.view(shape)?, k.clone(), k, out.view_mut(shape)?, None)?;
+    assert_close(&out.to_vec()?, &expected, f16::TOLERANCE);
+    Ok(())
+}
+
+#[test]
 fn operands_that_do_not_match_are_refused() {
     let device = device();
     let (x, mut y) = (device.zeros::<f16>(1 << 14).unwrap(), device.zeros::<f16>(1 << 14).unwrap());
@@ -203,7 +245,6 @@ fn operands_that_do_not_match_are_refused() {
         ([q, k, [2, 2, 6, 64], q], "`v` has shape [2, 2, 6, 64]"),
         ([q, k, k, k], "`out` has shape [2, 2, 5, 64]"),
         ([q, [2, 3, 5, 64], [2, 3, 5, 64], q], "4 query heads cannot share 3"),
-        ([q, [2, 2, 0, 64], [2, 2, 0, 64], q], "no keys"),
     ] {
         let refusal = refusal(run(None, shapes, 0, rows));
         assert!(refusal.contains(words), "{refusal}");
@@ -240,20 +281,21 @@ impl Paged {
         let q = random::<T>(batch * heads * head, 1);
         let [mut k, mut v] = [(); 2].map(|()| vec![T::of(f32::NAN); pages * strides[0]]);
         let (mut table, mut expected) = (vec![u32::MAX; pages], Vec::new());
+        let queries = widened(&q);
         for (sequence, &length) in lengths.iter().enumerate() {
-            let mut starts = Vec::new();
+            let mut exact = Vec::new();
             for key in 0..length as usize {
                 let entry = sequence * per_row + key / page_size;
                 table[entry] = (entry * 10_007 % pages) as u32;
                 let start = table[entry] as usize * strides[0] + key % page_size * position;
                 k[start..][..position].copy_from_slice(&random(position, start as u64));
                 v[start..][..position].copy_from_slice(&random(position, start as u64 + 1));
-                starts.push(start);
+                exact.push([&k, &v].map(|x| widened(&x[start..][..position])));
             }
             for own in 0..heads {
                 let offset = own / (heads / key_heads) * head;
-                let pairs = starts.iter().map(|at| [&k, &v].map(|x| &x[at + offset..][..head]));
-                expected.extend(reference(&q[expected.len()..][..head], pairs, None).0);
+                let pairs = exact.iter().map(|[key, value]| [&key[offset..], &value[offset..]]);
+                expected.extend(reference(&queries[expected.len()..][..head], pairs, None).0);
             }
         }
 
@@ -282,7 +324,10 @@ fn pages_of_ragged_sequences_agree_with_the_reference() {
     let device = device();
     Paged::new([8, 2], 128, &[1, 0, 16, 17, 700, 256]).check::<bf16>(&device);
     Paged::new([2, 2], 128, &[]).check::<bf16>(&device);
-    // More query heads than a warp takes, and more parts than are joined at once.
+    // Sequences of one part, the last with more pages than its warps look up at once.
+    Paged::new([3, 1], 128, &[0, 70, 200]).check::<f16>(&device);
+    Paged::new([1, 1], 64, &[[0, 3].repeat(65), vec![2200]].concat()).check::<bf16>(&device);
+    // More query heads than a warp takes, and more parts than one lane joins.
     Paged { page_size: 48, ..Paged::new([38, 2], 64, &[333, 47]) }.check::<f16>(&device);
     Paged { page_size: 256, ..Paged::new([1, 1], 64, &[17_000]) }.check::<f16>(&device);
 }
@@ -297,6 +342,19 @@ fn decode(page_size: usize, table: [u32; 2], lengths: &[u32]) -> Result<(), Erro
     let cache = PagedCache { keys, values, page_table, lengths: lengths.slice(..)? };
     paged_attention(None, q.view([1, 1, 64])?, cache, out.view_mut([1, 1, 64])?)?;
     device.synchronize()
+}
+
+#[test]
+fn a_cache_without_pages_gives_zeros() -> Result<(), Error> {
+    let device = device();
+    let (q, mut out) = (device.upload(&[f16::ONE; 64])?, device.upload(&[f16::NAN; 64])?);
+    let (none, lengths) = (q.slice(..0)?, device.upload(&[0])?);
+    let (keys, table) = (none.view([0, 1, 16, 64])?, lengths.slice(..0)?);
+    let (page_table, lengths) = (table.view([1, 0])?, lengths.slice(..)?);
+    let cache = PagedCache { keys: keys.clone(), values: keys, page_table, lengths };
+    paged_attention(None, q.view([1, 1, 64])?, cache, out.view_mut([1, 1, 64])?)?;
+    assert_eq!(out.to_vec()?, [f16::ZERO; 64]);
+    Ok(())
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Decoding: one new query for each sequence, against keys and values that lie in pages.
 
-mod kernels;
+mod attend;
+mod join;
 mod split;
 
 use super::operands::{
@@ -8,11 +9,12 @@ use super::operands::{
     log2_scale,
 };
 use crate::check::{self, require};
-use kernels::{attend_part, join_parts};
+use attend::attend_part;
+use join::join_parts;
 use ptx_dsl::{View, ViewMut};
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Slice, Stream};
-use split::{HEADS, KEYS, Split, WARPS};
+use split::{BLOCKS, HEADS, KEYS, Split};
 
 /// The keys and values of a batch of sequences, in pages of a multiple of 16 positions.
 #[derive(Clone, Debug)]
@@ -58,6 +60,7 @@ type AttendParameters<T> = (
     &'static [u32],
     AlignedMut<f32, 3>,
     ViewMut<'static, f32, 2>,
+    Option<AlignedMut<T, 3>>,
 );
 type JoinParameters<T> =
     (Split, &'static [u32], Aligned<f32, 3>, View<'static, f32, 2>, AlignedMut<T, 3>);
@@ -81,7 +84,7 @@ impl<T: AttentionElement> PagedAttention<T> {
 
     /// The workspace for up to `batch` sequences of `heads` query heads, of any lengths.
     pub fn workspace_bytes(&self, batch: usize, heads: usize) -> usize {
-        self.bytes(batch.saturating_mul(heads).max(WARPS * heads.min(HEADS)))
+        self.bytes(batch.saturating_mul(heads).max(2 * BLOCKS * heads.min(HEADS)))
     }
 
     /// Each part of each head has a mean and a logarithm.
@@ -139,12 +142,14 @@ impl<T: AttentionElement> PagedAttention<T> {
 
         let (own_means, own_logarithms) =
             (means.view_mut([parts, rows, head])?, logarithms.view_mut([rows, parts])?);
+        let (whole, joined) = if parts == 1 { (Some(out), None) } else { (None, Some(out)) };
         let arguments =
-            (split, scale, q, keys, values, page_table, &lengths, own_means, own_logarithms);
-        self.attend.launch_on(stream, Grid::blocks(batch * split.warps()), arguments)?;
+            (split, scale, q, keys, values, page_table, &lengths, own_means, own_logarithms, whole);
+        self.attend.launch_on(stream, Grid::blocks(batch * split.blocks()), arguments)?;
+        let Some(out) = joined else { return Ok(()) };
         let (means, logarithms) =
             (means.view([parts, rows, head])?, logarithms.view([rows, parts])?);
-        let grid = Grid::blocks(rows).dependent();
+        let grid = Grid::covering(rows * head / 4 * split.joiners as usize).dependent();
         self.join.launch_on(stream, grid, (split, &lengths, means, logarithms, out))
     }
 }

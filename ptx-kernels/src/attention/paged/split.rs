@@ -1,4 +1,4 @@
-//! How the keys of a sequence are shared among warps.
+//! How the keys of a sequence are shared among blocks.
 
 use crate::attention::divisor::Divisor;
 use bytemuck::{Pod, Zeroable};
@@ -7,26 +7,36 @@ use ptx_dsl::prelude::*;
 /// The keys of one step, which lie in one page.
 pub const KEYS: usize = 16;
 
-/// The query heads that a warp can take: the rows of one `mma.sync`.
+/// The query heads that a block can take: the rows of one `mma.sync`.
 pub const HEADS: usize = 16;
 
-/// About as many warps as the largest GPUs hold at once. It is the same for all, so that results are.
-pub const WARPS: usize = 1024;
+/// The warps of a block, which take its steps in turn.
+pub const WARPS: usize = 4;
+
+/// Sequences are cut until there are this many blocks, about one for each SM of the largest GPUs. It is
+/// the same for all, so that results are.
+pub const BLOCKS: usize = 128;
+
+/// The parts that a thread joins. A warp has enough lanes for the most that there can be.
+pub const TURNS: usize = 8;
+const _: () = assert!(BLOCKS <= 32 * TURNS);
 
 /// A shorter part would not repay its start and its joining.
-const LEAST_KEYS: usize = 128;
+const LEAST_KEYS: usize = 256;
 
-/// The host does not know the lengths, so it gives the most parts, and each warp finds its own.
+/// The host does not know the lengths, so it gives the most parts, and each block finds its own.
 #[device]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Split {
     pub parts: Divisor,
     pub key_heads: Divisor,
-    /// The query heads of one head of keys, and the warps that they take in each part.
+    /// The query heads of one head of keys, and the blocks that they take in each part.
     pub group: u32,
     pub bands: Divisor,
     pub page_size: Divisor,
+    /// The lanes that join the parts of the same features: a power of two.
+    pub joiners: u32,
 }
 
 #[device]
@@ -43,15 +53,16 @@ impl Split {
     pub fn new([batch, heads, key_heads]: [usize; 3], page_size: usize, capacity: usize) -> Self {
         let group = heads / key_heads;
         let bands = group.div_ceil(HEADS).max(1);
-        let wanted = WARPS / (batch * key_heads * bands).max(1);
+        let wanted = BLOCKS.div_ceil((batch * key_heads * bands).max(1));
         let parts = wanted.min(capacity.div_ceil(LEAST_KEYS)).max(1);
+        let joiners = parts.div_ceil(TURNS).next_power_of_two() as u32;
         let [parts, key_heads, bands, page_size] =
             [parts, key_heads, bands, page_size].map(Divisor::new);
-        Self { parts, key_heads, group: group as u32, bands, page_size }
+        Self { parts, key_heads, group: group as u32, bands, page_size, joiners }
     }
 
-    /// The warps of each sequence.
-    pub fn warps(self) -> usize {
+    /// The blocks of each sequence.
+    pub fn blocks(self) -> usize {
         [self.parts, self.key_heads, self.bands].iter().map(|count| count.value as usize).product()
     }
 }
