@@ -257,7 +257,8 @@ impl Tiling {
 
 /// The one with the least cost, and the first among equals.
 pub fn cheapest<T>(options: impl Iterator<Item = T>, cost: impl Fn(&T) -> f64) -> Option<T> {
-    options.min_by(|a, b| cost(a).total_cmp(&cost(b)))
+    let priced = options.map(|option| (cost(&option), option));
+    priced.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, option)| option)
 }
 
 #[cfg(test)]
