@@ -119,10 +119,15 @@ def first_launch(kernel, blocks, *arguments, **options):
     del os.environ["TRITON_ALWAYS_COMPILE"]
 
 
+scope = {}
+
+
 def define(source):
+    # The last row's tensors are in a cycle with its functions, which would keep them for long.
+    scope.clear()
     torch.cuda.empty_cache()
     torch.manual_seed(0)
-    scope = globals() | {"F": torch.nn.functional}
+    scope.update(globals(), F=torch.nn.functional)
     exec(source, scope)
     run = scope["run"]
     return {"torch": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}

@@ -109,12 +109,33 @@ fn add_in_shared<T: Stored, const N: usize>(
     row: &[T],
     residual: &mut [T],
 ) {
-    // The pass below has one load in flight at a time, which is too few for main memory.
+    const BATCH: usize = 4;
+    let sums = |shared: &[T], piece: Piece<N>, old: [f32; N]| -> [f32; N] {
+        let new = piece.fetch(shared, row);
+        std::array::from_fn(|i| new[i] + old[i])
+    };
+    // Even a batch of loads is too few for main memory.
     share.prefetch(&*residual);
     cp_async::wait_all();
-    share.for_each(|piece| {
-        let (new, old) = (piece.fetch(&*shared, row), piece.load_alone(&*residual));
-        let sums: [f32; N] = std::array::from_fn(|i| new[i] + old[i]);
+    let rounds = share.held_rounds();
+    let is_aligned = rounds > 0 && is_chunk::<T, N>(share.chunk(0, true).of(&*residual));
+    let (batches, stride) = (if is_aligned { rounds / BATCH } else { 0 }, share.stride());
+    #[no_unroll]
+    for batch in 0..batches {
+        let start = share.chunk(batch * BATCH, true).start;
+        let part = residual[start..][..(BATCH - 1) * stride + N].aligned_mut();
+        let old: [Chunk<N>; BATCH] =
+            std::array::from_fn(|k| Chunk::<N>::new(part.load_vector::<N>(k * stride)));
+        #[unroll]
+        for k in 0..BATCH {
+            let piece = share.chunk(batch * BATCH + k, true);
+            let sums = sums(&*shared, piece, old[k].widen::<T>());
+            piece.keep(&mut *shared, sums);
+            part.store_vector(k * stride, narrow::<T, N>(sums));
+        }
+    }
+    share.fold_from(batches * BATCH, (), |(), piece| {
+        let sums = sums(&*shared, piece, piece.load_alone(&*residual));
         piece.keep(&mut *shared, sums);
         piece.store(&mut *residual, sums);
     });

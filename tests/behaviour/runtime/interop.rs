@@ -7,6 +7,11 @@ use std::sync::Arc;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
+/// cudarc synchronises the whole context at times, which would spoil the captures of other tests.
+fn alone(test: impl FnOnce() -> Outcome) {
+    crate::support::in_child_process(|| test().unwrap());
+}
+
 /// One that is not primary, which cudarc makes only for some versions of CUDA.
 fn other_context() -> Result<Arc<CudaContext>, Box<dyn std::error::Error>> {
     type Create = unsafe extern "C" fn(*mut sys::CUcontext, u32, sys::CUdevice) -> sys::CUresult;
@@ -20,69 +25,78 @@ fn other_context() -> Result<Arc<CudaContext>, Box<dyn std::error::Error>> {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn cudarc_memory_is_an_argument_and_stays_ordered_on_any_stream() -> Outcome {
-    for context in [CudaContext::new(0)?, other_context()?] {
-        let device = Device::from_cudarc(&context)?;
-        let kernel = device.load(slow_increment())?;
-        for theirs in [context.default_stream(), context.new_stream()?] {
-            for stream in [device.stream_from_cudarc(&theirs)?, device.new_stream()?] {
-                let (mut x, mut y) =
-                    (theirs.clone_htod(&[10u32, 20])?, theirs.alloc_zeros::<u32>(2)?);
-                kernel.launch_on(&stream, ONE, (delay(&device), &x, &mut y))?;
-                kernel.launch_on(
-                    &stream,
-                    ONE,
-                    (delay(&device), &x.slice(1..), &mut y.slice_mut(1..)),
-                )?;
-                theirs.memset_zeros(&mut x)?;
-                assert_eq!(context.new_stream()?.clone_dtoh(&y)?, [11, 21]);
+fn cudarc_memory_is_an_argument_and_stays_ordered_on_any_stream() {
+    alone(|| {
+        for context in [CudaContext::new(0)?, other_context()?] {
+            let device = Device::from_cudarc(&context)?;
+            let kernel = device.load(slow_increment())?;
+            for theirs in [context.default_stream(), context.new_stream()?] {
+                for stream in [device.stream_from_cudarc(&theirs)?, device.new_stream()?] {
+                    let (mut x, mut y) =
+                        (theirs.clone_htod(&[10u32, 20])?, theirs.alloc_zeros::<u32>(2)?);
+                    kernel.launch_on(&stream, ONE, (delay(&device), &x, &mut y))?;
+                    kernel.launch_on(
+                        &stream,
+                        ONE,
+                        (delay(&device), &x.slice(1..), &mut y.slice_mut(1..)),
+                    )?;
+                    theirs.memset_zeros(&mut x)?;
+                    assert_eq!(context.new_stream()?.clone_dtoh(&y)?, [11, 21]);
+                }
             }
+            let x = context.default_stream().alloc_zeros::<u32>(1)?;
+            let simulator = Device::simulator(Target::Sm80);
+            let elsewhere =
+                simulator.load(slow_increment())?.launch(ONE, (0, &x, &mut simulator.zeros(1)?));
+            assert_refused(elsewhere, &["argument `source`", "from_cudarc"]);
+            assert_refused(
+                device.stream_from_cudarc(&context.per_thread_stream()),
+                &["per-thread"],
+            );
         }
-        let x = context.default_stream().alloc_zeros::<u32>(1)?;
-        let simulator = Device::simulator(Target::Sm80);
-        let elsewhere =
-            simulator.load(slow_increment())?.launch(ONE, (0, &x, &mut simulator.zeros(1)?));
-        assert_refused(elsewhere, &["argument `source`", "from_cudarc"]);
-        assert_refused(device.stream_from_cudarc(&context.per_thread_stream()), &["per-thread"]);
-    }
-    Ok(())
+        Ok(())
+    });
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_launch_leaves_the_thread_its_context() -> Outcome {
-    let device = Device::cuda(0)?;
-    let (kernel, x, mut y) =
-        (device.load(slow_increment())?, device.upload(&[1])?, device.zeros(1)?);
-    let other = other_context()?;
-    other.bind_to_thread()?;
-    kernel.launch(ONE, (0, &x, &mut y))?;
-    assert_eq!(y.to_vec()?, [2]);
-    assert_eq!(cudarc::driver::result::ctx::get_current()?, Some(other.cu_ctx()));
-    Ok(())
+fn a_launch_leaves_the_thread_its_context() {
+    alone(|| {
+        let device = Device::cuda(0)?;
+        let (kernel, x, mut y) =
+            (device.load(slow_increment())?, device.upload(&[1])?, device.zeros(1)?);
+        let other = other_context()?;
+        other.bind_to_thread()?;
+        kernel.launch(ONE, (0, &x, &mut y))?;
+        assert_eq!(y.to_vec()?, [2]);
+        assert_eq!(cudarc::driver::result::ctx::get_current()?, Some(other.cu_ctx()));
+        Ok(())
+    });
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn borrowed_memory_serves_the_library_and_cannot_be_used_afterwards() -> Outcome {
-    let context = CudaContext::new(0)?;
-    let (device, theirs) = (Device::from_cudarc(&context)?, context.new_stream()?);
-    let (x, mut y) = (theirs.clone_htod(&[1u32, 2, 3, 4, 5, 6])?, theirs.alloc_zeros::<u32>(6)?);
-    let graph = device.borrow_cudarc(|lender| {
-        let (x, mut y) = (lender.slice(&x)?, lender.slice_mut(&mut y)?);
-        ptx_kernels::transpose(x.view([2, 3])?, y.view_mut([3, 2])?)?;
-        device.capture(|stream| y.zero_on(stream))
-    })?;
-    assert_refused(graph.launch(), &["gone back to cudarc"]);
-    assert_eq!(theirs.clone_dtoh(&y)?, [1, 4, 2, 5, 3, 6]);
-    Ok(())
+fn borrowed_memory_serves_the_library_and_cannot_be_used_afterwards() {
+    alone(|| {
+        let context = CudaContext::new(0)?;
+        let (device, theirs) = (Device::from_cudarc(&context)?, context.new_stream()?);
+        let (x, mut y) =
+            (theirs.clone_htod(&[1u32, 2, 3, 4, 5, 6])?, theirs.alloc_zeros::<u32>(6)?);
+        let graph = device.borrow_cudarc(|lender| {
+            let (x, mut y) = (lender.slice(&x)?, lender.slice_mut(&mut y)?);
+            ptx_kernels::transpose(x.view([2, 3])?, y.view_mut([3, 2])?)?;
+            device.capture(|stream| y.zero_on(stream))
+        })?;
+        assert_refused(graph.launch(), &["gone back to cudarc"]);
+        assert_eq!(theirs.clone_dtoh(&y)?, [1, 4, 2, 5, 3, 6]);
+        Ok(())
+    });
 }
 
-/// This mode of capture makes some calls fail on every thread, and so in other tests.
 #[test]
 #[ignore = "needs a GPU"]
 fn launches_join_a_capture_that_the_application_began() {
-    crate::support::in_child_process(|| capture_in_the_application().unwrap());
+    alone(capture_in_the_application);
 }
 
 fn capture_in_the_application() -> Outcome {

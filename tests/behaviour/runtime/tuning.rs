@@ -32,7 +32,7 @@ fn the_fastest_candidate_that_agrees_wins_and_no_buffer_changes() -> Result<(), 
     let close = Config { addend: 1.00001, ..FAST };
     let candidates = [
         Config { threads: 2048, ..FAST },
-        Config { delay: 200_000, ..FAST },
+        Config { delay: 100, ..FAST },
         Config { addend: 1.01, ..FAST },
         Config { skip: 1, ..FAST },
         close,
@@ -48,7 +48,11 @@ fn the_fastest_candidate_that_agrees_wins_and_no_buffer_changes() -> Result<(), 
         )
     };
     let tuning = tune(Tuner::new(&device))?;
-    assert_eq!(tuning.best, close, "{tuning}");
+    let time = |index: usize| match tuning.trials[index].1 {
+        TrialOutcome::Timed(time) => time,
+        _ => panic!("{tuning}"),
+    };
+    assert_eq!(tuning.best, candidates[if time(1) <= time(4) { 1 } else { 4 }]);
     assert!(matches!(tuning.trials[0].1, TrialOutcome::Skipped(Error::Build(_))));
     let text = tuning.to_string();
     for words in

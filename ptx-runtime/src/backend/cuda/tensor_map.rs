@@ -10,6 +10,7 @@ use cudarc::driver::sys::CUresult;
 
 #[repr(C, align(128))]
 struct Encoded([u8; 128]);
+use std::sync::OnceLock;
 
 const NO_INTERLEAVE: u32 = 0;
 
@@ -20,7 +21,8 @@ macro_rules! encode_with {
             *mut Encoded, u32, u32, u64, *const u64, *const u64, $($ty,)* *const u32, u32, u32, u32, u32,
         ) -> CUresult;
         let (TensorMapSpec { map, l2_prefetch }, mut encoded) = ($spec, Encoded([0; 128]));
-        let encode = function::<Encode>($name)?;
+        static ENCODE: OnceLock<Result<Encode>> = OnceLock::new();
+        let encode = ENCODE.get_or_init(|| function::<Encode>($name).map(|found| *found)).clone()?;
         let result = encode(
             &mut encoded,
             map.element as u32,
