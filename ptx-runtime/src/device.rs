@@ -37,6 +37,18 @@ struct State {
     lost: OnceLock<Error>,
 }
 
+impl State {
+    fn free_what_waited(&self) {
+        lock(&self.unfreed).retain(|memory| memory.free(&self.default_queue).is_err());
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.free_what_waited();
+    }
+}
+
 impl Device {
     /// The GPU with this number, in the primary context that other CUDA libraries use too.
     ///
@@ -306,7 +318,7 @@ impl Device {
         // Unloading can block, so it happens after the lock is released.
         let unused: Vec<_> = lock(&self.0.modules).extract_if(.., is_unused).collect();
         drop(unused);
-        lock(&self.0.unfreed).retain(|memory| memory.free(self.default_queue()).is_err());
+        self.0.free_what_waited();
     }
 
     pub(crate) fn free_later(&self, memory: Unfreed) {

@@ -237,17 +237,21 @@ impl<T: Element> Slice<T> {
     /// does not start on `ALIGN` bytes.
     #[track_caller]
     pub fn view<const ALIGN: usize>(&self, shape: Indices<2>) -> View<'_, T, 2, ALIGN> {
-        View { layout: self.row_major(shape, ALIGN), data: self }
+        View { layout: self.row_major::<ALIGN>(shape), data: self }
     }
 
     /// Like [`view`](Self::view), for writing.
     #[track_caller]
     pub fn view_mut<const ALIGN: usize>(&mut self, shape: Indices<2>) -> ViewMut<'_, T, 2, ALIGN> {
-        ViewMut { layout: self.row_major(shape, ALIGN), data: self }
+        ViewMut { layout: self.row_major::<ALIGN>(shape), data: self }
     }
 
     #[track_caller]
-    fn row_major(&self, shape @ Array([rows, columns]): Indices<2>, align: usize) -> Strided<2> {
+    fn row_major<const ALIGN: usize>(
+        &self,
+        shape @ Array([rows, columns]): Indices<2>,
+    ) -> Strided<2> {
+        const { assert!(ALIGN.is_power_of_two(), "a view's alignment is a power of two") };
         crate::stage::frames::note_position();
         let Some(Region { mut place, len }) = self.region() else {
             refuse("only a slice of memory has a view, and this one is in registers");
@@ -256,9 +260,9 @@ impl<T: Element> Slice<T> {
         let template = "a view of {} x {} does not fit a slice of {} elements";
         fits.ensure(template, &[rows.raw(), columns.raw(), len]);
         let pitch = columns.wrapping_mul(lit(T::shape().bytes() as usize));
-        let template = format!("rows of {{}} bytes cannot all start on a multiple of {align}");
-        (pitch % lit(align.max(1))).le(&lit(0)).ensure(&template, &[pitch.raw()]);
-        with(|builder| builder.check_alignment(&mut place, align as u32, None, "a view"));
+        let template = format!("rows of {{}} bytes cannot all start on a multiple of {ALIGN}");
+        (pitch % lit(ALIGN)).le(&lit(0)).ensure(&template, &[pitch.raw()]);
+        with(|builder| builder.check_alignment(&mut place, ALIGN as u32, None, "a view"));
         Strided { shape, strides: Array([columns, lit(1)]) }
     }
 }
