@@ -122,6 +122,9 @@ impl<P> LoadedKernel<P> {
             .encode_all(&mut encoder)
             .and_then(|()| grid.resolve(&self.module.compiled, self.device.properties()));
         let grid = grid.map_err(|error| self.in_context(error))?;
+        if let Some(grid) = grid.filter(|grid| grid.is_cooperative) {
+            self.check_is_resident(grid.blocks).map_err(|error| self.in_context(error))?;
+        }
         // SAFETY: `Arguments<P>` encoded what the ABI gives `P`.
         unsafe { self.submit(queue, grid, &encoder.parameters, &mut encoder.touches) }
     }
@@ -137,14 +140,12 @@ impl<P> LoadedKernel<P> {
         touches: &mut [Touch<'_>],
     ) -> Result<()> {
         let Some(grid) = grid else { return self.device.attempt(|| Ok(())) };
-        if grid.is_cooperative {
-            self.check_is_resident(grid.blocks).map_err(|error| self.in_context(error))?;
-        }
         // SAFETY: the caller's promise, and `submit` keeps that memory alive and ordered.
         let launch = || unsafe { self.module.program.launch(queue.handle, grid, parameters) };
         self.device.submit(queue, touches, std::slice::from_ref(&self.module), launch)
     }
 
+    /// Not for a foreign kernel, whose grid is sized for a real card even on the simulator.
     fn check_is_resident(&self, blocks: [u32; 3]) -> Result<()> {
         let (count, most) = (blocks.map(u64::from).iter().product::<u64>(), self.resident_blocks());
         require!(
