@@ -9,6 +9,7 @@
 mod access;
 mod attention;
 mod check;
+mod divisor;
 mod load;
 mod matmul;
 mod rows;

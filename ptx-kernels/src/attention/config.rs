@@ -1,7 +1,7 @@
 //! The tiles of a kernel, and how a launch shares them out.
 
-use super::divisor::Divisor;
 use super::work::Problem;
+use crate::divisor::Divisor;
 use ptx_dsl::{Swizzle, Target, TileLayout};
 
 /// What a kernel of [`attention`](super::attention) is compiled for.

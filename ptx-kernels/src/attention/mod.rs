@@ -1,7 +1,6 @@
 //! Scaled dot-product attention.
 
 mod config;
-mod divisor;
 mod hopper;
 mod no_keys;
 mod operands;

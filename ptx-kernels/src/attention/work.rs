@@ -1,7 +1,7 @@
 //! Which queries a block takes, in what order, and which keys they see.
 
 use super::config::Config;
-use super::divisor::Divisor;
+use crate::divisor::Divisor;
 use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
 use std::f32::consts::LN_2;

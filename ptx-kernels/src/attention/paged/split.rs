@@ -1,6 +1,6 @@
 //! How the keys of a sequence are shared among blocks.
 
-use crate::attention::divisor::Divisor;
+use crate::divisor::Divisor;
 use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
 
