@@ -1,11 +1,12 @@
 //! `attention/MASK/BxHxSxD` and `decode/BxS`, beside cuDNN on the same inputs.
 
+use crate::rival::{Exact, Rival};
 use crate::row::{Measurement, parse_sizes};
-use crate::timing::{GpuTimer, Round, alternate, gpu};
-use crate::{Family, Result, data, peers};
+use crate::timing::{GpuTimer, alternate, gpu};
+use crate::{Family, Result, data};
 use half::bf16;
 use ptx_kernels::{AttentionOptions, PagedAttention, PagedCache, attention};
-use ptx_runtime::{Buffer, Device};
+use ptx_runtime::{Buffer, Device, Error};
 use rayon::prelude::*;
 
 pub const ATTENTION: Family = Family {
@@ -71,33 +72,33 @@ impl Problem {
         sums.into_iter().map(|sum| sum / total).collect()
     }
 
-    /// Checks our output against the reference, and our error against the peer's. Gives the largest
-    /// error, and the peer if there is one.
-    fn check(&self, out: &Buffer<bf16>) -> Result<(f64, Vec<(&'static str, Round<'static>)>)> {
-        let (Self { q_shape, k_shape, causal, .. }, head) = (self, self.q_shape[3]);
-        let largest = data::check_sample(out, |at| self.reference(at / head)[at % head], 1e-2, 32)?;
+    /// Checks ours on `out`, against the reference and against cuDNN's error. Then times both.
+    fn contest(
+        &self,
+        mut out: Buffer<bf16>,
+        mut ours: impl FnMut(&mut Buffer<bf16>) -> std::result::Result<(), Error>,
+    ) -> Result<Measurement> {
+        let (Self { q_shape, k_shape, causal, samples }, head) = (self, self.q_shape[3]);
+        ours(&mut out)?;
+        let error = data::check_sample(&out, |at| self.reference(at / head)[at % head], 1e-2, 32)?;
 
         let rows = Vec::from_iter((0..COMPARED).map(|turn| turn * PERIOD % (out.len() / head)));
-        let folder = tempfile::tempdir()?;
-        std::fs::write(folder.path().join("in"), bytemuck::cast_slice(&self.samples.concat()))?;
-        let (path, causal) = (folder.path(), u8::from(*causal));
+        let exact = Exact {
+            indices: rows.iter().flat_map(|row| row * head..(row + 1) * head).collect(),
+            values: rows.par_iter().flat_map_iter(|&row| self.reference(row)).collect(),
+        };
         let source = format!(
-            "folder, rows, causal, shapes = {path:?}, {rows:?}, {causal}, {:?}\n{}",
+            "q, k, v = (shared(i, 'bf16', *shape) for i, shape in enumerate({:?}))\n\
+             def run(): return cudnn_attention(q, k, v, {})",
             [q_shape, k_shape, k_shape],
-            include_str!("attention.py")
+            if *causal { "True" } else { "False" }
         );
-        let Some(mut peer) = peers::torch("cudnn", &source) else { return Ok((largest, vec![])) };
-        (peer.1)()?;
-        let theirs = bytemuck::pod_collect_to_vec(&std::fs::read(path.join("out"))?);
-        let all = out.to_vec()?;
-        let ours = Vec::from_iter(rows.iter().flat_map(|row| &all[row * head..][..head]).copied());
-        let exact: Vec<f64> = rows.par_iter().flat_map_iter(|&row| self.reference(row)).collect();
-        let [ours, theirs] = [ours, theirs].map(|found: Vec<bf16>| {
-            let squares = found.iter().zip(&exact).map(|(a, b)| (a.to_f64() - b).powi(2));
-            (squares.sum::<f64>() / exact.len() as f64).sqrt()
-        });
-        data::compare_errors(ours, theirs, "cuDNN")?;
-        Ok((largest, vec![peer]))
+        let periods = samples.iter().map(|sample| bytemuck::cast_slice(sample)).collect();
+        let (device, rival) = (gpu()?, Rival::Torch { name: "cudnn", periods, source });
+        let timer = GpuTimer::new(&device)?;
+        let peers = Vec::from_iter(rival.compare(&timer, &out, &exact)?);
+        let medians = alternate(timer.round(|| ours(&mut out)), peers)?;
+        Ok(Measurement { device: device.name().into(), medians, error, resources: None })
     }
 }
 
@@ -107,16 +108,11 @@ fn measure_attention(segments: &[&str]) -> Result<Measurement> {
     };
     let (device, shape, causal) = (gpu()?, parse_sizes(sizes)?, mask == "causal");
     let problem = Problem::new(shape, shape, causal);
-    let [q, k, v, mut out] = problem.buffers(&device)?;
-    let run = |out: &mut Buffer<bf16>| {
+    let [q, k, v, out] = problem.buffers(&device)?;
+    problem.contest(out, |out| {
         let (options, out) = (AttentionOptions { causal, scale: None }, out.view_mut(shape)?);
         attention(options, q.view(shape)?, k.view(shape)?, v.view(shape)?, out, None)
-    };
-    run(&mut out)?;
-    let (error, peers) = problem.check(&out)?;
-    let timer = GpuTimer::new(&device)?;
-    let medians = alternate(timer.round(|| run(&mut out)), peers)?;
-    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
+    })
 }
 
 fn measure_decode(segments: &[&str]) -> Result<Measurement> {
@@ -125,7 +121,7 @@ fn measure_decode(segments: &[&str]) -> Result<Measurement> {
     let (device, [batch, keys]) = (gpu()?, parse_sizes(sizes)?);
     let (shape @ [_, heads, head], key_heads) = ([batch, 32, 128], 8);
     let problem = Problem::new([batch, heads, 1, head], [batch, key_heads, keys, head], false);
-    let [q, _, _, mut out] = problem.buffers(&device)?;
+    let [q, _, _, out] = problem.buffers(&device)?;
 
     let per_row = keys.div_ceil(PAGE);
     let cache_shape @ [pages, ..] = [batch * per_row, key_heads, PAGE, head];
@@ -144,7 +140,7 @@ fn measure_decode(segments: &[&str]) -> Result<Measurement> {
     let (table, lengths) = (device.upload(&table)?, device.upload(&vec![keys as u32; batch])?);
     let (plan, stream) = (PagedAttention::new(&device, head)?, device.default_stream());
     let mut workspace = device.scratch(plan.workspace_bytes(batch, heads))?;
-    let mut run = |out: &mut Buffer<bf16>| {
+    problem.contest(out, |out| {
         let cache = PagedCache {
             keys: k.view(cache_shape)?,
             values: v.view(cache_shape)?,
@@ -152,10 +148,5 @@ fn measure_decode(segments: &[&str]) -> Result<Measurement> {
             lengths: lengths.slice(..)?,
         };
         plan.run(&stream, None, q.view(shape)?, cache, out.view_mut(shape)?, &mut workspace)
-    };
-    run(&mut out)?;
-    let (error, peers) = problem.check(&out)?;
-    let timer = GpuTimer::new(&device)?;
-    let medians = alternate(timer.round(|| run(&mut out)), peers)?;
-    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
+    })
 }

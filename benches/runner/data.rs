@@ -49,7 +49,7 @@ pub fn check_sample<T: Pod + Into<f64>>(
     let mut largest = 0.0f64;
     for (index, value) in output.to_vec()?.into_iter().enumerate() {
         let value: f64 = value.into();
-        if value.is_finite() && !is_sampled(index) {
+        if value.is_finite() && !is_sampled(&index) {
             continue;
         }
         let expected = reference(index);
@@ -63,31 +63,8 @@ pub fn check_sample<T: Pod + Into<f64>>(
 }
 
 /// Tells which of `len` indices are among about `samples`.
-fn sampler(len: usize, samples: usize) -> impl Fn(usize) -> bool {
+pub fn sampler(len: usize, samples: usize) -> impl Fn(&usize) -> bool {
     // Multiples of the golden ratio spread evenly, and never fall in step with a tile.
     let threshold = u64::MAX / len.div_ceil(samples.max(1)).max(1) as u64;
-    move |index| (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= threshold
-}
-
-/// The root-mean-square error of about `samples` scattered elements.
-pub fn rms_error<T: Pod + Into<f64>>(
-    output: &Buffer<T>,
-    reference: impl Fn(usize) -> f64,
-    samples: usize,
-) -> Result<f64> {
-    let (values, is_sampled) = (output.to_vec()?, sampler(output.len(), samples));
-    let errors =
-        (0..values.len()).filter(|&at| is_sampled(at)).map(|at| values[at].into() - reference(at));
-    let squares = Vec::from_iter(errors.map(|error| error * error));
-    Ok((squares.iter().sum::<f64>() / squares.len().max(1) as f64).sqrt())
-}
-
-/// Fails if our root-mean-square error is too far above a peer's on the same inputs.
-pub fn compare_errors(ours: f64, theirs: f64, peer: &str) -> Result<()> {
-    const RATIO: f64 = 1.5;
-    eprintln!("note: the root-mean-square error is {ours:.2e}, and {peer}'s {theirs:.2e}");
-    if ours > RATIO * theirs {
-        return Err(format!("the error is more than {RATIO} times {peer}'s").into());
-    }
-    Ok(())
+    move |&index| (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) <= threshold
 }

@@ -26,6 +26,7 @@ mod peers;
 mod products;
 mod python;
 mod report;
+mod rival;
 mod row;
 mod rows;
 mod sim;

@@ -1,15 +1,18 @@
-"""Times PyTorch for every memory-bound row of a run, as `GpuTimer` times ours.
+"""Times PyTorch for every row of a run, as `GpuTimer` times ours.
 
 Each line of input is a JSON pair: the name of a peer, and Python that defines `run()`.
+If that sets `folder` and `picked`, those elements of the result are left in the folder.
 """
 
 import ctypes
 import fcntl
 import json
+import math
 import os
 import sys
 import tempfile
 import traceback
+from pathlib import Path
 
 # Several of these processes run at once, so none needs a pool of compilers.
 os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
@@ -18,9 +21,10 @@ import torch
 import triton
 import triton.language as tl
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 FLUSH_BYTES, SAMPLES, RUNNER = map(int, sys.argv[1:])
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "e4m3": torch.float8_e4m3fn}
 HEAD_START_CYCLES = 600_000
 
 driver = ctypes.CDLL("libcuda.so.1")
@@ -44,6 +48,20 @@ CachingAutotuner.benchmark_all_configs = one_at_a_time(CachingAutotuner.benchmar
 
 def normal(dtype, *shape):
     return torch.randn(shape, dtype=DTYPES[dtype], device="cuda")
+
+
+def shared(index, dtype, *shape):
+    """One of our inputs, from the period of it that the runner has put in `folder`."""
+    period = bytearray(Path(scope["folder"], str(index)).read_bytes())
+    size = math.prod(shape) * DTYPES[dtype].itemsize
+    repeated = torch.frombuffer(period, dtype=torch.uint8).cuda().repeat(size // len(period) + 1)
+    return repeated[:size].view(DTYPES[dtype]).view(shape).clone()
+
+
+def cudnn_attention(q, k, v, causal):
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        grouped = q.shape[1] != k.shape[1]
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=grouped)
 
 
 @triton.autotune([triton.Config({}, num_warps=warps) for warps in (4, 8, 16, 32)], ["WIDTH"])
@@ -130,7 +148,7 @@ def define(source):
     scope.update(globals(), F=torch.nn.functional)
     exec(source, scope)
     run = scope["run"]
-    return {"torch": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}
+    return {"torch": run, "cublas": run, "cudnn": run, "triton": lambda: triton_softmax(scope["x"])}
 
 
 def time_round(run):
@@ -159,6 +177,9 @@ for line in sys.stdin:
         if name not in peers:
             torch.compiler.reset()
             peers[name] = torch.compile(peers["torch"], dynamic=False)
+        if "picked" in scope:
+            result = peers[name]().flatten()[scope.pop("picked")]
+            Path(scope["folder"], "picked").write_bytes(bytes(result.view(torch.uint8).tolist()))
         samples = time_round(peers[name])
     except Exception:  # The later rows still need this process.
         traceback.print_exc()

@@ -1,4 +1,4 @@
-//! The peers of the memory-bound rows: the driver's copy, and PyTorch.
+//! Two peers that many rows have: the driver's copy, and PyTorch.
 
 use crate::Result;
 use crate::python::Python;
@@ -6,7 +6,7 @@ use crate::timing::{FLUSH_BYTES, GpuTimer, Round, SAMPLES_PER_ROUND};
 use ptx_runtime::Device;
 use std::rc::Rc;
 
-type Peer<'a> = (&'static str, Round<'a>);
+pub type Peer<'a> = (&'static str, Round<'a>);
 
 thread_local! {
     /// One process serves all of a thread's rows, since importing PyTorch takes seconds.
@@ -42,7 +42,7 @@ fn memcpy<'a>(device: &Device, timer: &'a GpuTimer, bytes: usize) -> Result<Peer
     Ok(("memcpy", timer.round(move || destination.copy_from(&source))))
 }
 
-/// `torch` or `cudnn`, which time `run()`; `compile`; or `triton`, a softmax of the source's `x`.
+/// `torch`, `cublas` or `cudnn`, which time `run()`; `compile`; or `triton`, a softmax of the source's `x`.
 pub fn torch(name: &'static str, source: &str) -> Option<Peer<'static>> {
     let python = PYTORCH.with(Clone::clone)?;
     let request = serde_json::json!([name, source]).to_string();

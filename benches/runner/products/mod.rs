@@ -1,22 +1,28 @@
 //! `gemm/KIND/MxNxK`, `swiglu/bf16/MxNxK` and `grouped/bf16/GxMxNxK`: the matrix products of
 //! `ptx-kernels`. Right factors are stored as `[N, K]`.
 
+mod factor;
+
 use crate::cublas::Cublas;
+use crate::peers::Peer;
+use crate::rival::{Exact, Rival};
 use crate::row::{Measurement, parse_sizes};
-use crate::timing::{GpuTimer, Round, alternate, gpu};
+use crate::timing::{GpuTimer, alternate, gpu};
 use crate::{Family, Result, data, peers};
+use factor::{Factor, halves};
 use ptx_dsl::prelude::{E4m3, Target, bf16};
 use ptx_kernels::{
     Int4Weights, Matmul, Product, fused_matmul, int4_matmul, matmul, sum_only, swiglu,
 };
-use ptx_runtime::{Buffer, Device, Pod};
+use ptx_runtime::{Buffer, Device};
+use rayon::prelude::*;
 use std::time::Instant;
 
 pub const GEMM: Family = Family {
     name: "gemm",
     description: "C = A Bᵀ, with C in `bf16`. `cublas` is `cublasGemmEx` in `bf16`, and for `fp8` \
                   cuBLASLt through PyTorch, without fast accumulation. `sm80` is the kernel for cards \
-                  without `wgmma`, beside Triton with `DISABLE_MMA_V3=1`, and `w4a16` has 4-bit weights. `gemm/tilings/MxNxK` times every tiling.",
+                  without `wgmma`, beside Triton with `DISABLE_MMA_V3=1`, and `w4a16` has 4-bit weights, which cuBLAS gets as `bf16`. `gemm/tilings/MxNxK` times every tiling.",
     listed: || {
         let bf16 = ["1024x1024x1024", "2048x2048x2048", "4096x4096x4096", "8192x8192x8192"];
         let more = ["4096x14336x4096", "3000x5000x1000", "16x8192x8192", "128x4096x4096"];
@@ -56,51 +62,21 @@ pub const GROUPED: Family = Family {
 /// Rounding to `bf16` alone can be off by 2⁻⁸.
 const TOLERANCE: f64 = 0.005;
 const SAMPLES: usize = 512;
-
-/// Rows of K elements, which repeat after a prime number so that the host need not draw them all.
-struct Factor<T> {
-    buffer: Buffer<T>,
-    sample: Vec<f64>,
-    depth: usize,
-}
-
-impl<T: Pod> Factor<T> {
-    fn new(
-        rows: usize,
-        depth: usize,
-        seed: u64,
-        round: fn(f32) -> T,
-        widen: fn(T) -> f32,
-    ) -> Result<Self> {
-        let sample = Vec::from_iter(data::normal(1_000_003, seed).into_iter().map(round));
-        let buffer = data::repeated(&gpu()?, &sample, rows * depth)?;
-        Ok(Self { buffer, sample: sample.into_iter().map(|x| widen(x).into()).collect(), depth })
-    }
-
-    fn at(&self, row: usize, k: usize) -> f64 {
-        self.sample[(row * self.depth + k) % self.sample.len()]
-    }
-
-    fn dot(&self, row: usize, other: &Self, other_row: usize) -> f64 {
-        (0..self.depth).map(|k| self.at(row, k) * other.at(other_row, k)).sum()
-    }
-}
-
-fn halves(rows: usize, depth: usize, seed: u64) -> Result<Factor<bf16>> {
-    Factor::new(rows, depth, seed, bf16::from_f32, bf16::to_f32)
-}
+/// The elements whose errors are compared with the rival's.
+const COMPARED: usize = 4096;
 
 fn poisoned(device: &Device, len: usize) -> Result<Buffer<bf16>> {
     data::repeated(device, &[bf16::NAN], len)
 }
 
-/// Checks ours on a poisoned result of `len` elements, and then times it beside the peers.
+/// Checks ours on a poisoned result of `len` elements, and then times it beside the rival and the peers.
 fn contest<'a>(
     timer: &'a GpuTimer,
     (len, tolerance): (usize, f64),
     mut ours: impl FnMut(&mut Buffer<bf16>) -> Result<()> + 'a,
-    reference: impl Fn(usize) -> f64,
-    peers: Vec<(&'static str, Round<'a>)>,
+    reference: impl Fn(usize) -> f64 + Sync,
+    rival: Rival<'a>,
+    peers: Vec<Peer<'a>>,
 ) -> Result<Measurement> {
     let device = gpu()?;
     let mut c = poisoned(&device, len)?;
@@ -108,27 +84,24 @@ fn contest<'a>(
     ours(&mut c)?;
     device.synchronize()?;
     eprintln!("note: the first call took {:.0?}", start.elapsed());
-    let error = data::check_sample(&c, reference, tolerance, SAMPLES)?;
+    let error = data::check_sample(&c, &reference, tolerance, SAMPLES)?;
+    let indices = Vec::from_iter((0..len).filter(data::sampler(len, COMPARED)));
+    let exact = Exact { values: indices.par_iter().map(|&at| reference(at)).collect(), indices };
+    let peers = rival.compare(timer, &c, &exact)?.into_iter().chain(peers).collect();
     let medians = alternate(timer.round(move || ours(&mut c)), peers)?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
-fn cublas<'a>(
-    timer: &'a GpuTimer,
-    shape @ [m, n, _]: [usize; 3],
-    [a, b]: [&'a Buffer<bf16>; 2],
-) -> Result<(&'static str, Round<'a>)> {
-    let (cublas, mut c) = (Cublas::new(a.device())?, poisoned(a.device(), m * n)?);
-    Ok(("cublas", timer.round(move || cublas.multiply(shape, a, b, &mut c))))
+fn cublas<'a>(shape: [usize; 3], [a, b]: [&'a Buffer<bf16>; 2]) -> Result<Rival<'a>> {
+    let cublas = Cublas::new(a.device())?;
+    Ok(Rival::Cublas(Box::new(move |c| cublas.multiply(shape, a, b, c))))
 }
-
-type Ours<'a> = Box<dyn FnMut(&mut Buffer<bf16>) -> Result<()> + 'a>;
 
 fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
     let (device, a, b) = (gpu()?, halves(m, k, 0)?, halves(n, k, 1)?);
     let (timer, reference) = (GpuTimer::new(&device)?, |at| a.dot(at / n, &b, at % n));
     let (left, right) = (a.buffer.view([m, k])?, b.buffer.view([n, k])?.transposed());
-    let mut peers = vec![cublas(&timer, shape, [&a.buffer, &b.buffer])?];
+    let (rival, mut peers) = (cublas(shape, [&a.buffer, &b.buffer])?, Vec::new());
     let product = Product::new(left.clone(), right.clone());
     let by = |tilings: Vec<_>| -> Result<_> {
         let (plan, product) = (Matmul::with_tilings(sum_only, &product, tilings)?, product.clone());
@@ -138,22 +111,14 @@ fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
             Ok(plan.run(&stream, product.clone(), c.view_mut([m, n])?, &mut workspace)?)
         })
     };
-    let checked = |mut ours: Ours<'_>, peers| {
-        let mut c = poisoned(&device, m * n)?;
-        let measured = contest(&timer, (m * n, TOLERANCE), &mut ours, reference, peers)?;
-        ours(&mut c)?;
-        let error = data::rms_error(&c, reference, SAMPLES)?;
-        Cublas::new(&device)?.multiply(shape, &a.buffer, &b.buffer, &mut c)?;
-        data::compare_errors(error, data::rms_error(&c, reference, SAMPLES)?, "cuBLAS")?;
-        Ok(measured)
-    };
     if kind == "sm80" {
         let source = format!(
             "a, b = normal('bf16', {m}, {k}), normal('bf16', {n}, {k})\n\
              def run(): return triton_product(a, b)"
         );
         peers.extend(peers::torch("torch", &source).map(|(_, round)| ("triton", round)));
-        return checked(Box::new(by(Matmul::tilings(Target::Sm80, &product))?), peers);
+        let ours = by(Matmul::tilings(Target::Sm80, &product))?;
+        return contest(&timer, (m * n, TOLERANCE), ours, reference, rival, peers);
     }
     for tiling in
         Matmul::tilings(device.target(), &product).into_iter().filter(|_| kind == "tilings")
@@ -169,7 +134,7 @@ fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
         peers.push((name.leak(), timer.round(move || run(&mut c))));
     }
     let ours = |c: &mut Buffer<bf16>| Ok(matmul(left.clone(), right.clone(), c.view_mut([m, n])?)?);
-    checked(Box::new(ours), peers)
+    contest(&timer, (m * n, TOLERANCE), ours, reference, rival, peers)
 }
 
 fn fp8([m, n, k]: [usize; 3]) -> Result<Measurement> {
@@ -186,18 +151,17 @@ fn fp8([m, n, k]: [usize; 3]) -> Result<Measurement> {
         )?)
     };
     let source = format!(
-        "a, b = (normal('f32', rows, {k}).to(torch.float8_e4m3fn) for rows in ({m}, {n}))\n\
+        "a, b = shared(0, 'e4m3', {m}, {k}), shared(1, 'e4m3', {n}, {k})\n\
          s = torch.tensor({SCALE}, device='cuda')\n\
          def run(): return torch._scaled_mm(a, b.t(), s, s, out_dtype=torch.bfloat16)"
     );
-    let peers = Vec::from_iter(peers::torch("torch", &source).map(|(_, round)| ("cublas", round)));
+    let rival = Rival::Torch { name: "cublas", periods: vec![a.period(), b.period()], source };
     let reference = |at| a.dot(at / n, &b, at % n) * f64::from(SCALE * SCALE);
-    contest(&timer, (m * n, 2.0 * TOLERANCE), ours, reference, peers)
+    contest(&timer, (m * n, 2.0 * TOLERANCE), ours, reference, rival, vec![])
 }
 
 fn int4(shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
-    let (device, x, scales, dense) =
-        (gpu()?, halves(m, k, 0)?, halves(n, k / 128, 1)?, halves(n, k, 2)?);
+    let (device, x, scales) = (gpu()?, halves(m, k, 0)?, halves(n, k.div_ceil(128), 1)?);
     let sample = Vec::from_iter(
         data::normal(100_003, 3).iter().map(|x| x.to_bits().wrapping_mul(0x9e37_79b9)),
     );
@@ -215,8 +179,10 @@ fn int4(shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
         (f64::from(code) - 8.0) * scales.at(row, i / 128)
     };
     let reference = |at: usize| (0..k).map(|i| x.at(at / n, i) * weight(at % n, i)).sum();
-    let peers = vec![cublas(&timer, shape, [&x.buffer, &dense.buffer])?];
-    contest(&timer, (m * n, TOLERANCE), ours, reference, peers)
+    let dense = (0..n * k).into_par_iter().map(|at| bf16::from_f64(weight(at / k, at % k)));
+    let dense = device.upload(&dense.collect::<Vec<_>>())?;
+    let rival = cublas(shape, [&x.buffer, &dense])?;
+    contest(&timer, (m * n, TOLERANCE), ours, reference, rival, vec![])
 }
 
 fn gated([m, n, k]: [usize; 3]) -> Result<Measurement> {
@@ -233,11 +199,12 @@ fn gated([m, n, k]: [usize; 3]) -> Result<Measurement> {
         gate / (1.0 + (-gate).exp()) * up
     };
     let source = format!(
-        "a, g, u = normal('bf16', {m}, {k}) / 64, normal('bf16', {n}, {k}), normal('bf16', {n}, {k})\n\
+        "a, g, u = (shared(i, 'bf16', rows, {k}) for i, rows in enumerate([{m}, {n}, {n}]))\n\
          def run(): return F.silu(a @ g.t()) * (a @ u.t())"
     );
-    let peers = Vec::from_iter(peers::torch("compile", &source));
-    contest(&timer, (m * n, TOLERANCE), ours, reference, peers)
+    let periods = vec![a.period(), gate.period(), up.period()];
+    let rival = Rival::Torch { name: "compile", periods, source };
+    contest(&timer, (m * n, TOLERANCE), ours, reference, rival, vec![])
 }
 
 fn grouped([groups, m, n, k]: [usize; 4]) -> Result<Measurement> {
@@ -258,22 +225,17 @@ fn grouped([groups, m, n, k]: [usize; 4]) -> Result<Measurement> {
     let group_of = |row: usize| starts.partition_point(|&start| start <= row) - 1;
     let reference = |at| a.dot(at / n, &b, group_of(at / n) * n + at % n);
 
-    let (timer, cublas, mut c) =
-        (GpuTimer::new(&device)?, Cublas::new(&device)?, poisoned(&device, m * n)?);
-    let one_by_one = timer.round(|| -> Result<()> {
+    let (timer, cublas) = (GpuTimer::new(&device)?, Cublas::new(&device)?);
+    let one_by_one = Rival::Cublas(Box::new(|c| {
         for (group, pair) in starts.windows(2).enumerate().filter(|(_, pair)| pair[0] < pair[1]) {
             let (a, b) = (
                 a.buffer.slice(pair[0] * k..pair[1] * k)?,
                 b.buffer.slice(group * n * k..(group + 1) * n * k)?,
             );
-            cublas.multiply(
-                [pair[1] - pair[0], n, k],
-                &a,
-                &b,
-                &mut c.slice_mut(pair[0] * n..pair[1] * n)?,
-            )?;
+            let mut c = c.slice_mut(pair[0] * n..pair[1] * n)?;
+            cublas.multiply([pair[1] - pair[0], n, k], &a, &b, &mut c)?;
         }
         Ok(())
-    });
-    contest(&timer, (m * n, TOLERANCE), ours, reference, vec![("cublas", one_by_one)])
+    }));
+    contest(&timer, (m * n, TOLERANCE), ours, reference, one_by_one, vec![])
 }
