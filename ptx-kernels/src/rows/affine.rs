@@ -33,6 +33,14 @@ impl<'a, T: Stored, const N: usize> Affine<'a, T, N> {
         Self { weight, bias, weights, biases }
     }
 
+    /// Loads the weights past [`EARLY`] only now. Beside a row and its residual they would spill.
+    pub fn with_last_postponed(self, share: Share<N>) -> Self {
+        let (early, late) = (self.weights, share.load_registers(self.weight));
+        let weights =
+            Registers::from_fn(late.len(), |k| if k < EARLY { early[k] } else { late[k] });
+        Self { weights, ..self }
+    }
+
     /// A pass that also gives each piece its weights, and its biases or zeros.
     pub fn for_each(self, share: Share<N>, mut f: impl FnMut(Piece<N>, [f32; N], [f32; N])) {
         if !self.weights.is_empty() {
@@ -86,6 +94,9 @@ fn load_batch<T: Stored, const N: usize>(
 
 /// The chunks that are in flight together, since they come from as far as the L2 cache.
 const BATCH: usize = 4;
+
+/// The chunks of weights that a thread has room for from the start.
+const EARLY: usize = 24;
 
 /// Those of the largest cluster, which between them see every column.
 const FIRST_BLOCKS: usize = 8;

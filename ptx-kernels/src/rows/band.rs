@@ -54,14 +54,11 @@ impl Band {
         y: &mut ViewMut<T, 2, 2>,
         mut body: impl FnMut(&mut ViewMut<T, 2, 2>),
     ) {
-        if self.capacity == 0 {
-            body(y);
-        } else {
-            let tile = shared_slice::<T>(self.capacity);
-            body(&mut tile.view_mut(self.shape()));
-            sync_threads();
-            self.write(&*tile, y.dense_mut().unwrap());
-        }
+        self.optional(&mut Some(y.matrix_mut([])), false, |y| {
+            if let Some(y) = &mut *y {
+                body(y);
+            }
+        });
     }
 
     /// Like [`output`](Self::output), for a matrix that may be missing, and that `body` may read too.

@@ -67,6 +67,7 @@ fn normalise<T: Stored, const N: usize>(
     let exchanges = if centred { 2 } else { 1 };
     let (held, landed) =
         <Held<T, N>>::load::<f32>(layout, exchanges, share, x, &mut *residual, row);
+    let affine = if centred { affine } else { affine.with_last_postponed(share) };
     let held = held.backed_by(match &*residual {
         Some(residual) if layout.overflows => residual.row([row]),
         _ => x,

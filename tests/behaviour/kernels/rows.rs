@@ -1,11 +1,11 @@
 //! Softmax, the norms and cross-entropy.
 
 use super::{assert_close, normal, other_targets, refusal, seeds};
-use crate::support::device;
+use crate::support::{device, printed_by};
 use half::{bf16, f16};
 use ptx_kernels::{
-    CrossEntropyOptions, RowElement, Softmax, cross_entropy, layer_norm, log_softmax, rms_norm,
-    softmax,
+    CrossEntropyOptions, RmsNorm, RowElement, Softmax, cross_entropy, layer_norm, log_softmax,
+    rms_norm, softmax,
 };
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Buffer, Device, Error, Strided};
@@ -313,6 +313,15 @@ fn a_plan_takes_its_range_of_widths_on_any_stream() -> Result<(), Error> {
     assert_eq!(run(64)?, [1.0 / 64.0; 64]);
     assert!(refusal(run(65)).contains("the plan is for widths 4..=64"));
     Ok(())
+}
+
+/// Only a GPU's driver can tell.
+#[test]
+fn the_deepest_rows_in_registers_do_not_spill() {
+    let printed = printed_by(|| {
+        RmsNorm::<f16>::new(&device(), 8191..=8193).unwrap();
+    });
+    assert!(printed.iter().all(|printed| !printed.contains("out of registers")), "{printed:?}");
 }
 
 #[test]
