@@ -1,8 +1,9 @@
 //! What the operations refuse.
 
+use crate::access::VECTOR_BYTES;
 use crate::stream::layout::Start;
 use ptx_runtime::access::Writable;
-use ptx_runtime::{Buffer, Error, Pod, SliceMut};
+use ptx_runtime::{Buffer, Error, Pod, SliceMut, Strided};
 use std::ops::RangeInclusive;
 
 pub fn start<T: Pod, A>(buffer: &Buffer<T, A>) -> Start {
@@ -59,5 +60,19 @@ pub fn shape<const RANK: usize>(
 ) -> Result<(), Error> {
     require(given == needed, || {
         format!("`{name}` has shape {given:?}, but the input calls for {needed:?}")
+    })
+}
+
+/// Refuses an operand that cannot be read in whole vectors.
+pub fn aligned_rows<T: Pod, const RANK: usize, A>(
+    name: &str,
+    operand: &Strided<T, RANK, A>,
+) -> Result<(), Error> {
+    require(operand.has_aligned_rows(VECTOR_BYTES), || {
+        format!(
+            "the rows of `{name}` must be contiguous and start on {VECTOR_BYTES} bytes; its strides \
+             are {:?}",
+            operand.strides()
+        )
     })
 }

@@ -31,13 +31,7 @@ pub fn check_operand<T: Pod, const RANK: usize, A>(
     shape: [usize; RANK],
 ) -> Result<(), Error> {
     check::shape(name, operand.shape(), shape)?;
-    require(operand.has_aligned_rows(16), || {
-        format!(
-            "the features of `{name}` must be contiguous and start on multiples of 16 bytes; its \
-             strides are {:?}",
-            operand.strides()
-        )
-    })
+    check::aligned_rows(name, operand)
 }
 
 pub fn check_groups(heads: usize, key_heads: usize) -> Result<(), Error> {

@@ -249,7 +249,7 @@ fn operands_that_do_not_match_are_refused() {
         let refusal = refusal(run(None, shapes, 0, rows));
         assert!(refusal.contains(words), "{refusal}");
     }
-    assert!(refusal(run(None, [q, k, k, q], 4, rows)).contains("multiples of 16 bytes"));
+    assert!(refusal(run(None, [q, k, k, q], 4, rows)).contains("start on 16 bytes"));
     assert!(refusal(run(None, [q, k, k, q], 0, [2, 4, 4])).contains("`log_sum_exp` has shape"));
     for scale in [0.0, -1.0, f32::NAN, f32::INFINITY] {
         assert!(refusal(run(Some(scale), [q, k, k, q], 0, rows)).contains("positive and finite"));
@@ -358,6 +358,27 @@ fn a_cache_without_pages_gives_zeros() -> Result<(), Error> {
 }
 
 #[test]
+fn a_cache_may_repeat_one_row() -> Result<(), Error> {
+    let device = device();
+    let (row, mut out) = (device.upload(&[f16::ONE; 128])?, device.zeros(128)?);
+    let (table, lengths) = (device.upload(&[2, 0, 1])?, device.upload(&[40])?);
+    let keys = row.view_strided([3, 2, 16, 64], [0, 0, 0, 1])?;
+    let (page_table, lengths) = (table.view([1, 3])?, lengths.slice(..)?);
+    let cache = PagedCache { keys: keys.clone(), values: keys, page_table, lengths };
+    paged_attention(None, row.view([1, 2, 64])?, cache, out.view_mut([1, 2, 64])?)?;
+    assert_eq!(out.to_vec()?, [f16::ONE; 128]);
+    Ok(())
+}
+
+#[test]
+fn a_large_batch_needs_no_larger_workspace() -> Result<(), Error> {
+    let plan = PagedAttention::<f16>::new(&device(), 64)?;
+    assert_eq!(plan.workspace_bytes(usize::MAX, 64), plan.workspace_bytes(16, 64));
+    assert!(plan.workspace_bytes(16, 64) < 2 << 20);
+    Ok(())
+}
+
+#[test]
 fn a_cache_that_does_not_match_is_refused() {
     decode(16, [3, 0], &[32]).unwrap();
     assert!(refusal(decode(24, [3, 0], &[32])).contains("a multiple of 16 positions, not 24"));
@@ -376,6 +397,14 @@ fn a_length_beyond_the_page_table_is_reported() {
 fn a_page_outside_the_cache_is_reported() {
     in_child_process(|| {
         let error = decode(16, [3, 4], &[17]).unwrap_err().to_string();
+        assert!(error.contains("has extent 4 but the index is 4"), "{error}");
+    });
+}
+
+#[test]
+fn a_whole_page_outside_the_cache_is_reported() {
+    in_child_process(|| {
+        let error = decode(16, [3, 4], &[32]).unwrap_err().to_string();
         assert!(error.contains("has extent 4 but the index is 4"), "{error}");
     });
 }

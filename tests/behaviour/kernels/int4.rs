@@ -90,6 +90,31 @@ fn weights_are_scaled_by_group() -> Result<(), Error> {
     Ok(())
 }
 
+/// Multiplies one token of ones by a group of threes in each of two rows.
+fn threes<T: Half>(scales: [f32; 2], zeros: [u8; 2]) -> Result<Vec<f64>, Error> {
+    let device = device();
+    let (x, codes) = (device.upload(&[T::ROUND(1.0); 128])?, device.upload(&[0x3333_3333; 32])?);
+    let (scales, zeros) = (device.upload(&scales.map(T::ROUND))?, device.upload(&zeros)?);
+    let (codes, scales, zeros) = (codes.view([2, 16])?, scales.view([2, 1])?, zeros.view([2, 1])?);
+    let (weights, mut y) = (Int4Weights { codes, scales, zeros: Some(zeros) }, device.zeros(2)?);
+    int4_matmul(x.view([1, 128])?, weights, y.view_mut([1, 2])?)?;
+    Ok(y.to_vec()?.into_iter().map(T::into).collect())
+}
+
+#[test]
+fn a_zero_may_be_any_byte() -> Result<(), Error> {
+    let expected = [-13.0 * 128.0, -252.0 * 128.0];
+    assert_eq!(threes::<bf16>([1.0; 2], [16, 255])?, expected);
+    assert_eq!(threes::<f16>([1.0; 2], [16, 255])?, expected);
+    Ok(())
+}
+
+#[test]
+fn an_infinite_scale_stays_in_its_row() -> Result<(), Error> {
+    assert_eq!(threes::<f16>([f32::INFINITY, 1.0], [0; 2])?, [f64::INFINITY, 3.0 * 128.0]);
+    Ok(())
+}
+
 #[test]
 fn many_rows_fill_the_card() -> Result<(), Error> {
     let device = device();
@@ -138,6 +163,8 @@ fn a_plan_runs_on_a_stream_and_refuses_mismatches() -> Result<(), Error> {
         assert!(refusal.contains(words), "{refusal}");
     }
     run(good, 128)?;
+    // All tokens may be the same row.
+    run(good, 0)?;
     assert_eq!(y.to_vec()?, [f16::from_f32(3.0 * 128.0); 6]);
     Ok(())
 }

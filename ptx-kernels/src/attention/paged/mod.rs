@@ -14,7 +14,7 @@ use join::join_parts;
 use ptx_dsl::{View, ViewMut};
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Slice, Stream};
-use split::{BLOCKS, HEADS, KEYS, Split};
+use split::{KEYS, Split};
 
 /// The keys and values of a batch of sequences, in pages of a multiple of 16 positions.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub fn paged_attention<T: AttentionElement>(
     let (device, [batch, heads, head_size]) = (q.device().clone(), q.shape());
     let plan = PagedAttention::new(&device, head_size)?;
     let split = plan.split(&q, &cache, &out)?;
-    let mut workspace = device.scratch(plan.bytes(split.parts.value as usize * batch * heads))?;
+    let mut workspace = device.scratch(plan.bytes(split.stored_parts() * batch * heads))?;
     plan.run(&device.default_stream(), scale, q, cache, out, &mut workspace)
 }
 
@@ -84,12 +84,12 @@ impl<T: AttentionElement> PagedAttention<T> {
 
     /// The workspace for up to `batch` sequences of `heads` query heads, of any lengths.
     pub fn workspace_bytes(&self, batch: usize, heads: usize) -> usize {
-        self.bytes(batch.saturating_mul(heads).max(2 * BLOCKS * heads.min(HEADS)))
+        self.bytes(Split::most_rows(batch, heads))
     }
 
-    /// Each part of each head has a mean and a logarithm.
-    fn bytes(&self, parts: usize) -> usize {
-        parts.saturating_mul((self.head + 1) * size_of::<f32>())
+    /// Each row has a mean and a logarithm.
+    fn bytes(&self, rows: usize) -> usize {
+        rows * (self.head + 1) * size_of::<f32>()
     }
 
     /// Checks the operands.
@@ -132,7 +132,7 @@ impl<T: AttentionElement> PagedAttention<T> {
     ) -> Result<(), Error> {
         let (split, scale) = (self.split(&q, &cache, &out)?, log2_scale(scale, self.head)?);
         let PagedCache { keys, values, page_table, lengths } = cache;
-        let ([batch, heads, head], parts) = (q.shape(), split.parts.value as usize);
+        let ([batch, heads, head], parts) = (q.shape(), split.stored_parts());
         let rows = batch * heads;
         if rows == 0 {
             return Ok(());
@@ -142,7 +142,7 @@ impl<T: AttentionElement> PagedAttention<T> {
 
         let (own_means, own_logarithms) =
             (means.view_mut([parts, rows, head])?, logarithms.view_mut([rows, parts])?);
-        let (whole, joined) = if parts == 1 { (Some(out), None) } else { (None, Some(out)) };
+        let (whole, joined) = if parts == 0 { (Some(out), None) } else { (None, Some(out)) };
         let arguments =
             (split, scale, q, keys, values, page_table, &lengths, own_means, own_logarithms, whole);
         self.attend.launch_on(stream, Grid::blocks(batch * split.blocks()), arguments)?;

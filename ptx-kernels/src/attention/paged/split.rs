@@ -61,8 +61,33 @@ impl Split {
         Self { parts, key_heads, group: group as u32, bands, page_size, joiners }
     }
 
+    /// The parts whose results pass through the workspace. A single one goes straight to the output.
+    pub fn stored_parts(self) -> usize {
+        if self.parts.value > 1 { self.parts.value as usize } else { 0 }
+    }
+
+    /// The most that those can be in all, for up to this many sequences and query heads.
+    pub fn most_rows(batch: usize, heads: usize) -> usize {
+        BLOCKS * batch.saturating_mul(heads).min(2 * heads.min(HEADS))
+    }
+
     /// The blocks of each sequence.
     pub fn blocks(self) -> usize {
         [self.parts, self.key_heads, self.bands].iter().map(|count| count.value as usize).product()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workspace_holds_every_split() {
+        for (batch, heads) in (1..140).flat_map(|batch| (1..140).map(move |heads| (batch, heads))) {
+            for key_heads in (1..=heads).filter(|key_heads| heads % key_heads == 0) {
+                let parts = Split::new([batch, heads, key_heads], KEYS, 1 << 29).stored_parts();
+                assert!(parts * batch * heads <= Split::most_rows(batch, heads));
+            }
+        }
     }
 }

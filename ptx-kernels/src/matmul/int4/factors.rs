@@ -40,7 +40,7 @@ pub fn fetch<T: Half>(
     let (thread, pass) =
         (Role::current().thread_index(), Role::current().threads() / config.span());
     let (own_row, own_group) = (thread / config.span(), thread % config.span());
-    // Past an edge some other scale is read, whose sums are zero or dropped. With the same last row in
+    // Past an edge some other scale is read, and dropped. With the same last row in
     // every call, ptxas would keep all the addresses in registers.
     let group = first_group + own_group as u32;
     let last_row = if group < groups { rows.max(1) - 1 } else { 0 } as usize;
@@ -61,7 +61,9 @@ pub fn fetch<T: Half>(
         for k in 0..passes {
             let row = own_row + k * pass;
             if row < config.height() {
-                let pair = [((zeros[k] % 16) as f32 * -UNIT).cast::<T>(), scales[k]];
+                // Sums past the last group are zero, but an infinite scale would make them NaN.
+                let scale = if group < groups { scales[k] } else { T::ZERO };
+                let pair = [(zeros[k] as f32 * -UNIT).cast::<T>(), scale];
                 factors.pairs.store_vector(2 * (own_group * factors.pitch + row), pair);
             }
         }

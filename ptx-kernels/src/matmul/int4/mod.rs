@@ -16,19 +16,20 @@ use kernel::multiply_int4;
 use ptx_dsl::{LoadMap, View, ViewMut};
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Pod, Stream, Strided};
+use rayon::prelude::*;
 use std::collections::HashMap;
 
 /// The kernel counts in 32 bits.
 const LONGEST_SIDE: usize = 1 << 30;
 
 /// A matrix of `[N, K]` weights, each of which is `(code - zero) * scale`. K is a multiple of 128.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Int4Weights<'a, T: Pod> {
     /// `[N, K / 8]`: eight codes in each word, the first in its lowest bits. Rows start on 16 bytes.
     pub codes: Strided<u32, 2, Shared<'a>>,
     /// `[N, K / 128]`, with any strides.
     pub scales: Strided<T, 2, Shared<'a>>,
-    /// The same for the zeros, which are below 16. Without them, all are 8.
+    /// The same for the zeros. Without them, all are 8.
     pub zeros: Option<Strided<u8, 2, Shared<'a>>>,
 }
 
@@ -44,8 +45,8 @@ type Parameters<T> = (
 );
 
 /// The plan of [`int4_matmul`], for every size.
-#[derive(Clone)]
-pub struct Int4Matmul<T: 'static> {
+#[derive(Clone, Debug)]
+pub struct Int4Matmul<T: Activation> {
     device: Device,
     /// A plain call has none, and loads the one that it needs.
     kernels: HashMap<Config, LoadedKernel<Parameters<T>>>,
@@ -55,7 +56,7 @@ impl<T: Activation> Int4Matmul<T> {
     /// Compiles its kernels, unless the device has them already.
     pub fn new(device: &Device) -> Result<Self, Error> {
         let load = |config| Ok((config, Self::load(device, config)?));
-        let kernels = Config::all(device.target()).into_iter().map(load);
+        let kernels = Config::all(device.target()).into_par_iter().map(load);
         Ok(Self { device: device.clone(), kernels: kernels.collect::<Result<_, Error>>()? })
     }
 
@@ -88,13 +89,8 @@ impl<T: Activation> Int4Matmul<T> {
         ] {
             check::shape(name, given, needed)?;
         }
-        for (name, is_aligned) in
-            [("x", x.has_aligned_rows(16)), ("codes", codes.has_aligned_rows(16))]
-        {
-            require(is_aligned, || {
-                format!("the rows of `{name}` must be contiguous and start on 16 bytes")
-            })?;
-        }
+        check::aligned_rows("x", &x)?;
+        check::aligned_rows("codes", &codes)?;
         require(shape.iter().all(|&side| side <= LONGEST_SIDE), || {
             format!("a product of {shape:?} is too large: its sides go up to 2^30")
         })?;
