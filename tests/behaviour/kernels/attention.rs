@@ -327,6 +327,8 @@ fn pages_of_ragged_sequences_agree_with_the_reference() {
     // Sequences of one part, the last with more pages than its warps look up at once.
     Paged::new([3, 1], 128, &[0, 70, 200]).check::<f16>(&device);
     Paged::new([1, 1], 64, &[[0, 3].repeat(65), vec![2200]].concat()).check::<bf16>(&device);
+    // As long as this, the whole batch would be too much for a hint to the cache.
+    Paged::new([1, 1], 128, &[vec![0; 255], vec![2100]].concat()).check::<bf16>(&device);
     // More query heads than a warp takes, and more parts than one lane joins.
     Paged { page_size: 48, ..Paged::new([38, 2], 64, &[333, 47]) }.check::<f16>(&device);
     Paged { page_size: 256, ..Paged::new([1, 1], 64, &[17_000]) }.check::<f16>(&device);

@@ -7,8 +7,13 @@ use ptx_dsl::prelude::*;
 
 const STAGES: usize = 2;
 
+/// The keys or the values of one step.
+pub fn layout(head: usize) -> TileLayout<2> {
+    TileLayout::new([KEYS, head]).swizzled(Swizzle::B128)
+}
+
 /// A block takes up to [`HEADS`] query heads of one head of keys. Each warp loads its own keys, and
-/// waits for no other until the end.
+/// waits for no other until the end. The maps are for TMA, and absent without it or without pages.
 ///
 /// If a sequence is one part, there is an `out` to write. Otherwise this gives the part's mean, and log₂ of its
 /// weight.
@@ -21,6 +26,8 @@ pub fn attend_part<T: Float + Factor>(
     q: View<T, 3, 16>,
     k: View<T, 4, 16>,
     v: View<T, 4, 16>,
+    k_map: Option<&LoadMap<T, 4>>,
+    v_map: Option<&LoadMap<T, 4>>,
     page_table: View<u32, 2>,
     lengths: &[u32],
     mut means: ViewMut<f32, 3, 16>,
@@ -28,6 +35,15 @@ pub fn attend_part<T: Float + Factor>(
     mut out: Option<ViewMut<T, 3, 16>>,
 ) {
     launch::allow_dependents();
+    #[comptime]
+    let uses_tma = target().has_tma();
+    if uses_tma
+        && thread_index() == 0
+        && let (Some(k_map), Some(v_map)) = (k_map, v_map)
+    {
+        k_map.prefetch();
+        v_map.prefetch();
+    }
     let (place, key_head) = split.key_heads.divide(block_index() as u32);
     let (place, band) = split.bands.divide(place);
     let (batch, part) = split.parts.divide(place);
@@ -44,10 +60,19 @@ pub fn attend_part<T: Float + Factor>(
     let end = (first + split.part_len(length)).min(length);
     let key_at = |step: u32| first + (step * WARPS as u32 + warp as u32) * KEYS as u32;
 
-    let layout = host!(TileLayout::new([KEYS, head]).swizzled(Swizzle::B128));
+    let layout = host!(layout(head));
     let mut keys = Tiles::<T, 2>::new(layout, WARPS * STAGES);
     let mut values = Tiles::<T, 2>::new(layout, WARPS * STAGES);
     let stage_at = |step: u32| warp * STAGES + step as usize % STAGES;
+    let landed = Mbarriers::new(if uses_tma { WARPS * STAGES } else { 0 });
+    if uses_tma && elect_one() {
+        #[unroll]
+        for stage in 0..STAGES {
+            landed[warp * STAGES + stage].init(1);
+        }
+    }
+    // TMA cannot stop at the end of a sequence.
+    let is_mapped = |key: u32| uses_tma && key + KEYS as u32 <= end;
     // Each lane looks up the page of one of the next steps.
     let look_up = |step: u32| {
         let key = key_at(step + lane_index() as u32);
@@ -60,8 +85,30 @@ pub fn attend_part<T: Float + Factor>(
             // The rest of a page may hold NaN, which a weight of zero would not hide.
             let corner = [split.page_size.divide(key).1 as usize, 0];
             let shape = [KEYS.min((end - key) as usize), head];
-            copy(&mut keys[stage], k.matrix(page).window(corner, shape).unwrap());
-            copy(&mut values[stage], v.matrix(page).window(corner, shape).unwrap());
+            // This checks the page for TMA too, which would give zeros for one that is missing.
+            let rows = [k, v].map(|all| all.matrix(page).window(corner, shape).unwrap());
+            if !is_mapped(key) {
+                copy(&mut keys[stage], rows[0]);
+                copy(&mut values[stage], rows[1]);
+            } else if elect_one() {
+                let corner = [page[0], page[1], corner[0], 0].map(|index| index as u32);
+                let (key_tile, value_tile) = (&mut keys[stage], &mut values[stage]);
+                fence::proxy_async_shared();
+                landed[stage].arrive_expect_tx(2 * key_tile.size_in_bytes());
+                let mut load = |k_map: &LoadMap<T, 4>, v_map: &LoadMap<T, 4>| {
+                    tma::load(key_tile.with_rank_mut(), k_map, corner, landed[stage]);
+                    tma::load(value_tile.with_rank_mut(), v_map, corner, landed[stage]);
+                };
+                let (k_map, v_map) = (k_map.unwrap(), v_map.unwrap());
+                if length <= split.most_hinted {
+                    load(
+                        &k_map.cached(CacheHint::EVICT_FIRST),
+                        &v_map.cached(CacheHint::EVICT_FIRST),
+                    );
+                } else {
+                    load(k_map, v_map);
+                }
+            }
         }
         cp_async::commit_group();
     };
@@ -81,7 +128,11 @@ pub fn attend_part<T: Float + Factor>(
         }
         sync_warp();
         fetch(&mut keys, &mut values, pages, step + 1);
-        cp_async::wait_group(1);
+        if is_mapped(key_at(step)) {
+            landed[stage_at(step)].wait_parity(step / STAGES as u32 % 2);
+        } else {
+            cp_async::wait_group(1);
+        }
         sync_warp();
         let mut scores = WarpTile::<f32>::zeros([HEADS, KEYS]);
         scores.add_product(queries, keys[stage_at(step)].transposed());

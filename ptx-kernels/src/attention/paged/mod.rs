@@ -11,7 +11,7 @@ use super::operands::{
 use crate::check::{self, require};
 use attend::attend_part;
 use join::join_parts;
-use ptx_dsl::{View, ViewMut};
+use ptx_dsl::{LoadMap, View, ViewMut};
 use ptx_runtime::access::Writable;
 use ptx_runtime::{Buffer, Device, Error, Grid, LoadedKernel, Slice, Stream};
 use split::{KEYS, Split};
@@ -56,6 +56,8 @@ type AttendParameters<T> = (
     Aligned<T, 3>,
     Aligned<T, 4>,
     Aligned<T, 4>,
+    Option<&'static LoadMap<T, 4>>,
+    Option<&'static LoadMap<T, 4>>,
     View<'static, u32, 2>,
     &'static [u32],
     AlignedMut<f32, 3>,
@@ -113,7 +115,7 @@ impl<T: AttentionElement> PagedAttention<T> {
         check_groups(heads, key_heads)?;
         let capacity = most_pages.max(1).saturating_mul(page_size);
         check_counts(&[batch, heads], capacity)?;
-        Ok(Split::new([batch, heads, key_heads], page_size, capacity))
+        Ok(Split::new([batch, heads, key_heads, self.head], page_size, capacity))
     }
 
     /// Puts the operation on the stream. It never allocates, synchronises or compiles.
@@ -143,8 +145,24 @@ impl<T: AttentionElement> PagedAttention<T> {
         let (own_means, own_logarithms) =
             (means.view_mut([parts, rows, head])?, logarithms.view_mut([rows, parts])?);
         let (whole, joined) = if parts == 0 { (Some(out), None) } else { (None, Some(out)) };
-        let arguments =
-            (split, scale, q, keys, values, page_table, &lengths, own_means, own_logarithms, whole);
+        let is_mapped = self.attend.device().target().has_tma() && keys.shape()[0] > 0;
+        let tile = attend::layout(head).with_rank();
+        let map = |all: &Input<'_, T, 4>| is_mapped.then(|| all.load_map(tile)).transpose();
+        let (k_map, v_map) = (map(&keys)?, map(&values)?);
+        let arguments = (
+            split,
+            scale,
+            q,
+            keys,
+            values,
+            k_map.as_ref(),
+            v_map.as_ref(),
+            page_table,
+            &lengths,
+            own_means,
+            own_logarithms,
+            whole,
+        );
         self.attend.launch_on(stream, Grid::blocks(batch * split.blocks()), arguments)?;
         let Some(out) = joined else { return Ok(()) };
         let (means, logarithms) =

@@ -24,6 +24,10 @@ const _: () = assert!(BLOCKS <= 32 * TURNS);
 /// A shorter part would not repay its start and its joining.
 const LEAST_KEYS: usize = 256;
 
+/// A launch that reads up to this many bytes has them leave L2 first, which spares what else is there.
+/// A longer stream is slower for it.
+const HINTED_BYTES: usize = 256 << 20;
+
 /// The host does not know the lengths, so it gives the most parts, and each block finds its own.
 #[device]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -37,6 +41,8 @@ pub struct Split {
     pub page_size: Divisor,
     /// The lanes that join the parts of the same features: a power of two.
     pub joiners: u32,
+    /// The length at which a whole batch has [`HINTED_BYTES`].
+    pub most_hinted: u32,
 }
 
 #[device]
@@ -50,15 +56,23 @@ impl Split {
 
 impl Split {
     /// For sequences of at most `capacity` keys.
-    pub fn new([batch, heads, key_heads]: [usize; 3], page_size: usize, capacity: usize) -> Self {
+    pub fn new(
+        [batch, heads, key_heads, head]: [usize; 4],
+        page_size: usize,
+        capacity: usize,
+    ) -> Self {
         let group = heads / key_heads;
         let bands = group.div_ceil(HEADS).max(1);
-        let wanted = BLOCKS.div_ceil((batch * key_heads * bands).max(1));
+        let streams = batch.saturating_mul(key_heads * bands).max(1);
+        // Small heads take two blocks on an SM to keep as many bytes in flight, but no second wave.
+        let doubled = if head < 128 { BLOCKS.min(2 * BLOCKS / streams) } else { 0 };
+        let wanted = BLOCKS.div_ceil(streams).max(doubled);
+        let most_hinted = (HINTED_BYTES / (2 * head * size_of::<u16>()) / streams) as u32;
         let parts = wanted.min(capacity.div_ceil(LEAST_KEYS)).max(1);
         let joiners = parts.div_ceil(TURNS).next_power_of_two() as u32;
         let [parts, key_heads, bands, page_size] =
             [parts, key_heads, bands, page_size].map(Divisor::new);
-        Self { parts, key_heads, group: group as u32, bands, page_size, joiners }
+        Self { parts, key_heads, group: group as u32, bands, page_size, joiners, most_hinted }
     }
 
     /// The parts whose results pass through the workspace. A single one goes straight to the output.
@@ -85,8 +99,10 @@ mod tests {
     fn the_workspace_holds_every_split() {
         for (batch, heads) in (1..140).flat_map(|batch| (1..140).map(move |heads| (batch, heads))) {
             for key_heads in (1..=heads).filter(|key_heads| heads % key_heads == 0) {
-                let parts = Split::new([batch, heads, key_heads], KEYS, 1 << 29).stored_parts();
-                assert!(parts * batch * heads <= Split::most_rows(batch, heads));
+                for head in [64, 128] {
+                    let split = Split::new([batch, heads, key_heads, head], KEYS, 1 << 29);
+                    assert!(split.stored_parts() * batch * heads <= Split::most_rows(batch, heads));
+                }
             }
         }
     }
