@@ -15,7 +15,7 @@ const TARGETS: &str = "sm_86,sm_89,sm_90a,sm_100,sm_120";
 const LIBRARY_SAMPLE: [&str; 5] = [
     "target",
     "matmul::groups",
-    "matmul::four_bit",
+    "int4::weights_are",
     "attention::pages_of",
     "rows::rows_of_a_block",
 ];
