@@ -7,6 +7,11 @@ use ptx_dsl::prelude::*;
 
 const STAGES: usize = 2;
 
+/// sm_120 has TMA too, but too few registers for it.
+pub fn uses_tma(target: Target) -> bool {
+    matches!(target, Target::Sm90 | Target::Sm90a)
+}
+
 /// The keys or the values of one step.
 pub fn layout(head: usize) -> TileLayout<2> {
     TileLayout::new([KEYS, head]).swizzled(Swizzle::B128)
@@ -36,7 +41,7 @@ pub fn attend_part<T: Float + Factor>(
 ) {
     launch::allow_dependents();
     #[comptime]
-    let uses_tma = target().has_tma();
+    let uses_tma = uses_tma(target());
     if uses_tma
         && thread_index() == 0
         && let (Some(k_map), Some(v_map)) = (k_map, v_map)

@@ -145,7 +145,7 @@ impl<T: AttentionElement> PagedAttention<T> {
         let (own_means, own_logarithms) =
             (means.view_mut([parts, rows, head])?, logarithms.view_mut([rows, parts])?);
         let (whole, joined) = if parts == 0 { (Some(out), None) } else { (None, Some(out)) };
-        let is_mapped = self.attend.device().target().has_tma() && keys.shape()[0] > 0;
+        let is_mapped = attend::uses_tma(self.attend.device().target()) && keys.shape()[0] > 0;
         let tile = attend::layout(head).with_rank();
         let map = |all: &Input<'_, T, 4>| is_mapped.then(|| all.load_map(tile)).transpose();
         let (k_map, v_map) = (map(&keys)?, map(&values)?);
