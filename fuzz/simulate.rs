@@ -6,7 +6,7 @@ use ptx_sim::{Launch, Options, Simulator};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
-    let Ok(target) = ptx_ir::parse_target(&text) else { return };
+    let Ok(target) = ptx_dsl_ir::parse_target(&text) else { return };
     let mut options = Options::default();
     (options.step_limit, options.memory_limit) = (500, 1 << 20);
     let simulator = Simulator::new(target, options);

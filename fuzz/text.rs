@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../ptx-ir/tests/text/property.rs"]
+#[path = "../ptx-dsl-ir/tests/text/property.rs"]
 mod property;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -86,7 +86,7 @@ fn text_is_the_same_in_every_build_and_names_no_host_path() {
 }
 
 fn assemble(name: &str, ptx: &str) {
-    let target = ptx_ir::parse(ptx).unwrap_or_else(|error| panic!("{name}: {error}")).target;
+    let target = ptx_dsl_ir::parse(ptx).unwrap_or_else(|error| panic!("{name}: {error}")).target;
     let input = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name).with_extension("ptx");
     std::fs::write(&input, ptx).unwrap();
     let output = Command::new(std::env::var_os("PTXAS").unwrap_or("ptxas".into()))

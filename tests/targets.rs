@@ -1,9 +1,9 @@
 //! The kernels of the examples and the behaviour tests, built and assembled for several GPUs.
 
-#[path = "../ptx-ir/tests/assembler/mod.rs"]
+#[path = "../ptx-dsl-ir/tests/assembler/mod.rs"]
 mod assembler;
 
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use crate::row::{Measurement, parse_sizes};
 use crate::timing::{alternate_for, once};
 use crate::{Family, Result, parity};
-use ptx_ir::{Function, Module, Target};
+use ptx_dsl_ir::{Function, Module, Target};
 
 pub const FAMILY: Family = Family {
     name: "parse",
@@ -19,11 +19,11 @@ const ROUNDS: usize = 5;
 fn measure(segments: &[&str]) -> Result<Measurement> {
     let [megabytes] = segments else { return Err("the id is parse/MEGABYTES".into()) };
     let (text, kernels) = text(parse_sizes::<1>(megabytes)?[0].saturating_mul(1_000_000))?;
-    let parse = || match ptx_ir::parse(&text)? {
+    let parse = || match ptx_dsl_ir::parse(&text)? {
         module if module.kernels().count() == kernels => Result::Ok(module),
         _ => Err("the parser lost a kernel".into()),
     };
-    let verified = || Ok(ptx_ir::verify(&parse()?)?);
+    let verified = || Ok(ptx_dsl_ir::verify(&parse()?)?);
     let ours = once(|| parse().map(drop));
     let medians = alternate_for(ROUNDS, ours, vec![("verified", once(verified))])?;
     Ok(Measurement { device: "host".into(), medians, error: 0.0, resources: None })
@@ -31,10 +31,10 @@ fn measure(segments: &[&str]) -> Result<Measurement> {
 
 /// At least `bytes` of PTX, and the number of its kernels.
 fn text(bytes: usize) -> Result<(String, usize)> {
-    if bytes >= ptx_ir::MAX_TEXT_BYTES {
+    if bytes >= ptx_dsl_ir::MAX_TEXT_BYTES {
         return Err("the parser refuses a text of that size".into());
     }
-    let parsed = |name| Ok(ptx_ir::parse(&parity::ptx(name, Target::Sm90a)?)?);
+    let parsed = |name| Ok(ptx_dsl_ir::parse(&parity::ptx(name, Target::Sm90a)?)?);
     let modules: Vec<Module> = parity::names().map(parsed).collect::<Result<_>>()?;
     let mut header = Module::new(Target::Sm90a);
     header.version = modules.iter().map(|module| module.version).fold(header.version, Ord::max);

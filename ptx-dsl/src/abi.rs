@@ -30,7 +30,7 @@ pub struct Compiled {
     /// What it was compiled for.
     pub target: crate::Target,
     /// The lowest PTX version that can express it.
-    pub version: ptx_ir::Version,
+    pub version: ptx_dsl_ir::Version,
     /// The one block shape that it runs with.
     pub block: [u32; 3],
     /// The shape of its clusters, which the grid's is a multiple of.
@@ -56,7 +56,12 @@ pub struct Compiled {
 impl Compiled {
     /// A kernel from another compiler, where `ptx` is the text of `module`. It has no checks, no
     /// Rust parameters, and until those fields are set, no clusters and no shared memory.
-    pub fn unchecked(entry: String, ptx: String, module: &ptx_ir::Module, block: [u32; 3]) -> Self {
+    pub fn unchecked(
+        entry: String,
+        ptx: String,
+        module: &ptx_dsl_ir::Module,
+        block: [u32; 3],
+    ) -> Self {
         Self {
             entry,
             ptx,

@@ -16,7 +16,7 @@ use crate::{
     Array, Element, Im2colLoadMap, Im2colStoreMap, LoadMap, MapArray, Slice, StoreMap, Val, View,
     ViewMut, lit,
 };
-use ptx_ir::{Op, Space, Type};
+use ptx_dsl_ir::{Op, Space, Type};
 use std::marker::PhantomData;
 
 /// A host type that a kernel takes by value: a number, an array of them or a
@@ -115,7 +115,8 @@ impl Builder {
 
     /// Says what the latest parameter points at, for the simulator's findings.
     fn name_buffer(&mut self, name: &str, element: &Shape) {
-        let buffer = ptx_ir::Buffer { name: name.into(), element_bytes: element.bytes() as u32 };
+        let buffer =
+            ptx_dsl_ir::Buffer { name: name.into(), element_bytes: element.bytes() as u32 };
         self.function.parameters.last_mut().expect("it has been declared").buffer = Some(buffer);
     }
 }

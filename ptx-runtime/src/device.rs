@@ -10,7 +10,7 @@ use crate::{Buffer, Error, LoadedKernel, SimulatorOptions, Stream, environment, 
 use bytemuck::Pod;
 use ptx_dsl::Kernel;
 use ptx_dsl::abi::Compiled;
-use ptx_ir::{Parameter, Target};
+use ptx_dsl_ir::{Parameter, Target};
 use rayon::prelude::*;
 use std::ffi::{OsStr, c_void};
 use std::fmt;

@@ -3,7 +3,7 @@
 use crate::backend::{Properties, Shape};
 use crate::error::{Result, require};
 use ptx_dsl::abi::Compiled;
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 
 /// The size of a launch. One with no blocks is allowed, and runs nothing.
 ///

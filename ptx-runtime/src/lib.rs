@@ -57,7 +57,7 @@ pub use grid::Grid;
 pub use interop::{CudarcMemory, Lender};
 pub use kernel::LoadedKernel;
 pub use pinned::PinnedBuffer;
-pub use ptx_ir::Target;
+pub use ptx_dsl_ir::Target;
 pub use ptx_sim::{
     BankReport, Class, Conflict, Element as FindingElement, Finding, GlobalLine,
     Location as FindingLocation, MemoryAccess, Options as SimulatorOptions, Report, Severity,

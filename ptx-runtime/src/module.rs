@@ -8,7 +8,7 @@ use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
 use crate::queue::Queue;
 use crate::{CheckFailure, Error, lock};
 use ptx_dsl::abi::{Compiled, FailureRecord};
-use ptx_ir::Parameter;
+use ptx_dsl_ir::Parameter;
 use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -173,7 +173,7 @@ mod tests {
     use super::*;
     use crate::Device;
     use ptx_dsl::prelude::*;
-    use ptx_ir::Version;
+    use ptx_dsl_ir::Version;
 
     #[kernel(block = 32)]
     fn fill(out: &mut [u32]) {

@@ -1,7 +1,7 @@
 //! What a loaded kernel takes of a multiprocessor.
 
 use ptx_dsl::abi::Compiled;
-use ptx_ir::Limits;
+use ptx_dsl_ir::Limits;
 use std::fmt;
 
 const WARP_SIZE: u32 = 32;

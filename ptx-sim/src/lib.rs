@@ -57,7 +57,7 @@ mod warp;
 
 pub use banks::{BankReport, Conflict, GlobalLine, MemoryAccess, SharedInstruction, SharedLine};
 pub use module::{Entry, Global, Module, Parameter};
-pub use ptx_ir::Target;
+pub use ptx_dsl_ir::Target;
 pub use report::{
     Class, Element, Error, Failure, Finding, Location, Report, Severity, Site, SourceFrame,
     UnknownClass,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ptx_ir::{InitialAddress, Space, Symbol};
+use ptx_dsl_ir::{InitialAddress, Space, Symbol};
 
 use crate::program::{Kernel, Source, function_address, link, names, pass_in_memory};
 use crate::{Error, Launch, Simulator};
@@ -38,7 +38,7 @@ pub struct Parameter {
     /// Its size.
     pub bytes: usize,
     /// Its type and alignment.
-    pub declared: ptx_ir::Parameter,
+    pub declared: ptx_dsl_ir::Parameter,
 }
 
 /// A kernel that can be launched. Cheap to clone.
@@ -55,8 +55,10 @@ impl Module {
         text: &str,
         choose: impl FnOnce(&[&str]) -> Result<Range<usize>, Error>,
     ) -> Result<Self, Error> {
-        let mut ir = ptx_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
-        ptx_ir::verify(&ir).map_err(|error| Error::InvalidPtx(error.in_text(text).to_string()))?;
+        let mut ir =
+            ptx_dsl_ir::parse(text).map_err(|error| Error::InvalidPtx(error.to_string()))?;
+        ptx_dsl_ir::verify(&ir)
+            .map_err(|error| Error::InvalidPtx(error.in_text(text).to_string()))?;
         let device = simulator.target();
         let (major, minor) = device.compute_capability();
         if !ir.target.runs_on(major, minor) {
@@ -147,7 +149,7 @@ impl Entry {
     }
 
     /// What it asks of a launch.
-    pub fn directives(&self) -> ptx_ir::Directives {
+    pub fn directives(&self) -> ptx_dsl_ir::Directives {
         self.kernel.directives
     }
 
@@ -227,9 +229,9 @@ struct Variables {
 
 impl Variables {
     /// Allocates and initialises those that live in global memory, and gives their addresses.
-    fn allocate(&mut self, variables: &[ptx_ir::Variable]) -> Result<Vec<Option<u64>>, Error> {
+    fn allocate(&mut self, variables: &[ptx_dsl_ir::Variable]) -> Result<Vec<Option<u64>>, Error> {
         let mut memory = self.simulator.memory();
-        let place = |variable: &ptx_ir::Variable| {
+        let place = |variable: &ptx_dsl_ir::Variable| {
             if !matches!(variable.space, Space::Global | Space::Const) {
                 return Ok(None);
             }
@@ -247,7 +249,7 @@ impl Variables {
     /// Writes the elements that start as addresses, into variables at `starts`.
     fn point(
         &self,
-        variables: &[ptx_ir::Variable],
+        variables: &[ptx_dsl_ir::Variable],
         starts: &[Option<u64>],
         of_module: &[Option<u64>],
     ) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 use rustc_hash::FxHashMap;
 
 use crate::check::Prerequisite;
@@ -207,13 +207,13 @@ impl Simulator {
     }
 
     /// [`load`](Self::load), but the module's one entry is the kernel that `name`
-    /// [chooses](ptx_ir::choose_kernel). The others cost only their parsing, and need not fit the device.
+    /// [chooses](ptx_dsl_ir::choose_kernel). The others cost only their parsing, and need not fit the device.
     ///
     /// # Errors
     /// [`Error::KernelName`] as well.
     pub fn load_kernel(&self, ptx: &str, name: Option<&str>) -> Result<Module, Error> {
         Module::load(self, ptx, |names| {
-            let index = ptx_ir::choose_kernel(names, name).map_err(Error::KernelName)?;
+            let index = ptx_dsl_ir::choose_kernel(names, name).map_err(Error::KernelName)?;
             Ok(index..index + 1)
         })
     }

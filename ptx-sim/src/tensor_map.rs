@@ -1,6 +1,6 @@
 //! The simulator's counterpart of `CUtensorMap`.
 
-use ptx_ir::{MapField, Type};
+use ptx_dsl_ir::{MapField, Type};
 
 use crate::report::Fault;
 

@@ -5,7 +5,7 @@
 
 use crate::harness::{self, Case};
 use crate::{latitude, values};
-use ptx_ir::{AtomicOp, Op, Role, Semantics, Shape, Slot, Space, Type};
+use ptx_dsl_ir::{AtomicOp, Op, Role, Semantics, Shape, Slot, Space, Type};
 use rand::Rng;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -4,7 +4,7 @@
 
 use crate::harness::{self, Case};
 use crate::{latitude, values};
-use ptx_ir::{Op, Role, Shape, Slot, Type};
+use ptx_dsl_ir::{Op, Role, Shape, Slot, Type};
 use rand::Rng;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -22,16 +22,16 @@ struct Use(Op, Option<u8>);
 
 fn is_arithmetic(op: Op) -> bool {
     let has_meaning = matches!(op, Op::Unpack { .. } | Op::Unpack4 { .. });
-    has_meaning || has_carry(op) || ptx_ir::meaning(op, Exists).is_some()
+    has_meaning || has_carry(op) || ptx_dsl_ir::meaning(op, Exists).is_some()
 }
 
 fn has_carry(op: Op) -> bool {
-    ptx_ir::with_carry(op, [0; 3], false).is_some()
+    ptx_dsl_ir::with_carry(op, [0; 3], false).is_some()
 }
 
 struct Exists;
 
-impl ptx_ir::Apply for Exists {
+impl ptx_dsl_ir::Apply for Exists {
     type Output = ();
 
     fn apply(self, _: impl Fn(Row) -> u64) {}
@@ -75,7 +75,7 @@ fn rows(types: &[Type]) -> Vec<Row> {
         // Sums that all but cancel, and comparisons of neighbours.
         if index >= pairs && rng.random_ratio(1, 6) {
             let nudge = rng.random_range(0..4) | rng.random_range(0..2) << (types[0].bits() - 1);
-            let product = || ptx_ir::evaluate(Op::mul(types[0]), &row[..2]).unwrap_or(0);
+            let product = || ptx_dsl_ir::evaluate(Op::mul(types[0]), &row[..2]).unwrap_or(0);
             match types {
                 [a, b, c] if a == b && b == c => row[2] = product() ^ nudge,
                 [a, b, ..] if a == b => row[1] = row[0] ^ nudge,

@@ -1,7 +1,7 @@
 //! What needs a cluster, and the other instructions that share out the GPU.
 
 use crate::harness::{Case, random};
-use ptx_ir::{Op, Space, Vector};
+use ptx_dsl_ir::{Op, Space, Vector};
 use rand::Rng;
 
 const BLOCKS: u32 = 3;

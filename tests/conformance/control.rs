@@ -1,7 +1,7 @@
 //! Branches, calls and the ways in which a thread ends.
 
 use crate::harness::Case;
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 /// Each thread starts `%x` from its index, and stores it at `STORE` and at the end.
 fn kernel(functions: &str, body: &str) -> String {

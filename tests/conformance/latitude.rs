@@ -1,8 +1,8 @@
 //! Where PTX leaves a result open, and how far the two sides may then differ.
 
 use crate::values::Format;
-use ptx_ir::Type::{self, *};
-use ptx_ir::{Op, Precision};
+use ptx_dsl_ir::Type::{self, *};
+use ptx_dsl_ir::{Op, Precision};
 use std::f64::consts::PI;
 
 /// Whether each element has the same bits on both sides, or is a NaN on both.

@@ -3,7 +3,7 @@
 //! A suite is a module whose `cases` is given forms, and makes kernels for those that it knows.
 //! `PTX_CASES=a,b` keeps the cases whose name, `suite/case`, contains `a` or `b`.
 
-#[path = "../../ptx-ir/tests/assembler/mod.rs"]
+#[path = "../../ptx-dsl-ir/tests/assembler/mod.rs"]
 mod assembler;
 mod harness;
 
@@ -21,7 +21,7 @@ mod tma;
 mod values;
 
 use harness::{Case, Suite};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashSet};
 

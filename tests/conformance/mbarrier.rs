@@ -4,7 +4,7 @@
 
 use crate::harness::Case;
 use crate::script::{self, POLICY, Script};
-use ptx_ir::{Cache, Op, Space};
+use ptx_dsl_ir::{Cache, Op, Space};
 
 const ARRIVE: &str = "mbarrier.arrive.shared.b64 %token, [%slot];";
 const EXPECT: &str = "mbarrier.expect_tx.shared.b64 [%slot]";

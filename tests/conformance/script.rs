@@ -9,7 +9,7 @@
 //! | `%x`, `%y`, `%wide`, `%token`, `%policy`, `%p`, `%q` | nothing yet |
 
 use crate::harness::{self, Case};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rand::Rng;
 use rand::rngs::SmallRng;
 use std::collections::BTreeMap;

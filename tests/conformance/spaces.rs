@@ -2,7 +2,7 @@
 
 use crate::harness::Case;
 use crate::script::{self, Script};
-use ptx_ir::{Op, Space};
+use ptx_dsl_ir::{Op, Space};
 
 const CONSTANTS: &str = ".const .align 4 .b32 constants[4] = {11, 22, 33, 44};";
 
@@ -42,7 +42,7 @@ fn script(op: Op) -> Option<Script> {
             format!(
                 "{} {back} {} %r0, [%wide]; {hide}",
                 generic_word_in(space),
-                Op::ld(from, ptx_ir::Type::B32)
+                Op::ld(from, ptx_dsl_ir::Type::B32)
             )
         }
         Op::Isspacep { .. } => {

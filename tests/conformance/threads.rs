@@ -3,7 +3,7 @@
 use crate::harness::{self, Case};
 use crate::script::{self, Script, Words};
 use crate::values;
-use ptx_ir::{Op, Semantics, Space, Type};
+use ptx_dsl_ir::{Op, Semantics, Space, Type};
 use rand::Rng;
 use rand::rngs::SmallRng;
 

@@ -1,6 +1,6 @@
 //! Inputs of every type: the edges, and random values that favour what is hard to get right.
 
-use ptx_ir::Type::{self, *};
+use ptx_dsl_ir::Type::{self, *};
 use rand::Rng;
 use rand::rngs::SmallRng;
 

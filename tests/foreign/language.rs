@@ -213,9 +213,9 @@ crate::tests! {
 
     fn printed_text_reads_back() {
         for source in BUILDS {
-            let printed = ptx_ir::parse(&source.ptx()).unwrap().print(true);
-            let again = ptx_ir::parse(&printed).unwrap();
-            ptx_ir::verify(&again).unwrap();
+            let printed = ptx_dsl_ir::parse(&source.ptx()).unwrap().print(true);
+            let again = ptx_dsl_ir::parse(&printed).unwrap();
+            ptx_dsl_ir::verify(&again).unwrap();
             assert!(again.print(true) == printed);
         }
     }

@@ -9,7 +9,7 @@ use crate::value::packed::is_pair;
 use crate::value::scalar::{Calculable, Integer, Numeric};
 use crate::{Bf16x2, F16x2, Number, Val};
 use half::{bf16, f16};
-use ptx_ir::{AtomicOp, Op, Semantics, Space, Type};
+use ptx_dsl_ir::{AtomicOp, Op, Semantics, Space, Type};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering;
@@ -29,12 +29,12 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub(super) fn ptx(self) -> ptx_ir::Scope {
+    pub(super) fn ptx(self) -> ptx_dsl_ir::Scope {
         match self {
-            Self::Block => ptx_ir::Scope::Cta,
-            Self::Cluster => ptx_ir::Scope::Cluster,
-            Self::Device => ptx_ir::Scope::Gpu,
-            Self::System => ptx_ir::Scope::Sys,
+            Self::Block => ptx_dsl_ir::Scope::Cta,
+            Self::Cluster => ptx_dsl_ir::Scope::Cluster,
+            Self::Device => ptx_dsl_ir::Scope::Gpu,
+            Self::System => ptx_dsl_ir::Scope::Sys,
         }
     }
 }
@@ -104,7 +104,7 @@ impl<T> Atomic<'_, T> {
         &self,
         ordering: Ordering,
         strongest: Semantics,
-        op: impl FnOnce(Option<Semantics>, Option<ptx_ir::Scope>, Space) -> Op,
+        op: impl FnOnce(Option<Semantics>, Option<ptx_dsl_ir::Scope>, Space) -> Op,
         args: &[Raw],
         results: &[Type],
     ) -> SmallVec<[Raw; 4]> {
@@ -204,7 +204,7 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
     #[track_caller]
     pub fn fetch_update(&self, ordering: Ordering, f: impl Fn(Val<T>) -> Val<T>) -> Val<T> {
         let same_bits = |a: Val<T>, b: Val<T>| {
-            Val::compute(Op::setp(ptx_ir::Compare::Eq, bits_type(T::TYPE)), &[a.raw(), b.raw()])
+            Val::compute(Op::setp(ptx_dsl_ir::Compare::Eq, bits_type(T::TYPE)), &[a.raw(), b.raw()])
         };
         retry(self.load(Ordering::Relaxed), |old| {
             let found = self.compare_and_swap(old, f(old), ordering);

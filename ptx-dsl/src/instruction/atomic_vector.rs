@@ -4,7 +4,7 @@ use super::atomic::{Atomic, HasAtomics};
 use crate::stage::builder::{Builder, with};
 use crate::stage::raw::Raw;
 use crate::{Array, Element, Slice, Target, Val, target};
-use ptx_ir::{AtomicOp, Op, Semantics, Space, Type, Vector};
+use ptx_dsl_ir::{AtomicOp, Op, Semantics, Space, Type, Vector};
 use std::sync::atomic::Ordering;
 
 /// Atomic access to the `N` numbers from `start` on, as in

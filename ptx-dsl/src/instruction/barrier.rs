@@ -7,7 +7,7 @@ use crate::stage::builder::{refuse, with};
 use crate::stage::carry::{Restore, Saved};
 use crate::stage::raw::Raw;
 use crate::{Carry, Comptime, Int, Number, Stage, Val, device, lit};
-use ptx_ir::{BarrierReduction, Op, Type};
+use ptx_dsl_ir::{BarrierReduction, Op, Type};
 use std::ops::Index;
 
 /// A block has one more, which is that of `sync_threads`.

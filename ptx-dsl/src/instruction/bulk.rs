@@ -9,7 +9,7 @@ use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::value::scalar::Integer;
 use crate::{CacheHint, Comptime, Element, Mbarrier, Number, Reduction, Slice, Val, lit};
-use ptx_ir::{Op, Space};
+use ptx_dsl_ir::{Op, Space};
 
 /// The two addresses and the size, all checked.
 #[track_caller]

@@ -17,7 +17,7 @@ use crate::stage::raw::Raw;
 use crate::value::compare::{PartialEq, PartialOrd};
 use crate::value::scalar::Integer;
 use crate::{Array, Element, Int, Mbarrier, Number, Reduction, Slice, Val, lit};
-use ptx_ir::{Axis, Op, Scope, Semantics, Space, Special, Type};
+use ptx_dsl_ir::{Axis, Op, Scope, Semantics, Space, Special, Type};
 
 pub use crate::collective::cluster::{exclusive_scan, reduce, scan};
 

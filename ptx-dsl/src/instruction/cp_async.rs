@@ -10,7 +10,7 @@ use crate::stage::raw::Raw;
 use crate::value::compare::{PartialEq, PartialOrd};
 use crate::value::option::Option as Maybe;
 use crate::{Comptime, Element, Int, Mbarrier, Number, Slice, Val, lit};
-use ptx_ir::{Cache, Op, Space};
+use ptx_dsl_ir::{Cache, Op, Space};
 
 pub use crate::tiles::fill::{gather_rows, load_tile};
 

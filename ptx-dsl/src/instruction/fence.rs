@@ -6,7 +6,7 @@
 
 use crate::Scope;
 use crate::stage::builder::{refuse, with};
-use ptx_ir::{Op, Semantics, Space};
+use ptx_dsl_ir::{Op, Semantics, Space};
 use std::sync::atomic::Ordering;
 
 /// `std::sync::atomic::fence`, for the threads of `scope`. PTX: `fence.acq_rel` or `fence.sc`.
@@ -62,5 +62,7 @@ pub fn proxy_async_global() {
 /// [acquires](crate::MapArray::acquire) them. PTX: `fence.proxy.tensormap::generic.release.gpu`.
 #[track_caller]
 pub fn release_tensor_maps() {
-    with(|builder| builder.effect(Op::FenceTensormapRelease { scope: ptx_ir::Scope::Gpu }, &[]));
+    with(|builder| {
+        builder.effect(Op::FenceTensormapRelease { scope: ptx_dsl_ir::Scope::Gpu }, &[])
+    });
 }

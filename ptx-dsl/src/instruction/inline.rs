@@ -4,7 +4,7 @@ use crate::ssa::{Snippet, Symbol};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::raw::{Raw, class_of};
 use crate::{Element, Scalar, Val};
-use ptx_ir::{Function, FunctionKind, Module, Space, Statement, Type, Version};
+use ptx_dsl_ir::{Function, FunctionKind, Module, Space, Statement, Type, Version};
 
 /// One operand of `ptx!`.
 pub enum InlineOperand {
@@ -122,7 +122,7 @@ pub unsafe fn inline_ptx(
 impl Builder {
     fn parse_snippet(&self, text: &str, version: Option<(u8, u8)>, snippet: &mut Snippet) {
         let mut module = Module::new(self.target);
-        match ptx_ir::parse_statements(text, &module, &mut snippet.body) {
+        match ptx_dsl_ir::parse_statements(text, &module, &mut snippet.body) {
             Ok(statements) => snippet.body.statements = statements,
             Err(error) => self.refuse(format!("in the text of `ptx!`, {error}")),
         }
@@ -139,7 +139,7 @@ impl Builder {
             .or(unknown.then_some(Version::new(8, 0)));
         module.add_function(snippet.body.clone());
         module.version = module.lowest_version();
-        if let Err(error) = ptx_ir::verify(&module) {
+        if let Err(error) = ptx_dsl_ir::verify(&module) {
             self.refuse(format!(
                 "in the text of `ptx!`, `{}`: {}",
                 error.opcode.unwrap_or_default(),

@@ -8,7 +8,7 @@ use crate::memory::Place;
 use crate::prelude::*;
 use crate::stage::builder::with;
 use crate::{Val, lit};
-use ptx_ir::{Op, Space, Special};
+use ptx_dsl_ir::{Op, Space, Special};
 
 #[track_caller]
 fn control(op: Op) {

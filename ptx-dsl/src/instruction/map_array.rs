@@ -11,7 +11,7 @@ use crate::{
     Comptime, Element, Int, LoadMap, Number, Slice, StoreMap, Val, device, lane_index, lit,
     sync_warp,
 };
-use ptx_ir::{MapField, Op, Scope, Space, Type};
+use ptx_dsl_ir::{MapField, Op, Scope, Space, Type};
 use std::marker::PhantomData;
 
 pub(crate) const MAP_BYTES: u32 = 128;

@@ -8,7 +8,7 @@ use crate::stage::builder::with;
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialOrd;
 use crate::{Comptime, Int, Number, Target, Val, device, lit};
-use ptx_ir::{Op, Scope, Semantics, Space, Type};
+use ptx_dsl_ir::{Op, Scope, Semantics, Space, Type};
 use std::ops::Index;
 
 /// Counts of arrivals and of bytes have 20 bits.

@@ -10,7 +10,7 @@ use crate::stage::raw::{Raw, class_of};
 use crate::value::compare::PartialOrd;
 use crate::value::tile_element::{from_scalar, retyped, scalar_of};
 use crate::{Carry, Comptime, Element, Factor, Registers, Slice, Sum, TileElement, Val, lit};
-use ptx_ir::{Matrices, Op, Product, Space, Type};
+use ptx_dsl_ir::{Matrices, Op, Product, Space, Type};
 
 /// The bytes in one row of a matrix.
 const ROW_BYTES: usize = 16;

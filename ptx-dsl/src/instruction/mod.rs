@@ -27,7 +27,7 @@ use crate::Slice;
 use crate::memory::{Place, Region, cells};
 use crate::stage::builder::{refuse, with};
 use crate::stage::carry::Leaf;
-use ptx_ir::{Space, Type};
+use ptx_dsl_ir::{Space, Type};
 
 /// The memory that a reference points at, unless that is a variable.
 #[track_caller]
@@ -71,6 +71,6 @@ fn pending_groups(count: impl crate::Comptime<usize>) -> crate::stage::raw::Raw 
 /// An operand that PTX takes in a register of 16 bits, where ours have 32.
 #[track_caller]
 fn half_word(value: crate::Val<u16>) -> crate::stage::raw::Raw {
-    let narrow = ptx_ir::Op::cvt(Type::U16, Type::U32);
+    let narrow = ptx_dsl_ir::Op::cvt(Type::U16, Type::U32);
     with(|builder| builder.op(narrow, Type::B16, &[value.raw()]))
 }

@@ -7,7 +7,7 @@ use crate::stage::raw::Raw;
 use crate::value::fp8::Format;
 use crate::value::scalar::Integer;
 use crate::{Array, Comptime, E4m3, E5m2, F16x2, Number, Val, lit, target};
-use ptx_ir::{Narrow, Op, Round, Type};
+use ptx_dsl_ir::{Narrow, Op, Round, Type};
 
 /// `u32` or `i32`. Where it holds several numbers, they have its signedness.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `u32` or `i32`")]

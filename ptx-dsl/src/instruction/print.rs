@@ -5,7 +5,7 @@ use crate::memory::shape::Shape;
 use crate::ssa::Symbol;
 use crate::stage::builder::{Builder, Piece, with};
 use crate::stage::raw::Raw;
-use ptx_ir::{Op, Space, Type};
+use ptx_dsl_ir::{Op, Space, Type};
 
 /// The most arguments that `vprintf` takes.
 const MAX_ARGUMENTS: usize = 32;

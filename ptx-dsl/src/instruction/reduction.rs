@@ -3,7 +3,7 @@
 use crate::Element;
 use crate::stage::builder::refuse;
 use crate::stage::raw::bits_type;
-use ptx_ir::{AtomicOp, Op, Type};
+use ptx_dsl_ir::{AtomicOp, Op, Type};
 
 /// The operation of an asynchronous reduction. Each element is updated by a relaxed atomic.
 ///

@@ -7,7 +7,7 @@ use super::thread::block_threads;
 use crate::stage::builder::{refuse, with};
 use crate::stage::raw::Raw;
 use crate::{Comptime, Val, lit};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 /// The registers that each thread starts with, in a kernel that moves them: its `max_registers`, or
 /// else as many as fit an SM with its `blocks_per_sm`, which is 1 by default. It is a constant.

@@ -6,7 +6,7 @@ use crate::stage::raw::Raw;
 use crate::value::arithmetic::integer_limits;
 use crate::value::compare::PartialEq;
 use crate::{Array, CacheHint, Element, Int, Number, Val, device, lit};
-use ptx_ir::{Op, Space};
+use ptx_dsl_ir::{Op, Space};
 use std::marker::PhantomData;
 
 /// A kernel's parameter `&LoadMap<T, RANK>`: a tensor that tiles are loaded from.

@@ -4,7 +4,7 @@ use crate::stage::builder::{refuse, with};
 use crate::stage::raw::Raw;
 use crate::value::compare::PartialEq;
 use crate::{Int, Number, Target, Val, lit};
-use ptx_ir::{Axis, BarrierReduction, Op, Special, Type};
+use ptx_dsl_ir::{Axis, BarrierReduction, Op, Special, Type};
 
 pub(crate) const ALL_LANES: Raw = Raw::u32(u32::MAX);
 

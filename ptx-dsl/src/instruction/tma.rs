@@ -9,7 +9,7 @@ use crate::abi::TileInfo;
 use crate::stage::builder::refuse;
 use crate::stage::raw::Raw;
 use crate::{Array, Element, Int, LoadMap, Mbarrier, Reduction, StoreMap, Tile, TileLayout, Val};
-use ptx_ir::{Op, Rank, Space};
+use ptx_dsl_ir::{Op, Rank, Space};
 
 pub mod im2col;
 

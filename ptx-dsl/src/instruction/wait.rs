@@ -2,7 +2,7 @@
 
 use crate::stage::builder::with;
 use crate::{Val, device};
-use ptx_ir::Special;
+use ptx_dsl_ir::Special;
 
 fn nanoseconds() -> Val<u64> {
     Val::from_raw(with(|builder| builder.special(Special::GlobalTimer)))

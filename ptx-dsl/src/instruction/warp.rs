@@ -8,7 +8,7 @@ use crate::stage::carry::{Leaf, Restore, Saved};
 use crate::stage::raw::{Raw, bits_type};
 use crate::value::compare::PartialOrd;
 use crate::{Carry, Int, Number, Target, Val, lit};
-use ptx_ir::{AtomicOp, Compare, Op, ShuffleMode, Type, VoteMode};
+use ptx_dsl_ir::{AtomicOp, Compare, Op, ShuffleMode, Type, VoteMode};
 
 pub use crate::collective::warp::{exclusive_scan, scan};
 

@@ -4,7 +4,7 @@ use super::Options;
 use super::names::{Names, identifier};
 use crate::abi::{FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL};
 use crate::ssa::{Allocation, Function, Id, LocationId, SharedId, Symbol, Table};
-use ptx_ir::{
+use ptx_dsl_ir::{
     FunctionId, FunctionKind, Length, Linkage, Module, Operand, Parameter, ParameterId, Position,
     PositionId, Region, Space, Target, Type, Variable, VariableId,
 };
@@ -37,11 +37,11 @@ impl Declarations {
 pub(super) struct Body<'a> {
     source: &'a Function,
     out: &'a mut Declarations,
-    pub function: ptx_ir::Function,
+    pub function: ptx_dsl_ir::Function,
     pub names: Names,
     /// The one shared array, and where each allocation lies in it.
     shared: Option<(VariableId, Table<SharedId, u32>)>,
-    variables: FxHashMap<Symbol, ptx_ir::Symbol>,
+    variables: FxHashMap<Symbol, ptx_dsl_ir::Symbol>,
     positions: FxHashMap<Position, PositionId>,
     locations: FxHashMap<LocationId, Option<PositionId>>,
 }
@@ -52,10 +52,10 @@ impl<'a> Body<'a> {
         for reserved in [FAILURE_RECORD_SYMBOL, FAILURE_CLAIM_SYMBOL, REPORTER, PRINT] {
             names.unique(reserved);
         }
-        let mut function = ptx_ir::Function::new(REPORTER, FunctionKind::Func);
+        let mut function = ptx_dsl_ir::Function::new(REPORTER, FunctionKind::Func);
         function.linkage = Linkage::Internal;
         if let Some(options) = kernel {
-            function = ptx_ir::Function::new(
+            function = ptx_dsl_ir::Function::new(
                 names.unique(&identifier(&options.entry)),
                 FunctionKind::Entry,
             );
@@ -90,12 +90,12 @@ impl<'a> Body<'a> {
         let mut offset = i64::from(offset);
         let name = match symbol {
             Symbol::Special(special) => return Operand::Special(special),
-            Symbol::Parameter(id) => ptx_ir::Symbol::Parameter(ParameterId(id.0)),
+            Symbol::Parameter(id) => ptx_dsl_ir::Symbol::Parameter(ParameterId(id.0)),
             Symbol::Shared(id) => {
                 let shared = self.shared.take().unwrap_or_else(|| self.declare_shared());
                 let (array, offsets) = self.shared.insert(shared);
                 offset += i64::from(offsets[id]);
-                ptx_ir::Symbol::Module(*array)
+                ptx_dsl_ir::Symbol::Module(*array)
             }
             Symbol::Local(id) => self.variable(symbol, |this| {
                 let allocation = &this.source.memory.local[id];
@@ -113,11 +113,11 @@ impl<'a> Body<'a> {
                 variable
             }),
             Symbol::Reporter => {
-                ptx_ir::Symbol::Function(self.out.reporter.expect("it is defined first"))
+                ptx_dsl_ir::Symbol::Function(self.out.reporter.expect("it is defined first"))
             }
             Symbol::Print => {
                 let module = &mut self.out.module;
-                ptx_ir::Symbol::Function(
+                ptx_dsl_ir::Symbol::Function(
                     *self.out.print.get_or_insert_with(|| module.add_function(vprintf())),
                 )
             }
@@ -136,15 +136,15 @@ impl<'a> Body<'a> {
         &mut self,
         symbol: Symbol,
         describe: impl FnOnce(&mut Self) -> Variable,
-    ) -> ptx_ir::Symbol {
+    ) -> ptx_dsl_ir::Symbol {
         if let Some(&name) = self.variables.get(&symbol) {
             return name;
         }
         let name = match describe(self) {
             local if local.space == Space::Local => {
-                ptx_ir::Symbol::Local(self.function.add_variable(local))
+                ptx_dsl_ir::Symbol::Local(self.function.add_variable(local))
             }
-            other => ptx_ir::Symbol::Module(self.out.module.add_variable(other)),
+            other => ptx_dsl_ir::Symbol::Module(self.out.module.add_variable(other)),
         };
         self.variables.insert(symbol, name);
         name
@@ -195,8 +195,8 @@ fn region(allocation: &Allocation, offset: u32, unnamed: String) -> Region {
     Region { name: allocation.name.clone().unwrap_or(unnamed), offset, bytes, element_bytes }
 }
 
-fn vprintf() -> ptx_ir::Function {
-    let mut function = ptx_ir::Function::new(PRINT, FunctionKind::Func);
+fn vprintf() -> ptx_dsl_ir::Function {
+    let mut function = ptx_dsl_ir::Function::new(PRINT, FunctionKind::Func);
     function.linkage = Linkage::Extern;
     function.returns.push(Parameter::scalar("count", Type::B32));
     function.parameters =

@@ -5,7 +5,7 @@ use super::layout::{Destination, Placed};
 use super::names::{derived, identifier};
 use super::registers::{Move, Registers};
 use crate::ssa::{Block, Class, Definition, Effect, Function, Instruction, Kind, Snippet, Value};
-use ptx_ir::{
+use ptx_dsl_ir::{
     Base, FunctionKind, Guard, Label, Name, Op, Operand, PositionId, Register, Role, Shape,
     Statement,
 };
@@ -167,7 +167,7 @@ impl Emitter<'_, '_> {
             sources = vec![sources.remove(0), Operand::List(sources)];
             results = vec![Operand::List(results)];
         }
-        let mut lowered = ptx_ir::Instruction::from_flat(op, &results, &sources)
+        let mut lowered = ptx_dsl_ir::Instruction::from_flat(op, &results, &sources)
             .unwrap_or_else(|| panic!("`{op}` was emitted with the wrong number of operands"));
         lowered.must_fit = instruction.must_fit;
         if let Some(guard) = instruction.guard {
@@ -234,7 +234,7 @@ impl Emitter<'_, '_> {
             Destination::Exit => (Op::Ret, None),
             Destination::Trap => (Op::Trap, None),
         };
-        let mut instruction = ptx_ir::Instruction::new(op, label.map(Operand::Label));
+        let mut instruction = ptx_dsl_ir::Instruction::new(op, label.map(Operand::Label));
         instruction.guard = guard;
         self.push(instruction);
     }
@@ -247,10 +247,10 @@ impl Emitter<'_, '_> {
     }
 
     fn mov(&mut self, class: Class, to: Register, from: Operand) {
-        self.push(ptx_ir::Instruction::new(Op::Mov { ty: class.ty() }, [to.into(), from]));
+        self.push(ptx_dsl_ir::Instruction::new(Op::Mov { ty: class.ty() }, [to.into(), from]));
     }
 
-    fn push(&mut self, mut instruction: ptx_ir::Instruction) {
+    fn push(&mut self, mut instruction: ptx_dsl_ir::Instruction) {
         instruction.position = self.position;
         self.out.function.push(instruction);
     }

@@ -8,7 +8,7 @@ use crate::ssa::{
     Block, Cfg, CheckId, Class, Effect, Emit, Folder, Function, Id, Instruction, InstructionId,
     Kind, LocationId, Parameter, ParameterId, Scope, Symbol, Terminator, Value,
 };
-use ptx_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Statement, Type};
+use ptx_dsl_ir::{AtomicOp, Axis, Compare, Op, Semantics, Shape, Space, Special, Statement, Type};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
@@ -159,7 +159,7 @@ fn claim_and_publish(folder: &mut Folder<'_>, report: &Report, traps: bool) {
     leave_if(folder, taken, Compare::Ne, end);
 
     write_record(folder, record, report);
-    let (relaxed, system) = (Some(Semantics::Relaxed), ptx_ir::Scope::Sys);
+    let (relaxed, system) = (Some(Semantics::Relaxed), ptx_dsl_ir::Scope::Sys);
     let fence = Op::Fence { semantics: Some(Semantics::AcqRel), scope: system };
     effect(folder, fence, &[]);
     const { assert!(offset_of!(FailureRecord, published) == 0) };

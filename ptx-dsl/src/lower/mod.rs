@@ -20,7 +20,7 @@ use crate::abi::CheckSite;
 use crate::opt;
 use crate::ssa::{Cfg, Function};
 use declarations::{Body, Declarations};
-use ptx_ir::{FunctionId, Module, Target};
+use ptx_dsl_ir::{FunctionId, Module, Target};
 
 pub(crate) struct Options {
     /// Any text. The module's kernel has it as its name, made into a PTX identifier.

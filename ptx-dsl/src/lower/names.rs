@@ -1,7 +1,7 @@
 //! PTX identifiers that say what they stand for.
 
 use crate::ssa::{Arithmetic, Binary, Class, Definition, Function, Symbol, Value};
-use ptx_ir::{Op, Special};
+use ptx_dsl_ir::{Op, Special};
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 

@@ -4,7 +4,7 @@ use crate::ssa::{
     Block, Cfg, Class, Definition, Emit, Function, InstructionId, Kind, LocationId, Symbol,
     Terminator, Value, Visit,
 };
-use ptx_ir::{Op, Shape, Space};
+use ptx_dsl_ir::{Op, Shape, Space};
 use rustc_hash::FxHashMap;
 use std::mem;
 

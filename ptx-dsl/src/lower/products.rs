@@ -6,7 +6,7 @@
 use super::registers::Registers;
 use crate::Location;
 use crate::ssa::{Cfg, Function, Instruction, Kind, LocationId, Table, Terminator, Value};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 pub(crate) const MOVED_IN_FLIGHT: &str = "these sums would have to move to other registers while \
      they are in flight, since a branch or loop exchanges them with others: `finish` them first, or \

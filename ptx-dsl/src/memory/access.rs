@@ -3,7 +3,7 @@
 use super::{Place, common_alignment};
 use crate::stage::builder::Builder;
 use crate::stage::raw::{Raw, class_of};
-use ptx_ir::{Op, Space, Type, Vector};
+use ptx_dsl_ir::{Op, Space, Type, Vector};
 use std::ops::Range;
 
 /// Scalars that one instruction moves.

@@ -7,7 +7,7 @@ use crate::stage::carry::{Leaf, Saved};
 use crate::stage::control::Split;
 use crate::stage::raw::{Raw, Source};
 use crate::{Carry, Val};
-use ptx_ir::{Compare, Op, Space, Type};
+use ptx_dsl_ir::{Compare, Op, Space, Type};
 use std::ptr::NonNull;
 
 /// A table of constants that is longer than this is read from memory instead of selected from.

@@ -4,7 +4,7 @@ use super::{Place, Region};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::raw::Raw;
 use crate::{Element, Slice, Target, View, ViewMut};
-use ptx_ir::{CacheLevel, Eviction, Op, Prefetch, Priority, Space, Type};
+use ptx_dsl_ir::{CacheLevel, Eviction, Op, Prefetch, Priority, Space, Type};
 
 /// How readily a cache gives up the lines that an access touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

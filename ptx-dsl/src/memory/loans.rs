@@ -10,7 +10,7 @@ use crate::ssa::{
 use crate::stage::builder::Builder;
 use crate::stage::duties::{Mark, Stretch};
 use crate::stage::raw::Raw;
-use ptx_ir::{Op, Space, Spaces, Type};
+use ptx_dsl_ir::{Op, Space, Spaces, Type};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 

@@ -22,7 +22,7 @@ pub(crate) mod view;
 use crate::stage::builder::{Builder, Message};
 use crate::stage::raw::Raw;
 use hint::CacheHint;
-use ptx_ir::{Compare, Op, Space, Type};
+use ptx_dsl_ir::{Compare, Op, Space, Type};
 use shape::Shape;
 
 /// The allocation that a place lies in.

@@ -3,7 +3,7 @@
 use crate::value::Plain;
 use crate::value::fp8::Format;
 use crate::{Array, Carry, Val};
-use ptx_ir::Type;
+use ptx_dsl_ir::Type;
 use std::ops::Range;
 use std::rc::Rc;
 

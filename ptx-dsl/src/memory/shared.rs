@@ -7,7 +7,7 @@ use crate::ssa::Symbol;
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Referent, is_variable};
 use crate::{Comptime, Element, Slice, Val, lit};
-use ptx_ir::{Space, Type};
+use ptx_dsl_ir::{Space, Type};
 
 /// The most local memory that a thread can have.
 const MAX_LOCAL_BYTES: u64 = 512 * 1024;

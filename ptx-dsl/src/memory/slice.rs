@@ -12,7 +12,7 @@ use crate::value::compare::PartialEq;
 use crate::value::option::Option as Maybe;
 use crate::value::range::{RangeFrom, RangeTo};
 use crate::{Carry, Element, Int, Val, device, lit};
-use ptx_ir::Type;
+use ptx_dsl_ir::Type;
 use std::ptr::{self, NonNull};
 
 /// What `[T]` stands for in device code. Each method means what the standard one of its name does.

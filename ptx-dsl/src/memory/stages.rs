@@ -7,7 +7,7 @@ use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::carry::{Leaf, Restore, Saved, no_undefined};
 use crate::stage::raw::Raw;
 use crate::{Carry, Comptime, Int, Number, Val, device, fence, lit, target};
-use ptx_ir::Type;
+use ptx_dsl_ir::Type;
 use std::ops::{Deref, DerefMut};
 
 const NOT_A_STAGE: &str = "a stage consists of constants and of whole allocations that its closure \

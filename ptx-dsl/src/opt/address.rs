@@ -4,7 +4,7 @@
 //! stays as it is, for its other uses.
 
 use crate::ssa::{Arithmetic, Binary, Class, Effect, Facts, Folder, InstructionId, Value};
-use ptx_ir::{Shape, Type};
+use ptx_dsl_ir::{Shape, Type};
 
 /// How many operations deep a constant is looked for.
 const DEPTH: u32 = 7;

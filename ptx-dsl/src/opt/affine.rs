@@ -7,7 +7,7 @@ use crate::ssa::{
     Arithmetic::*, Binary, Class, Comparison, Effect, Folder, Function, InstructionId, Relation,
     Value, greatest,
 };
-use ptx_ir::{Compare, Op, Type};
+use ptx_dsl_ir::{Compare, Op, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -1,7 +1,7 @@
 //! Removes instructions and block parameters that nothing observable depends on.
 
 use crate::ssa::{Cfg, Effect, Function, Instruction, Kind, Table, Terminator, Value};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use std::mem;
 
 pub(super) fn run(function: &mut Function) {

@@ -2,7 +2,7 @@
 //! is then too large in 32 bits just as in 64.
 
 use crate::ssa::{Arithmetic, Class, Folder, InstructionId, Kind, Value};
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 
 pub(super) fn narrow(folder: &mut Folder<'_>, id: InstructionId) -> Option<Value> {
     let instruction = folder.function.instructions[id].clone();

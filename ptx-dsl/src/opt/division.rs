@@ -6,7 +6,7 @@
 
 use crate::ssa::Arithmetic::*;
 use crate::ssa::{Binary, Cfg, Class, Folder, Function, InstructionId, Kind, Scope, Value};
-use ptx_ir::{Compare, Op};
+use ptx_dsl_ir::{Compare, Op};
 use std::mem;
 
 pub(super) fn by_constant(folder: &mut Folder<'_>, id: InstructionId) -> Option<Value> {

@@ -4,7 +4,7 @@
 
 use super::copy::forget_facts;
 use crate::ssa::{Block, Cfg, Definition, Effect, Function, Kind, Table, Terminator, Value};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use std::mem;
 
 /// How many dominators up an instruction may go.

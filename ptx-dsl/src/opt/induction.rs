@@ -5,7 +5,7 @@ use crate::ssa::{
     Arithmetic, Binary, Block, Cfg, Comparison, Facts, Folder, Function, Id, Relation, Table,
     Terminator, Value, greatest,
 };
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 /// How many dominators of a latch are searched for conditions.
 const MOST_DOMINATORS: usize = 32;

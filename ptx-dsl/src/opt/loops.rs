@@ -1,7 +1,7 @@
 //! Finds loops, for the passes that change them.
 
 use crate::ssa::{Block, Cfg, Function, Instruction, InstructionId, Kind, Terminator, Value};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashSet;
 
 /// A loop with one way in and one back edge.

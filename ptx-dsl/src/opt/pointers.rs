@@ -9,7 +9,7 @@ use super::version;
 use crate::ssa::{
     Arithmetic, Cfg, Class, Folder, Function, Instruction, Kind, Scope, Value, greatest,
 };
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 use rustc_hash::FxHashSet;
 
 /// Each takes two registers for the whole loop.

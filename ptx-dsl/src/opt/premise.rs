@@ -5,7 +5,7 @@ use crate::ssa::{
     Arithmetic::*, Block, Class, Definition, Effect, Folder, Function, LocationId, Scope, Symbol,
     Value,
 };
-use ptx_ir::{Axis, Compare, Op, Special};
+use ptx_dsl_ir::{Axis, Compare, Op, Special};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -5,7 +5,7 @@ use crate::ssa::{
     Block, Cfg, Class, Emit, Facts, Folder, Function, Id, InstructionId, Kind, LocationId, Scope,
     Table, Terminator, Value, Values, Visit,
 };
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 use rustc_hash::FxHashMap;
 use std::mem;
 

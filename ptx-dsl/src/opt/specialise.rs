@@ -11,7 +11,7 @@ use super::loops;
 use super::premise::{Demand, Premise, SMALL};
 use super::simplify;
 use crate::ssa::{Block, Buffer, Cfg, Class, Function, Instruction, InstructionId, Kind, Value};
-use ptx_ir::{Compare, Op, Type};
+use ptx_dsl_ir::{Compare, Op, Type};
 use rustc_hash::FxHashSet;
 use std::mem;
 

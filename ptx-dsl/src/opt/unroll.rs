@@ -8,7 +8,7 @@ use crate::ssa::{
     Block, Cfg, Class, Definition, Effect, Facts, Folder, Function, Instruction, Kind, LocationId,
     Scope, Terminator, Value,
 };
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashSet;
 
 const MOST_ROUNDS: usize = 32;

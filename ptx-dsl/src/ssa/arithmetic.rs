@@ -1,7 +1,7 @@
 //! Integer instructions seen as algebra, without the modifiers that do not matter to it.
 
 use super::{Class, Function, Value};
-use ptx_ir::{MulMode, Op, Type};
+use ptx_dsl_ir::{MulMode, Op, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Arithmetic {

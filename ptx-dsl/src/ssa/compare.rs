@@ -3,7 +3,7 @@
 use super::arithmetic::greatest;
 use super::scope::Bound;
 use super::{Arithmetic, Binary, Class, Definition, Facts, Folder, Function, Symbol, Value};
-use ptx_ir::{Compare, Op, Special, Type};
+use ptx_dsl_ir::{Compare, Op, Special, Type};
 use smallvec::{SmallVec, smallvec};
 
 /// These limits keep each question to a constant amount of work.

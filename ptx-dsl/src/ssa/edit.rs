@@ -1,7 +1,7 @@
 //! Reading and changing a function that has been built.
 
 use super::*;
-use ptx_ir::{Role, Slot};
+use ptx_dsl_ir::{Role, Slot};
 
 impl Function {
     pub fn instructions_of(&self, block: Block) -> impl Iterator<Item = &Instruction> {

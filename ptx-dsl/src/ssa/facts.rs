@@ -2,7 +2,7 @@
 
 use super::arithmetic::greatest;
 use super::{Arithmetic, Class};
-use ptx_ir::{Special, Target, Type};
+use ptx_dsl_ir::{Special, Target, Type};
 
 /// Bounds on a value read as unsigned. A predicate is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

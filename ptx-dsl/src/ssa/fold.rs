@@ -6,7 +6,7 @@
 use super::arithmetic::integer_conversion;
 use super::scope::Key;
 use super::*;
-use ptx_ir::Compare;
+use ptx_dsl_ir::Compare;
 
 /// Appends to one block.
 pub(crate) struct Folder<'a> {
@@ -195,7 +195,7 @@ impl Folder<'_> {
                 parts.map(|bit| self.function.constant(class, sources[0] >> bit)).collect(),
             );
         }
-        let bits = ptx_ir::evaluate(op, &sources)?;
+        let bits = ptx_dsl_ir::evaluate(op, &sources)?;
         let slot = op.form().operands[0];
         let bits = if slot.widens { slot.ty.extend(bits) } else { bits };
         Some(smallvec![self.function.constant(class, bits)])

@@ -4,7 +4,7 @@
 //! that says that all has gone well so far, or where it is known to read inside a buffer.
 
 use super::*;
-use ptx_ir::{Compare, Space, Vector};
+use ptx_dsl_ir::{Compare, Space, Vector};
 use rustc_hash::FxHashSet;
 
 /// How many additions deep the start of a buffer is looked for in an address.

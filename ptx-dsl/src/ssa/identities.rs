@@ -4,7 +4,7 @@ use super::arithmetic::integer_conversion;
 use super::compare::{mirrored, opposite};
 use super::*;
 use Arithmetic::*;
-use ptx_ir::{Compare, MulMode, Round};
+use ptx_dsl_ir::{Compare, MulMode, Round};
 
 impl Folder<'_> {
     pub(super) fn simplify(&mut self, op: Op, args: &[Value], results: &[Value]) -> Option<Values> {

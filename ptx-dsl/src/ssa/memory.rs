@@ -1,7 +1,7 @@
 //! The memory that a kernel declares, and the symbols that address it.
 
 use super::*;
-use ptx_ir::{Space, Statement};
+use ptx_dsl_ir::{Space, Statement};
 use std::cmp::Reverse;
 
 /// A piece of shared or local memory.

@@ -1,6 +1,6 @@
 //! The SSA form of a kernel: what staging builds, the passes improve and lowering turns into PTX.
 //!
-//! Instructions are those of the [`ptx_ir`] table. Integers of up to 32 bits live in 32-bit values,
+//! Instructions are those of the [`ptx_dsl_ir`] table. Integers of up to 32 bits live in 32-bit values,
 //! extended as their Rust type says. Shared addresses are 32-bit values, global ones 64-bit.
 //!
 //! Blocks take parameters in place of phis. Only jumps pass arguments: from the first pass on, each
@@ -32,7 +32,7 @@ pub(crate) use table::{Id, Table};
 
 use crate::Location;
 use crate::abi::CheckSite;
-use ptx_ir::{Op, Special, Type};
+use ptx_dsl_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
@@ -135,7 +135,7 @@ pub(crate) struct Parameter {
     pub bytes: u32,
     pub align: u32,
     /// What it points at.
-    pub buffer: Option<ptx_ir::Buffer>,
+    pub buffer: Option<ptx_dsl_ir::Buffer>,
 }
 
 /// Something whose value only ptxas or the hardware knows, and which is available everywhere.
@@ -160,12 +160,12 @@ pub(crate) enum Symbol {
 
 /// The user's own PTX.
 pub(crate) struct Snippet {
-    pub body: ptx_ir::Function,
+    pub body: ptx_dsl_ir::Function,
     /// Its registers for the arguments and the results of its call.
-    pub inputs: Vec<ptx_ir::Register>,
-    pub outputs: Vec<ptx_ir::Register>,
+    pub inputs: Vec<ptx_dsl_ir::Register>,
+    pub outputs: Vec<ptx_dsl_ir::Register>,
     /// What it needs beyond the floors of the instructions that the table knows.
-    pub version: Option<ptx_ir::Version>,
+    pub version: Option<ptx_dsl_ir::Version>,
 }
 
 /// Where a value comes from.

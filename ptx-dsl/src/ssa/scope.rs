@@ -1,7 +1,7 @@
 //! What is known at one point of a walk down the dominator tree, beyond each value's own facts.
 
 use super::{Class, Facts, InstructionId, Value, Values};
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashMap;
 
 const MOST_RECALLED: usize = 8;

@@ -11,7 +11,7 @@ use crate::memory::Memory;
 use crate::pipeline::role::Warps;
 use crate::ssa::{Block, CheckId, Emit, Function, LocationId, Symbol, Value, Values};
 use crate::{BuildError, Target};
-use ptx_ir::{Op, Special, Type};
+use ptx_dsl_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;

@@ -1,7 +1,7 @@
 //! The untyped content of a [`Val`](crate::Val).
 
 use crate::ssa::{Class, Value};
-use ptx_ir::Type;
+use ptx_dsl_ir::Type;
 
 /// A scalar of the kernel under construction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use crate::stage::builder::{Builder, Message, with};
 use crate::stage::raw::{Raw, bits_type, operation_type};
 use crate::{Scalar, Target, Val};
 use half::bf16;
-use ptx_ir::{Compare, Op, Type};
+use ptx_dsl_ir::{Compare, Op, Type};
 use std::ops;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::arithmetic::{Arithmetic, Overflow};
 use crate::stage::builder::with;
 use crate::stage::raw::{Raw, bits_type, operation_type};
 use crate::{Array, Element, Int, Number, Val, lit};
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 
 fn raw<T: Int>(x: T) -> Raw {
     x.into_val().raw()

@@ -6,7 +6,7 @@ use crate::stage::builder::{Builder, with};
 use crate::stage::raw::{Raw, bits_type, class_of, operation_type};
 use crate::{E4m3, E5m2, Scalar, Val};
 use half::{bf16, f16};
-use ptx_ir::{Compare, Op, Round, Type};
+use ptx_dsl_ir::{Compare, Op, Round, Type};
 
 impl Builder {
     /// Rust's `as`.

@@ -5,7 +5,7 @@ use crate::stage::builder::{Builder, with};
 use crate::stage::carry::{Leaf, Saved};
 use crate::stage::raw::{Raw, Source, operation_type};
 use crate::{Carry, Scalar, Val, lit};
-use ptx_ir::{Compare, Op, Type};
+use ptx_dsl_ir::{Compare, Op, Type};
 
 impl Builder {
     pub fn compare(&mut self, compare: Compare, a: Raw, b: Raw) -> Raw {

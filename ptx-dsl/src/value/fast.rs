@@ -4,8 +4,8 @@
 //! simulator's results are within the same bounds, but are not the GPU's bits.
 
 use crate::{Val, lit};
-use ptx_ir::Type::F32;
-use ptx_ir::{Op, Precision::Approx};
+use ptx_dsl_ir::Type::F32;
+use ptx_dsl_ir::{Op, Precision::Approx};
 use std::f32::consts::{LN_2, LOG2_E};
 
 macro_rules! instructions {

@@ -5,7 +5,7 @@ use super::number::choose;
 use super::scalar::Floating;
 use crate::stage::builder::with;
 use crate::{Int, Number, Val, lit};
-use ptx_ir::{Op, Round, Type};
+use ptx_dsl_ir::{Op, Round, Type};
 use std::ops::Neg;
 
 /// Methods that `math` computes.
@@ -151,7 +151,11 @@ pub trait Float: Number<Host: Floating> + Neg<Output = Self> {
     #[must_use]
     #[track_caller]
     fn recip(self) -> Self {
-        wide_instruction(self, |ty| Op::Rcp { precision: ptx_ir::Precision::Rn, ftz: false, ty })
+        wide_instruction(self, |ty| Op::Rcp {
+            precision: ptx_dsl_ir::Precision::Rn,
+            ftz: false,
+            ty,
+        })
     }
 
     /// The remainder that is not negative.

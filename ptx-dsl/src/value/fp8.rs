@@ -9,7 +9,7 @@ use crate::stage::raw::Raw;
 use crate::{Val, lit, target};
 use bytemuck::{Pod, Zeroable};
 use half::f16;
-use ptx_ir::{Op, Round, Type};
+use ptx_dsl_ir::{Op, Round, Type};
 use std::{cmp, fmt};
 
 /// Compiles conversions both for the host, and for targets that have no instruction for them.

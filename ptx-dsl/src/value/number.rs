@@ -7,7 +7,7 @@ use super::scalar::Numeric;
 use crate::stage::builder::with;
 use crate::stage::raw::operation_type;
 use crate::{Element, Val, lit};
-use ptx_ir::{Op, Target, Type};
+use ptx_dsl_ir::{Op, Target, Type};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
 /// An integer or float of device code. As a bound, it lets generic code do arithmetic.

@@ -6,7 +6,7 @@ use crate::stage::raw::Raw;
 use crate::{Array, Val};
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
-use ptx_ir::{Compare, Op, Round, Type};
+use ptx_dsl_ir::{Compare, Op, Round, Type};
 use std::ops;
 
 pub(crate) fn is_pair(ty: Type) -> bool {
@@ -69,7 +69,7 @@ macro_rules! instructions {
             #[must_use]
             pub fn $method(self $(, $arg: Self)*) -> Self {
                 let sources = [self $(, $arg)*].map(|pair| pair.to_bits().into());
-                let bits = ptx_ir::evaluate($op(Type::$name), &sources);
+                let bits = ptx_dsl_ir::evaluate($op(Type::$name), &sources);
                 Self::from_bits(bits.expect("the instruction is exact") as u32)
             }
         )*}
@@ -92,7 +92,7 @@ macro_rules! conversions {
             $(#[$doc])*
             pub fn $method(low: f32, high: f32) -> Self {
                 let sources = [high, low].map(|value| value.to_bits().into());
-                let bits = ptx_ir::evaluate(narrowing(Type::$name, $satfinite, $relu), &sources);
+                let bits = ptx_dsl_ir::evaluate(narrowing(Type::$name, $satfinite, $relu), &sources);
                 Self::from_bits(bits.expect("the instruction is exact") as u32)
             }
         )*}

@@ -5,13 +5,13 @@ use crate::Array;
 use crate::stage::builder::{refuse, try_with, with};
 use crate::stage::raw::{Raw, Source};
 use half::{bf16, f16};
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 use std::fmt;
 use std::marker::PhantomData;
 
 pub(crate) mod sealed {
     use crate::value::fp8::Format;
-    use ptx_ir::Type;
+    use ptx_dsl_ir::Type;
 
     /// # Safety
     /// The type has 1, 2, 4 or 8 bytes and no padding.
@@ -75,7 +75,7 @@ macro_rules! scalar {
     ($host:ty, $ty:ident, $from_bits:expr $(, $format:expr)?) => {
         // SAFETY: it is a primitive, or a transparent wrapper of one.
         unsafe impl $crate::value::scalar::sealed::Sealed for $host {
-            const TYPE: ptx_ir::Type = ptx_ir::Type::$ty;
+            const TYPE: ptx_dsl_ir::Type = ptx_dsl_ir::Type::$ty;
             $(const FP8: Option<$crate::value::fp8::Format> = Some($format);)?
 
             fn from_bits(bits: u64) -> Self {

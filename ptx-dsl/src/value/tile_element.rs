@@ -6,7 +6,7 @@ use crate::stage::raw::Raw;
 use crate::{Bf16x2, E4m3, E5m2, Element, F16x2, Registers, Slice, Val, device};
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
-use ptx_ir::{Op, Round, Type};
+use ptx_dsl_ir::{Op, Round, Type};
 
 /// An `f32` that tensor cores multiply with a fraction of 10 bits. They ignore the other 13.
 #[device]
@@ -92,7 +92,7 @@ pub trait TileElement: Element + Default + Sealed {
 )]
 pub trait Factor: TileElement {
     #[doc(hidden)]
-    const FACTOR: ptx_ir::Factor;
+    const FACTOR: ptx_dsl_ir::Factor;
 }
 
 /// A type in which tensor cores sum products: `f32`; `f16` for `f16` and 8-bit floats; `i32` for
@@ -120,7 +120,7 @@ macro_rules! elements {
 
         $(#[diagnostic::do_not_recommend]
         impl Factor for $element {
-            const FACTOR: ptx_ir::Factor = ptx_ir::Factor::$factor;
+            const FACTOR: ptx_dsl_ir::Factor = ptx_dsl_ir::Factor::$factor;
         })?
 
         $(#[diagnostic::do_not_recommend]

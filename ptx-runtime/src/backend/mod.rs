@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Finding, Report, Resources};
 use ptx_dsl::abi::{Compiled, FailureRecord};
-use ptx_ir::{Target, Version};
+use ptx_dsl_ir::{Target, Version};
 use std::ptr::NonNull;
 use std::time::Duration;
 

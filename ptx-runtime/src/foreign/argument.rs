@@ -6,7 +6,7 @@ use crate::memory::Touch;
 use crate::parameters::Parameters;
 use crate::{Buffer, TensorMap};
 use bytemuck::{NoUninit, Pod};
-use ptx_ir::Parameter;
+use ptx_dsl_ir::Parameter;
 use std::any::TypeId;
 use std::borrow::Cow;
 use std::fmt;
@@ -109,7 +109,7 @@ impl<'a> ForeignArgument<'a> {
             Content::Map(bytes) => (bytes.to_vec(), map_alignment),
             Content::Fields(fields) => {
                 let fields = fields.iter().map(|field| field.lay_out(map_alignment, touches));
-                ptx_ir::c_struct(fields.collect::<Result<Vec<_>>>()?)
+                ptx_dsl_ir::c_struct(fields.collect::<Result<Vec<_>>>()?)
             }
         };
         for (offset, field) in &self.patches {

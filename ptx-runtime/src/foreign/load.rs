@@ -4,7 +4,7 @@ use super::ForeignKernel;
 use crate::error::Result;
 use crate::{Device, Error, LoadedKernel};
 use ptx_dsl::abi::Compiled;
-use ptx_ir::{Function, Module, Operand, Space, Symbol};
+use ptx_dsl_ir::{Function, Module, Operand, Space, Symbol};
 use std::collections::HashSet;
 
 /// PTX text, the kernel in it that is wanted, and the shapes to launch that with.
@@ -71,10 +71,10 @@ impl Device {
         let refuse =
             |kernel: &str, reason| -> Error { Error::Load { kernel: kernel.to_owned(), reason } };
         let unchosen = |reason| refuse(ptx.kernel.unwrap_or("?"), reason);
-        let module = ptx_ir::parse(ptx.text).map_err(|error| unchosen(error.to_string()))?;
+        let module = ptx_dsl_ir::parse(ptx.text).map_err(|error| unchosen(error.to_string()))?;
         let kernels: Vec<_> = module.kernels().collect();
         let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
-        let kernel = kernels[ptx_ir::choose_kernel(&names, ptx.kernel).map_err(unchosen)?];
+        let kernel = kernels[ptx_dsl_ir::choose_kernel(&names, ptx.kernel).map_err(unchosen)?];
         let compiled =
             self.describe(ptx, &module, kernel).map_err(|reason| refuse(&kernel.name, reason))?;
         Ok(LoadedKernel::new(self.clone(), self.install(compiled, kernel.parameters.clone())?))
@@ -96,7 +96,7 @@ impl Device {
         if let Some(objection) = directives.objection(self.target(), block, ptx.cluster) {
             return Err(format!("it {objection}"));
         }
-        let text = ptx_ir::without_file_marks(ptx.text).to_owned();
+        let text = ptx_dsl_ir::without_file_marks(ptx.text).to_owned();
         let mut compiled = Compiled::unchecked(kernel.name.clone(), text, module, block);
         compiled.cluster = directives.reqnctapercluster.or(ptx.cluster).unwrap_or([1; 3]);
         compiled.launch_states_cluster = directives.reqnctapercluster.is_none()

@@ -43,7 +43,7 @@ fn the_file_is_ptx_whose_parameters_are_the_slots() {
     assert!(file.is_ascii());
     assert!(file.ends_with(&kernel.compile(Target::Sm90a).unwrap().ptx));
 
-    let (module, needs) = (ptx_ir::parse(&file).unwrap(), requirements(&file));
+    let (module, needs) = (ptx_dsl_ir::parse(&file).unwrap(), requirements(&file));
     let entry = module.kernels().next().unwrap();
     assert_eq!(needs["entry"], entry.name);
     let parameters = needs["parameters"].as_array().unwrap();

@@ -1,6 +1,6 @@
 //! Bytes on their way from one block of a cluster to another.
 
-use ptx_ir::{AtomicOp, Type};
+use ptx_dsl_ir::{AtomicOp, Type};
 use smallvec::SmallVec;
 
 use crate::memory::{MemoryView, Place, Reduction};

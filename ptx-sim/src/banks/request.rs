@@ -1,6 +1,6 @@
 //! One warp's execution of one memory instruction.
 
-use ptx_ir::{AtomicOp, Cache, Op, Space, Vector};
+use ptx_dsl_ir::{AtomicOp, Cache, Op, Space, Vector};
 
 use super::MemoryAccess;
 use crate::lanes::{self, ALL_LANES, Lanes, Mask};

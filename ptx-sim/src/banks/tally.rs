@@ -80,7 +80,7 @@ impl Tally {
     pub fn note_access(&mut self, instruction: &Instruction, origin: Origin, addresses: &Lanes) {
         if self.is_on
             && let Some((kind, space, size)) = request::describe(instruction)
-            && space != ptx_ir::Space::Const
+            && space != ptx_dsl_ir::Space::Const
         {
             self.sort(
                 origin,

@@ -1,6 +1,6 @@
 //! Cuts the accesses of threads and of copies into lines, and enters them in the history.
 
-use ptx_ir::{Cache, Op, Scope, Semantics};
+use ptx_dsl_ir::{Cache, Op, Scope, Semantics};
 
 use super::history::{
     Bytes, Clash, Deed, Kind, LINE_BYTES, Path, Record, Side, Strength, Touch, Values, bytes_at,
@@ -212,7 +212,7 @@ impl Checker<'_> {
                 stamp,
             );
         }
-        let strength = |(_, ty): (_, ptx_ir::Type)| {
+        let strength = |(_, ty): (_, ptx_dsl_ir::Type)| {
             self.strength(origin, Space::Shared, Scope::Cluster, ty.bytes() as u8)
         };
         kind.strength = parcel.reduction.map(strength);

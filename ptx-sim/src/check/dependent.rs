@@ -117,7 +117,7 @@ impl Prerequisite {
             .at(their_grid.location(theirs.cluster, &[theirs.origin], &their_deed))
             .note(note);
         let is_wait = |pc: &usize| {
-            matches!(grid.kernel.code[*pc].action, Action::Op(ptx_ir::Op::DependencyWait))
+            matches!(grid.kernel.code[*pc].action, Action::Op(ptx_dsl_ir::Op::DependencyWait))
         };
         if let Some(pc) =
             (ours.origin.pc..grid.kernel.code.len()).find(is_wait).filter(|_| class == Class::Race)

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ptx_ir::{Op, Scope};
+use ptx_dsl_ir::{Op, Scope};
 use rustc_hash::FxHashMap;
 
 use super::Checker;

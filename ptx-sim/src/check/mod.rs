@@ -19,7 +19,7 @@ mod protocol;
 mod strong;
 mod wgmma;
 
-use ptx_ir::{Op, Semantics, Space};
+use ptx_dsl_ir::{Op, Semantics, Space};
 
 pub(crate) use access::{Lanewise, Manner};
 pub(crate) use dependent::{Prerequisite, Trigger};

@@ -3,7 +3,7 @@
 //! Most loads, and most stores to shared memory, work in place on the span that they touch. The
 //! rest, and every access that faults, go run by run through a staging buffer.
 
-use ptx_ir::{AtomicOp, Op, Type, Vector};
+use ptx_dsl_ir::{AtomicOp, Op, Type, Vector};
 
 use super::footprint::{Footprint, Run, gather, scatter};
 use super::{Executor, Flow, Outcome, Step, Turn, unmodelled};
@@ -34,13 +34,13 @@ impl<'a> Executor<'_, 'a, '_> {
             _ => return Err(step.origin.fault(unmodelled(op))),
         };
         let size = ty.bytes() as usize * usize::from(Vector::count(vector));
-        let is_constant = matches!(space, ptx_ir::Space::Param | ptx_ir::Space::Const);
+        let is_constant = matches!(space, ptx_dsl_ir::Space::Param | ptx_dsl_ir::Space::Const);
         let is_fixed = matches!(step.instruction.sources[0].value, Value::Constant(_));
         if is_constant && is_fixed && matches!(op, Op::Ld { .. }) {
             return self.load_uniform(step, space, ty, size);
         }
         let footprint = self.footprint(step, space, size);
-        if space == ptx_ir::Space::Shared && self.place.registers.len() > 1 {
+        if space == ptx_dsl_ir::Space::Shared && self.place.registers.len() > 1 {
             self.each_lane(step, |this, step| this.place_of(step, 0, space).map(drop))?;
         }
         if manner.is_strong() && self.must_defer(&footprint, step.origin.lanes) {
@@ -92,7 +92,13 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 
     /// Loads a parameter or a constant, from one address for all lanes.
-    fn load_uniform(&mut self, step: Step, space: ptx_ir::Space, ty: Type, size: usize) -> Outcome {
+    fn load_uniform(
+        &mut self,
+        step: Step,
+        space: ptx_dsl_ir::Space,
+        ty: Type,
+        size: usize,
+    ) -> Outcome {
         let place = Place::resolve(memory_of(space), self.scalar(step, 0), step.origin.thread());
         let mut bytes = [0; MAX_BYTES];
         check_alignment(place.access(size as u64, Direction::Read), size as u64)
@@ -162,12 +168,12 @@ impl<'a> Executor<'_, 'a, '_> {
             let place = footprint.place(lanes::first(lanes));
             let access = place.access(size as u64, Direction::Write);
             let reached = match place.space {
-                Space::Global => ptx_ir::Space::Global,
+                Space::Global => ptx_dsl_ir::Space::Global,
                 Space::Shared if size > element => {
                     let rule = "atomics on vectors work on global memory only";
                     return Err(Fault::WrongSpace { access, rule });
                 }
-                Space::Shared => ptx_ir::Space::Shared,
+                Space::Shared => ptx_dsl_ir::Space::Shared,
                 Space::Local | Space::Param => {
                     let rule = "atomics work on global and shared memory only";
                     return Err(Fault::WrongSpace { access, rule });
@@ -179,7 +185,7 @@ impl<'a> Executor<'_, 'a, '_> {
                 let last = step.instruction.sources.len() - 1;
                 let (b, c) = (this.scalar(step, 1 + index), this.scalar(step, last));
                 let old = this.place.memory.read_value(place, size)?;
-                let new = ptx_ir::atomic_update(operation, ty, reached, old, b, c)
+                let new = ptx_dsl_ir::atomic_update(operation, ty, reached, old, b, c)
                     .ok_or_else(|| Fault::Unmodelled(format!("an atomic `{operation}.{ty}`")))?;
                 this.place.memory.write(place, &new.to_le_bytes()[..size])?;
                 this.set_result(step, index, old);
@@ -197,7 +203,7 @@ impl<'a> Executor<'_, 'a, '_> {
     }
 
     #[inline]
-    fn footprint(&self, step: Step, space: ptx_ir::Space, size: usize) -> Footprint {
+    fn footprint(&self, step: Step, space: ptx_dsl_ir::Space, size: usize) -> Footprint {
         let offset = step.instruction.sources[0].offset.into();
         let mut addresses = *self.source(step, 0);
         addresses.iter_mut().for_each(|address| *address = address.wrapping_add_signed(offset));

@@ -1,6 +1,6 @@
 //! How a warp enters and leaves a block barrier.
 
-use ptx_ir::{BarrierReduction, Op};
+use ptx_dsl_ir::{BarrierReduction, Op};
 use smallvec::SmallVec;
 
 use super::collective::Meeting;

@@ -1,6 +1,6 @@
 //! The cluster's barrier, transfers between its blocks, and `setmaxnreg`.
 
-use ptx_ir::{Op, Vector};
+use ptx_dsl_ir::{Op, Vector};
 use smallvec::smallvec;
 
 use super::collective::Meeting;
@@ -63,12 +63,12 @@ impl Executor<'_, '_, '_> {
         &self,
         step: Step,
         index: usize,
-        space: ptx_ir::Space,
+        space: ptx_dsl_ir::Space,
     ) -> Result<Place, Fault> {
         let place =
             Place::resolve(memory_of(space), self.scalar(step, index), step.origin.thread());
         match space {
-            ptx_ir::Space::Shared => self.own(step.origin, place),
+            ptx_dsl_ir::Space::Shared => self.own(step.origin, place),
             _ => Ok(place),
         }
     }
@@ -88,9 +88,9 @@ impl Executor<'_, '_, '_> {
             Op::StAsync { space, vector, ty, .. } => (space, Some(ty), Vector::count(vector), None),
             Op::RedAsync { space, operation, ty } => (space, Some(ty), 1, Some((operation, ty))),
             Op::BulkSendReduce { operation, ty } => {
-                (ptx_ir::Space::SharedCluster, None, 0, Some((operation, ty)))
+                (ptx_dsl_ir::Space::SharedCluster, None, 0, Some((operation, ty)))
             }
-            _ => (ptx_ir::Space::SharedCluster, None, 0, None),
+            _ => (ptx_dsl_ir::Space::SharedCluster, None, 0, None),
         };
         let (to, memory) = (self.place_of(step, 0, space)?, &self.place.memory);
         let (payload, alignment) = match ty {
@@ -110,7 +110,7 @@ impl Executor<'_, '_, '_> {
             }
             None => {
                 let (from, bytes) =
-                    (self.place_of(step, 1, ptx_ir::Space::Shared)?, self.bulk_size(step, 2)?);
+                    (self.place_of(step, 1, ptx_dsl_ir::Space::Shared)?, self.bulk_size(step, 2)?);
                 check_alignment(from.access(bytes, Direction::Read), BULK_ALIGNMENT)?;
                 memory.check(from, bytes, Direction::Read)?;
                 (Payload::Shared { address: from.address, bytes }, BULK_ALIGNMENT)

@@ -5,7 +5,7 @@
 
 use std::mem::discriminant;
 
-use ptx_ir::{AtomicOp, Op, ShuffleMode, Type, VoteMode};
+use ptx_dsl_ir::{AtomicOp, Op, ShuffleMode, Type, VoteMode};
 use smallvec::SmallVec;
 
 use super::{Executor, Flow, Outcome, Step, unmodelled};
@@ -148,7 +148,8 @@ impl<'a> Executor<'_, 'a, '_> {
 
     fn reduce(&mut self, meeting: &Meeting, operation: AtomicOp, ty: Type) -> Option<()> {
         let values = self.gather(meeting, |_| 0);
-        let combine = |a, b| ptx_ir::atomic_update(operation, ty, ptx_ir::Space::Shared, a, b, 0);
+        let combine =
+            |a, b| ptx_dsl_ir::atomic_update(operation, ty, ptx_dsl_ir::Space::Shared, a, b, 0);
         let mut values = lanes::each(meeting.lanes).map(|lane| values[lane]);
         let result = values.next().and_then(|first| values.try_fold(first, combine))?;
         self.scatter(meeting, 0, |_| result);

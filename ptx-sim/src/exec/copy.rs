@@ -1,6 +1,6 @@
 //! Issues asynchronous copies, and commits and waits for their groups.
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use smallvec::smallvec;
 
 use super::mbarrier::live_operand;
@@ -137,7 +137,7 @@ impl<'a> Executor<'_, 'a, '_> {
             Action::Op(op) => live_operand(op).map(|(_, space)| space),
             _ => None,
         };
-        self.place_of(step, index, space.unwrap_or(ptx_ir::Space::Shared))
+        self.place_of(step, index, space.unwrap_or(ptx_dsl_ir::Space::Shared))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The matrix instructions of one warp: `ldmatrix`, `stmatrix`, `movmatrix` and `mma`.
 
-use ptx_ir::{Fragment, Matrices, Op, Round, Type};
+use ptx_dsl_ir::{Fragment, Matrices, Op, Round, Type};
 
 use super::collective::Meeting;
 use super::{Executor, Flow, Outcome, Step};
@@ -88,7 +88,7 @@ impl<'a> Executor<'_, 'a, '_> {
         &mut self,
         step: Step<'a>,
         matrices: Matrices,
-        space: ptx_ir::Space,
+        space: ptx_dsl_ir::Space,
         direction: Direction,
         rows: &mut Rows,
     ) -> Result<(), Stop> {

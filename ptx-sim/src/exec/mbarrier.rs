@@ -1,6 +1,6 @@
 //! The mbarrier instructions.
 
-use ptx_ir::{Op, Vector};
+use ptx_dsl_ir::{Op, Vector};
 
 use super::{Executor, Flow, Outcome, Step, unmodelled};
 use crate::agents::{Signal, Transfer};
@@ -18,7 +18,7 @@ const OBJECT_BYTES: u64 = 8;
 type Users<'a> = smallvec::SmallVec<[(u64, Step<'a>); 1]>;
 
 /// The source that is an mbarrier which must be live, and its space.
-pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
+pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_dsl_ir::Space)> {
     match op {
         Op::MbarrierInval { space }
         | Op::MbarrierArrive { space, .. }
@@ -29,7 +29,7 @@ pub(super) fn live_operand(op: Op) -> Option<(usize, ptx_ir::Space)> {
         | Op::MbarrierTryWait { space, .. }
         | Op::CpAsyncMbarrierArrive { space, .. } => Some((0, space)),
         Op::BulkLoad { space, .. } => Some((3, space)),
-        Op::BulkSend | Op::BulkSendReduce { .. } => Some((3, ptx_ir::Space::SharedCluster)),
+        Op::BulkSend | Op::BulkSendReduce { .. } => Some((3, ptx_dsl_ir::Space::SharedCluster)),
         Op::StAsync { space, vector, .. } => Some((1 + usize::from(Vector::count(vector)), space)),
         Op::RedAsync { space, .. } => Some((2, space)),
         Op::TensorLoad { rank, space, .. } | Op::Im2colLoad { rank, space, .. } => {
@@ -48,7 +48,7 @@ impl<'a> Executor<'_, 'a, '_> {
         &mut self,
         step: Step<'a>,
         op: Op,
-        operand: (usize, ptx_ir::Space),
+        operand: (usize, ptx_dsl_ir::Space),
     ) -> Outcome {
         let mut users = self.by_mbarrier(step, op, operand)?;
         if let Op::BulkLoad { multicast: true, .. } | Op::TensorLoad { multicast: true, .. } = op {
@@ -92,7 +92,7 @@ impl<'a> Executor<'_, 'a, '_> {
     pub(super) fn init_mbarriers(
         &mut self,
         step: Step<'a>,
-        space: ptx_ir::Space,
+        space: ptx_dsl_ir::Space,
     ) -> Result<(), Stop> {
         for (address, step) in self.by_mbarrier(step, Op::MbarrierInit { space }, (0, space))? {
             self.land_signals(address)?;
@@ -275,7 +275,7 @@ impl<'a> Executor<'_, 'a, '_> {
         &self,
         step: Step<'a>,
         op: Op,
-        (index, space): (usize, ptx_ir::Space),
+        (index, space): (usize, ptx_dsl_ir::Space),
     ) -> Result<Users<'a>, Stop> {
         let is_local = matches!(
             op,

@@ -15,7 +15,7 @@ mod tensor;
 mod wgmma;
 mod wmma;
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 use crate::Report;
 use crate::agents::{Agents, GroupKind, Stage};

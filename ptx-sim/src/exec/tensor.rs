@@ -1,6 +1,6 @@
 //! Tensor copies, and the instructions that edit and fence their maps.
 
-use ptx_ir::{AtomicOp, MapField, Op, Rank, Scope};
+use ptx_dsl_ir::{AtomicOp, MapField, Op, Rank, Scope};
 use smallvec::SmallVec;
 
 use super::{Executor, Step, unmodelled};
@@ -85,7 +85,7 @@ impl Executor<'_, '_, '_> {
     pub(super) fn acquire_maps(&mut self, step: Step) -> Result<(), Fault> {
         for (_, lanes) in lanes::by_value(*self.source(step, 0), step.origin.lanes) {
             let step = Step { origin: Origin { lanes, ..step.origin }, ..step };
-            let place = self.place_of(step, 0, ptx_ir::Space::Generic)?;
+            let place = self.place_of(step, 0, ptx_dsl_ir::Space::Generic)?;
             self.read_map(place, &[Space::Global, Space::Param], USABLE)?;
             self.check(|checker| checker.acquire_map(step.origin, place));
         }
@@ -100,7 +100,7 @@ impl Executor<'_, '_, '_> {
         scope: Scope,
     ) -> Result<(), Fault> {
         let to = Place::global(self.scalar(step, 0));
-        let from = self.place_of(step, 1, ptx_ir::Space::Shared)?;
+        let from = self.place_of(step, 1, ptx_dsl_ir::Space::Shared)?;
         let bytes = self.read_map(from, &[Space::Shared], EDITABLE)?;
         check_alignment(to.access(MAP_BYTES as u64, Direction::Write), MAP_ALIGNMENT)?;
         self.place.memory.write(to, &bytes)?;
@@ -109,7 +109,7 @@ impl Executor<'_, '_, '_> {
     }
 
     fn use_map(&mut self, step: Step, source: usize) -> Result<TensorMap, Fault> {
-        let place = self.place_of(step, source, ptx_ir::Space::Generic)?;
+        let place = self.place_of(step, source, ptx_dsl_ir::Space::Generic)?;
         let map =
             TensorMap::decode(self.read_map(place, &[Space::Global, Space::Param], USABLE)?)?;
         self.check(|checker| checker.use_map(step.origin, place));
@@ -120,8 +120,8 @@ impl Executor<'_, '_, '_> {
         &mut self,
         step: Step,
         field: MapField,
-        space: ptx_ir::Space,
-        ty: ptx_ir::Type,
+        space: ptx_dsl_ir::Space,
+        ty: ptx_dsl_ir::Type,
     ) -> Result<(), Fault> {
         let place = self.place_of(step, 0, space)?;
         let value = self.scalar(step, step.instruction.sources.len() - 1) & ty.mask();

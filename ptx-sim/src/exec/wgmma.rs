@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ptx_ir::{Major, MatrixDescriptor, Op, Product, Round};
+use ptx_dsl_ir::{Major, MatrixDescriptor, Op, Product, Round};
 
 use super::matrix::{collect_sums, deal_sums};
 use super::{Executor, Flow, Outcome, Step};

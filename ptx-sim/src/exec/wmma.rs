@@ -3,7 +3,7 @@
 //! The checker sees each element as an ordinary access by the lane that holds it. The bank report
 //! leaves them out, since ptxas chooses the instructions that they become.
 
-use ptx_ir::{Factor, Op, Round, Type, WmmaFragment, WmmaMatrix, WmmaProduct};
+use ptx_dsl_ir::{Factor, Op, Round, Type, WmmaFragment, WmmaMatrix, WmmaProduct};
 
 use super::{Executor, Step, unmodelled};
 use crate::check::{Lanewise, Manner};
@@ -56,7 +56,7 @@ impl Executor<'_, '_, '_> {
         step: Step,
         fragment: WmmaFragment,
         by_columns: bool,
-        space: ptx_ir::Space,
+        space: ptx_dsl_ir::Space,
         direction: Direction,
         elements: &mut [Lanes],
     ) -> Result<(), Fault> {

@@ -158,7 +158,7 @@ fn exponent_of(value: f64) -> i32 {
 
 #[cfg(test)]
 mod tests {
-    use ptx_ir::{Op, Type};
+    use ptx_dsl_ir::{Op, Type};
 
     use super::*;
 
@@ -166,7 +166,7 @@ mod tests {
     fn every_half_decodes_as_cvt_does_and_encodes_to_itself() {
         for bits in 0..=0xffff {
             let value = Format::F16.decode(bits).real();
-            let converted = ptx_ir::evaluate(Op::cvt(Type::F64, Type::F16), &[bits.into()]);
+            let converted = ptx_dsl_ir::evaluate(Op::cvt(Type::F64, Type::F16), &[bits.into()]);
             let converted = f64::from_bits(converted.unwrap());
             assert!(value == converted || value.is_nan() && converted.is_nan());
             let expected = if value.is_nan() {

@@ -1,6 +1,6 @@
 //! A or B, decoded once for all the sums that use it.
 
-use ptx_ir::{Factor, Fragment};
+use ptx_dsl_ir::{Factor, Fragment};
 
 use super::number::{Format, Number, is_moderate};
 use super::on_wide_vectors;
@@ -138,7 +138,7 @@ impl Iterator for Positions<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use ptx_ir::{Product, Round, Type};
+    use ptx_dsl_ir::{Product, Round, Type};
 
     use super::*;
     use crate::matrix::Multiplier;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use ptx_ir::{Apply, Factor, Op, Product, Round, Type};
+use ptx_dsl_ir::{Apply, Factor, Op, Product, Round, Type};
 
 use super::number::{Format, Number, Rounding, Term, is_special, power_of_two};
 use super::{Operand, on_wide_vectors};
@@ -42,7 +42,7 @@ impl Multiplier {
             Factor::F64 => {
                 let Self { round, .. } = self;
                 let fma = Op::Fma { round, ftz: false, sat: false, relu: false, ty: Type::F64 };
-                ptx_ir::meaning(fma, Doubles(task, sums)).expect("`fma` has each rounding");
+                ptx_dsl_ir::meaning(fma, Doubles(task, sums)).expect("`fma` has each rounding");
             }
             factor if factor.is_fp8() && self.product.m < 64 => task.add_through_halves(sums),
             _ => on_wide_vectors(

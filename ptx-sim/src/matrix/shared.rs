@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use ptx_ir::{Factor, Major, MatrixDescriptor};
+use ptx_dsl_ir::{Factor, Major, MatrixDescriptor};
 
 use super::Operand;
 use crate::memory::{Direction, MemoryView, Place};

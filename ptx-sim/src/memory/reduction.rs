@@ -1,6 +1,6 @@
 //! Updates of many elements at once, each of them atomic.
 
-use ptx_ir::{AtomicOp, Type};
+use ptx_dsl_ir::{AtomicOp, Type};
 
 /// One that the instruction table has.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ impl Reduction {
         let value =
             |bytes: &[u8]| bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
         for (old, operand) in target.chunks_exact_mut(size).zip(data.chunks_exact(size)) {
-            let new = ptx_ir::bulk_update(operation, ty, flushes, value(old), value(operand));
+            let new = ptx_dsl_ir::bulk_update(operation, ty, flushes, value(old), value(operand));
             old.copy_from_slice(&new.expect("the table has it").to_le_bytes()[..size]);
         }
     }

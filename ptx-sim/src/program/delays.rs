@@ -2,7 +2,7 @@
 //!
 //! Timers stand still everywhere else, so that a watchdog never fires in place of a deadlock's report.
 
-use ptx_ir::{Op, Space, Special};
+use ptx_dsl_ir::{Op, Space, Special};
 
 use super::pure::Computation;
 use super::{Action, Initial, Instruction};

@@ -1,6 +1,6 @@
 //! Recognises the loads that compilers and CUDA's own headers make without relying on their value.
 
-use ptx_ir::{AtomicOp, Op, Space};
+use ptx_dsl_ir::{AtomicOp, Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Action, Instruction, Kernel, Operand, Register, Value};

@@ -2,7 +2,7 @@
 //!
 //! All copies of a function share its registers and variables, which is sound without recursion.
 
-use ptx_ir::{
+use ptx_dsl_ir::{
     Function, FunctionId, Guard, Instruction, Linkage, Module, Name, Op, Opaque, Operand, Position,
     PositionId, Statement, Symbol, VariableId,
 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ptx_ir::{Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
+use ptx_dsl_ir::{Function, Length, Module, Operand, Space, Special, Symbol, Target, Variable};
 use rustc_hash::FxHashMap;
 
 use super::memory_of;
@@ -18,7 +18,7 @@ const MAX_PARAMETER_BYTES: u64 = 32764;
 pub(crate) struct Layout {
     pub parameters: Vec<Parameter>,
     /// What each parameter points at, if the PTX says.
-    pub buffers: Vec<Option<ptx_ir::Buffer>>,
+    pub buffers: Vec<Option<ptx_dsl_ir::Buffer>>,
     pub arrays: Vec<Array>,
     /// Where the constant variables are in global memory.
     pub constants: Vec<Range<u64>>,
@@ -52,7 +52,8 @@ impl Layout {
         let mut parameters = Vec::new();
         for (index, parameter) in (0..).zip(&kernel.parameters) {
             let offset = reserve(&mut parameter_end, parameter.bytes(), parameter.align);
-            addresses.insert(Symbol::Parameter(ptx_ir::ParameterId(index)), (Space::Param, offset));
+            addresses
+                .insert(Symbol::Parameter(ptx_dsl_ir::ParameterId(index)), (Space::Param, offset));
             let (name, bytes) = (parameter.name.clone(), parameter.bytes() as usize);
             let declared = parameter.clone();
             parameters.push(Parameter { name, offset: offset as usize, bytes, declared });
@@ -164,7 +165,7 @@ fn used_variables<'a>(
     let of_module = named
         .into_iter()
         .map(|id| (Symbol::Module(id), &module.variables[id.index()], of_module[id.index()]));
-    let ids = (0..).map(|index| Symbol::Local(ptx_ir::VariableId(index)));
+    let ids = (0..).map(|index| Symbol::Local(ptx_dsl_ir::VariableId(index)));
     let own = ids.zip(&kernel.variables).zip(of_kernel);
     of_module.chain(own.map(|((id, variable), &global)| (id, variable, global)))
 }

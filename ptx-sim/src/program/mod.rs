@@ -16,7 +16,7 @@ mod watch;
 
 use std::sync::Arc;
 
-use ptx_ir::{Directives, Op, PositionId, Special};
+use ptx_dsl_ir::{Directives, Op, PositionId, Special};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -139,7 +139,7 @@ pub(crate) enum Action {
     /// A call of `__assertfail`.
     FailAssertion,
     /// A `cp.async` with a predicate in place of its source size.
-    CopyUnless(ptx_ir::Cache),
+    CopyUnless(ptx_dsl_ir::Cache),
     /// Does nothing. It lists those of the next instruction's registers that some `wgmma` has.
     Watch,
     /// Any other instruction of the table.
@@ -161,12 +161,12 @@ impl Action {
 
 /// The memory that an address in `space` reaches, unless the address itself decides.
 #[inline]
-pub(crate) fn memory_of(space: ptx_ir::Space) -> Option<Space> {
+pub(crate) fn memory_of(space: ptx_dsl_ir::Space) -> Option<Space> {
     match space {
-        ptx_ir::Space::Generic => None,
-        ptx_ir::Space::Global | ptx_ir::Space::Const => Some(Space::Global),
-        ptx_ir::Space::Shared | ptx_ir::Space::SharedCluster => Some(Space::Shared),
-        ptx_ir::Space::Local => Some(Space::Local),
-        ptx_ir::Space::Param => Some(Space::Param),
+        ptx_dsl_ir::Space::Generic => None,
+        ptx_dsl_ir::Space::Global | ptx_dsl_ir::Space::Const => Some(Space::Global),
+        ptx_dsl_ir::Space::Shared | ptx_dsl_ir::Space::SharedCluster => Some(Space::Shared),
+        ptx_dsl_ir::Space::Local => Some(Space::Local),
+        ptx_dsl_ir::Space::Param => Some(Space::Param),
     }
 }

@@ -4,7 +4,7 @@
 /// `None` if the name is not mangled.
 pub(crate) fn cpp_variable(name: &str) -> Option<String> {
     let parameter = name.rfind("param_").filter(|_| name.starts_with("_Z")).map(|at| &name[at..]);
-    let demangled = ptx_ir::demangle(name);
+    let demangled = ptx_dsl_ir::demangle(name);
     let last = demangled.as_deref().and_then(|whole| whole.rsplit("::").next());
     last.or(parameter).map(str::to_owned)
 }
@@ -12,7 +12,7 @@ pub(crate) fn cpp_variable(name: &str) -> Option<String> {
 /// A kernel as its source has it, but for template arguments that would fill the screen.
 pub(crate) fn kernel(name: &str) -> String {
     const MAX_BYTES: usize = 80;
-    let Some(whole) = ptx_ir::demangle(name) else { return name.to_owned() };
+    let Some(whole) = ptx_dsl_ir::demangle(name) else { return name.to_owned() };
     match whole.split_once('<') {
         Some((template, _)) if whole.len() > MAX_BYTES => format!("{template}<...>"),
         _ => whole,

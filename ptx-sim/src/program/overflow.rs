@@ -1,6 +1,6 @@
 //! Checks an instruction's mark that its exact result fits a type.
 
-use ptx_ir::{MulMode, Op, Role, Type};
+use ptx_dsl_ir::{MulMode, Op, Role, Type};
 use smallvec::SmallVec;
 
 use crate::lanes::{self, Lanes};

@@ -1,6 +1,6 @@
 //! Makes calls pass everything in `.param` variables, so that linking has one case to handle.
 
-use ptx_ir::{
+use ptx_dsl_ir::{
     Base, Function, Instruction, Length, Linkage, Module, Op, Operand, Register, Space, Statement,
     Symbol, Type, Variable,
 };

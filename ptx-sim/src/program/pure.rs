@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ptx_ir::{Apply, Op, Type};
+use ptx_dsl_ir::{Apply, Op, Type};
 
 use super::overflow::OverflowCheck;
 use super::{Instruction, memory_of};
@@ -34,7 +34,7 @@ impl Computation {
             Op::Unpack { ty } => unpack(ty.bits() / 2),
             Op::Unpack4 { ty } => unpack(ty.bits() / 4),
             Op::SetpBoth { .. } => {
-                let compare = ptx_ir::meaning(op, Compile).ok_or_else(lacking)?;
+                let compare = ptx_dsl_ir::meaning(op, Compile).ok_or_else(lacking)?;
                 Box::new(move |instruction: &Instruction, lanes, registers: &mut Registers| {
                     compare(instruction, lanes, registers);
                     let (first, second) = (instruction.results[0], instruction.results[1]);
@@ -49,10 +49,13 @@ impl Computation {
                 Compile.apply(move |[address, ..]| address.wrapping_add(shift))
             }
             // Its second source is an address in the thread's own block.
-            Op::Isspacep { space: ptx_ir::Space::Shared } => Compile.apply(|[address, own, ..]| {
-                let place = Place::resolve(None, address, 0);
-                (place.space == Space::Shared && place.rank() == Place::shared(own).rank()).into()
-            }),
+            Op::Isspacep { space: ptx_dsl_ir::Space::Shared } => {
+                Compile.apply(|[address, own, ..]| {
+                    let place = Place::resolve(None, address, 0);
+                    (place.space == Space::Shared && place.rank() == Place::shared(own).rank())
+                        .into()
+                })
+            }
             Op::Mapa { .. } => Compile.apply(|[address, rank, ..]| {
                 address & !(0xff << RANK_SHIFT) | rank.min(0xff) << RANK_SHIFT
             }),
@@ -66,10 +69,10 @@ impl Computation {
             Op::Cvt { to, .. }
                 if to.is_signed() && (to.bits() < 32 || result_mask != to.mask()) =>
             {
-                let convert = ptx_ir::meaning(op, Compile).ok_or_else(lacking)?;
+                let convert = ptx_dsl_ir::meaning(op, Compile).ok_or_else(lacking)?;
                 extend_result(convert, to)
             }
-            _ => ptx_ir::meaning(op, Compile).ok_or_else(lacking)?,
+            _ => ptx_dsl_ir::meaning(op, Compile).ok_or_else(lacking)?,
         };
         let overflow_check = must_fit
             .map(|ty| OverflowCheck::new(op, ty).ok_or_else(|| format!("a `fits` mark on `{op}`")));
@@ -105,7 +108,7 @@ impl Computation {
             let (result, flag) = (instruction.results[0], instruction.results[1]);
             let ([a, b, c, _], flags) = (sources(instruction, registers), registers.get(flag));
             let sums: [_; WARP_SIZE] = std::array::from_fn(|lane| {
-                ptx_ir::with_carry(op, [a[lane], b[lane], c[lane]], flags[lane] != 0)
+                ptx_dsl_ir::with_carry(op, [a[lane], b[lane], c[lane]], flags[lane] != 0)
                     .unwrap_or_default()
             });
             registers.write(result, lanes, |lane| sums[lane].0);

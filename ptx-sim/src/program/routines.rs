@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use ptx_ir::{
+use ptx_dsl_ir::{
     Function, FunctionId, FunctionKind, Instruction, Label, Linkage, Module, Op, Operand, Position,
     Register, Space, Statement, Symbol, Type, Variable, VariableId,
 };
@@ -51,7 +51,7 @@ pub(crate) fn link(module: &Module, kernel: &Function, positions: &mut Vec<Posit
     let flat = &mut linked.function;
     let (body, start) = (std::mem::take(&mut flat.statements), flat.add_label(""));
     let mut stack =
-        Variable::new("stack", Space::Local, Type::B8, ptx_ir::Length::Array(STACK_BYTES));
+        Variable::new("stack", Space::Local, Type::B8, ptx_dsl_ir::Length::Array(STACK_BYTES));
     stack.align = STACK_ALIGNMENT;
     let stack = Operand::Symbol(Symbol::Local(flat.add_variable(stack)), 0);
     let stack_pointer = flat.add_register("", Type::U64);

@@ -1,19 +1,19 @@
 //! What reports need of a module's text: its lines and its source positions.
 
-use ptx_ir::PositionId;
+use ptx_dsl_ir::PositionId;
 
 use crate::SourceFrame;
 
 pub(crate) struct Source {
     text: String,
     /// A module with only the files and positions.
-    positions: ptx_ir::Module,
+    positions: ptx_dsl_ir::Module,
     line_starts: Vec<usize>,
 }
 
 impl Source {
-    pub fn new(text: &str, module: &ptx_ir::Module) -> Self {
-        let mut positions = ptx_ir::Module::new(module.target);
+    pub fn new(text: &str, module: &ptx_dsl_ir::Module) -> Self {
+        let mut positions = ptx_dsl_ir::Module::new(module.target);
         positions.files.clone_from(&module.files);
         positions.positions.clone_from(&module.positions);
         let later_lines = text.match_indices('\n').map(|(offset, _)| offset + 1);
@@ -29,8 +29,8 @@ impl Source {
 
     /// The user's frame, then the others from the innermost out.
     pub fn frames(&self, position: PositionId) -> Vec<SourceFrame> {
-        let frame = |position: &ptx_ir::Position| {
-            let ptx_ir::File { path, package } =
+        let frame = |position: &ptx_dsl_ir::Position| {
+            let ptx_dsl_ir::File { path, package } =
                 self.positions.files[position.file.index()].clone();
             let (line, column) = (position.line, position.column);
             SourceFrame { file: path, package, line, column, is_caller: false }
@@ -58,10 +58,10 @@ mod tests {
 
     /// The files of the frames, when each file calls the next.
     fn order(files: &[(&str, Option<&str>)]) -> Vec<(String, bool)> {
-        let mut module = ptx_ir::Module::new(ptx_ir::Target::Sm80);
+        let mut module = ptx_dsl_ir::Module::new(ptx_dsl_ir::Target::Sm80);
         let innermost = files.iter().fold(None, |inlined_at, &(path, package)| {
             let file = module.add_file(path, package);
-            Some(module.add_position(ptx_ir::Position { file, line: 1, column: 1, inlined_at }))
+            Some(module.add_position(ptx_dsl_ir::Position { file, line: 1, column: 1, inlined_at }))
         });
         let frames = Source::new("", &module).frames(innermost.unwrap());
         frames.into_iter().map(|frame| (frame.file, frame.is_caller)).collect()

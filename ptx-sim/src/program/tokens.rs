@@ -2,7 +2,7 @@
 //!
 //! It ignores control flow, so the interpreter looks at their operands to be sure.
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashSet;
 
 use super::{Action, Instruction, Register, Value};

@@ -1,6 +1,6 @@
 //! Lets the checker see each use of a register that some `wgmma` has, at no cost to other kernels.
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashSet;
 
 use super::{Action, Instruction, Operand, Register, Routine, Value};

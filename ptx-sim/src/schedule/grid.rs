@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use ptx_ir::{Limits, Target};
+use ptx_dsl_ir::{Limits, Target};
 
 use crate::check::{Channels, Trigger};
 use crate::lanes::{self, BLOCK_WARPS, Lanes, WARP_SIZE};

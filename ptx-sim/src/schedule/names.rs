@@ -84,7 +84,7 @@ impl Grid<'_> {
     /// The arguments, and the buffers that they point at, directly or through a tensor map.
     fn argument_arrays(&self) -> Vec<Array> {
         let layout = &self.kernel.layout;
-        let array = |(parameter, buffer): (&crate::Parameter, &Option<ptx_ir::Buffer>)| {
+        let array = |(parameter, buffer): (&crate::Parameter, &Option<ptx_dsl_ir::Buffer>)| {
             let bytes = &self.launch.parameters[parameter.offset..][..parameter.bytes];
             let (start, element_bytes) = match <[u8; 128]>::try_from(bytes) {
                 Ok(encoded) => {

@@ -1,6 +1,6 @@
 //! The registers that `setmaxnreg` moves between the warps of a block.
 
-use ptx_ir::{Directives, Limits};
+use ptx_dsl_ir::{Directives, Limits};
 
 use crate::lanes::WARP_SIZE;
 use crate::report::Fault;

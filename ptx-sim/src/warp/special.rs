@@ -1,6 +1,6 @@
 //! The values that special registers start with. Only a delay loop changes any.
 
-use ptx_ir::Special;
+use ptx_dsl_ir::Special;
 
 use crate::lanes::{BLOCK_WARPS, Lanes, WARP_SIZE};
 use crate::schedule::Grid;

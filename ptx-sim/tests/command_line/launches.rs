@@ -159,7 +159,7 @@ fn calls_that_would_double_for_ever_are_not_inlined() {
 fn what_passes_a_limit_is_refused() {
     let folder = Folder::new();
     let huge = std::fs::File::create(folder.0.path().join("huge.ptx")).unwrap();
-    huge.set_len(ptx_ir::MAX_TEXT_BYTES as u64 + 1).unwrap();
+    huge.set_len(ptx_dsl_ir::MAX_TEXT_BYTES as u64 + 1).unwrap();
     folder.refuse("huge.ptx", "more than 512 MiB");
     folder.write("k.cubin", b"\x7fELF\x02\x01\xff");
     folder.refuse("k.cubin", "not a cubin");

@@ -143,7 +143,7 @@ fn check_ring(layout: TileLayout<2>, alignment: u32) -> Result<(), Error> {
     let map = device.upload(&values)?.view([8, 256])?.load_map(layout)?;
     assert_eq!(loaded!(u16, device, map, 0, 8)?, expected(&values, 256, &map, [0, 8]));
 
-    let module = ptx_ir::parse(&load_two::<u16>(layout).ptx(Target::Sm90)?).unwrap();
+    let module = ptx_dsl_ir::parse(&load_two::<u16>(layout).ptx(Target::Sm90)?).unwrap();
     let shared = module.variables.iter().find(|variable| !variable.regions.is_empty()).unwrap();
     let ring = shared.regions.iter().find(|region| region.name == "ring").unwrap();
     assert_eq!([shared.align, ring.offset, ring.bytes / 2].map(|bytes| bytes % alignment), [0; 3]);

@@ -2,10 +2,10 @@
 
 use ptx_dsl::Kernel;
 use ptx_dsl::prelude::*;
-use ptx_ir::Module;
+use ptx_dsl_ir::Module;
 
 fn module<P>(kernel: Kernel<P>) -> Module {
-    ptx_ir::parse(&kernel.compile(Target::Sm90a).unwrap().ptx).unwrap()
+    ptx_dsl_ir::parse(&kernel.compile(Target::Sm90a).unwrap().ptx).unwrap()
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ptx_ir::{
+use ptx_dsl_ir::{
     Function, Instruction, Module, Op, Operand, Scope, Semantics, Space, Statement, Target, Type,
 };
 
@@ -48,7 +48,7 @@ pub struct Mutant {
 }
 
 pub fn points(ptx: &str) -> Vec<Point> {
-    let module = ptx_ir::parse(ptx).unwrap();
+    let module = ptx_dsl_ir::parse(ptx).unwrap();
     let kernel = module.kernels().next().unwrap();
     let mut seen = HashMap::new();
     let mut points = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::machine::{self, Machine, Side, Simulated};
 use bytemuck::Pod;
-use ptx_ir::{Function, Op, Target, Version};
+use ptx_dsl_ir::{Function, Op, Target, Version};
 use ptx_sim::{Class, Options};
 use std::collections::HashSet;
 use std::fmt::Debug;
@@ -182,7 +182,7 @@ impl Case {
             format!(".version {version}\n.target {target}\n.address_size 64\n{}\n", self.body)
         };
         let widest = text(Version::new(9, 0), Target::Sm90a);
-        let module = ptx_ir::parse(&widest).map_err(|error| error.to_string())?;
+        let module = ptx_dsl_ir::parse(&widest).map_err(|error| error.to_string())?;
         let needed = module.requirement();
         let target =
             if needed.target.includes(Target::Sm80) { needed.target } else { Target::Sm80 };

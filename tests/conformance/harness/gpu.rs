@@ -4,7 +4,7 @@ use super::case::{Case, Source};
 use super::machine::{Ending, Machine, Side};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUjit_option, CUresult};
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 use std::ffi::{CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;

@@ -10,7 +10,7 @@ pub use case::Case;
 pub use machine::Side;
 pub use workers::compare_in_workers;
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 

@@ -6,7 +6,7 @@ mod warpgroup;
 mod wmma;
 
 use crate::harness::Case;
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 pub fn cases(forms: &[Op]) -> Vec<Case> {
     let of_warps = |&op: &Op| warp::case(op).into_iter().chain(wmma::cases(op));

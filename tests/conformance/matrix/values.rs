@@ -1,7 +1,7 @@
 //! Matrices whose sums reach the corners of the arithmetic. Each block gets another flavour.
 
 use crate::harness::random;
-use ptx_ir::{Factor, Product, Type};
+use ptx_dsl_ir::{Factor, Product, Type};
 use rand::Rng;
 use rand::rngs::SmallRng;
 

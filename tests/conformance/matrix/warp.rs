@@ -3,7 +3,7 @@
 use super::values::{EVERY_FLAVOUR, Part, matrix};
 use super::{POSITION, load, pointer, registers, store};
 use crate::harness::{Case, random};
-use ptx_ir::{Factor, Op, Product, Space};
+use ptx_dsl_ir::{Factor, Op, Product, Space};
 use rand::Rng;
 use rand::seq::SliceRandom;
 

@@ -4,7 +4,7 @@
 use super::values::{EVERY_FLAVOUR, Part, matrix};
 use super::{POSITION, load, pointer, registers, store};
 use crate::harness::Case;
-use ptx_ir::{Major, MatrixDescriptor, Op, Product};
+use ptx_dsl_ir::{Major, MatrixDescriptor, Op, Product};
 use std::collections::BTreeMap;
 
 /// Room for 64 and for 256 rows of 128 bytes, that start up to eight rows in.

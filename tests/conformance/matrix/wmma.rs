@@ -3,7 +3,7 @@
 use super::registers;
 use crate::harness::{Case, random};
 use half::{bf16, f16};
-use ptx_ir::{Op, Space, WmmaElement, WmmaFragment, WmmaMatrix};
+use ptx_dsl_ir::{Op, Space, WmmaElement, WmmaFragment, WmmaMatrix};
 use rand::Rng;
 
 /// Room for a matrix of 32 lines of 32 words.

@@ -8,7 +8,7 @@ mod geometry;
 
 use crate::harness::{Case, random, tensor_map};
 use geometry::{Geometry, TENSOR_BYTES, TILE_BYTES, Wish};
-use ptx_ir::{AtomicOp, MapField, Op, Rank, Scope, Space, Type};
+use ptx_dsl_ir::{AtomicOp, MapField, Op, Rank, Scope, Space, Type};
 use ptx_sim::{Class, TensorElement, TensorMap};
 use rand::Rng;
 use rand::rngs::SmallRng;

@@ -19,7 +19,7 @@ use crate::value::compare::PartialOrd;
 use crate::{
     Array, Element, Im2colLoadMap, Im2colStoreMap, Int, Mbarrier, Tile, TileLayout, Val, lit,
 };
-use ptx_ir::{Op, Space};
+use ptx_dsl_ir::{Op, Space};
 
 /// Innermost first, and checked, since the hardware drops their high bits.
 #[track_caller]

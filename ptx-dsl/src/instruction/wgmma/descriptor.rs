@@ -5,7 +5,7 @@ use crate::ssa::{Arithmetic, Binary};
 use crate::stage::builder::{Builder, refuse, with};
 use crate::stage::raw::Raw;
 use crate::{Comptime, Factor, Int, Swizzle, Tile, Val, lit};
-use ptx_ir::{MatrixDescriptor, Op, Type};
+use ptx_dsl_ir::{MatrixDescriptor, Op, Type};
 
 /// The bytes of K that one instruction takes.
 const K_BYTES: usize = 32;

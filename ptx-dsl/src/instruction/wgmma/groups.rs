@@ -4,7 +4,7 @@
 use crate::ssa::{Block, Definition, InstructionId, Kind, Value};
 use crate::stage::builder::Builder;
 use crate::stage::raw::Raw;
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 use rustc_hash::FxHashSet;
 
 impl Builder {

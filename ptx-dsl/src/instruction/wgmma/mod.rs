@@ -17,7 +17,7 @@ use crate::{
     Carry, Comptime, Element, Factor, Registers, Slice, Sum, Tile, TileElement, Val, device, lit,
 };
 use descriptor::{Side, describe};
-use ptx_ir::{Op, Product, Type};
+use ptx_dsl_ir::{Op, Product, Type};
 
 /// The rows of one instruction.
 const ROWS: usize = 64;

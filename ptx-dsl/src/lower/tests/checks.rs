@@ -3,8 +3,8 @@
 use super::kit::{Kit, body, run};
 use super::passes::compact;
 use crate::lower::Passes;
-use ptx_ir::Type::*;
-use ptx_ir::{Compare, Op, Scope, Semantics, Space};
+use ptx_dsl_ir::Type::*;
+use ptx_dsl_ir::{Compare, Op, Scope, Semantics, Space};
 
 #[test]
 fn independent_loads_follow_one_branch() {

@@ -6,7 +6,7 @@ use crate::ssa::{
     Block, Buffer, CheckId, Class, Emit, Function, LocationId, Parameter, ParameterId, Value,
 };
 use crate::{Frame, Location};
-use ptx_ir::{Axis, Compare, Op, Space, Special, Target, Type};
+use ptx_dsl_ir::{Axis, Compare, Op, Space, Special, Target, Type};
 use ptx_sim::{Launch, Simulator};
 
 pub const HERE: LocationId = LocationId(0);
@@ -188,7 +188,7 @@ impl Kit {
             passes,
         };
         let output = compile(self.function, &options);
-        if let Err(error) = ptx_ir::verify(&output.module) {
+        if let Err(error) = ptx_dsl_ir::verify(&output.module) {
             panic!("{error}\n{}", output.module.print(false));
         }
         output

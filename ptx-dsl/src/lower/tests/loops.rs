@@ -3,8 +3,8 @@
 use super::kit::{HERE, Kit, body, run};
 use super::passes::{compact, compare};
 use crate::lower::Passes;
-use ptx_ir::Type::*;
-use ptx_ir::{CacheLevel, Compare, Op, Space};
+use ptx_dsl_ir::Type::*;
+use ptx_dsl_ir::{CacheLevel, Compare, Op, Space};
 
 #[test]
 fn rotation_moves_the_test_to_the_end() {

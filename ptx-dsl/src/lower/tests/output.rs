@@ -3,8 +3,8 @@
 use super::kit::{Kit, body, run};
 use super::random;
 use crate::lower::Passes;
-use ptx_ir::Type::*;
-use ptx_ir::{Op, Space};
+use ptx_dsl_ir::Type::*;
+use ptx_dsl_ir::{Op, Space};
 use std::process::Command;
 
 #[test]

@@ -2,8 +2,8 @@
 
 use super::kit::{Kit, body, run};
 use crate::lower::Passes;
-use ptx_ir::Type::*;
-use ptx_ir::{Compare, Op, Space};
+use ptx_dsl_ir::Type::*;
+use ptx_dsl_ir::{Compare, Op, Space};
 
 /// All but the passes that copy code, which would bury what the others do.
 pub fn compact() -> Passes {
@@ -182,7 +182,7 @@ fn division_by_constants_is_exact_at_the_edges() {
             let mut slices = [vec![0; 2 * divisors.len()]];
             assert_eq!(run(&output, &mut slices, &[n]), Ok(None));
             for (words, &divisor) in slices[0].chunks(2).zip(&divisors) {
-                let expected = ptx_ir::evaluate(Op::div(ty), &[n, divisor]);
+                let expected = ptx_dsl_ir::evaluate(Op::div(ty), &[n, divisor]);
                 assert_eq!(
                     Some(u64::from(words[0]) | u64::from(words[1]) << 32),
                     expected,

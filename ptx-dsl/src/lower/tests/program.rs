@@ -1,7 +1,7 @@
 //! Random programs over a few variables and one slice.
 
-use ptx_ir::Type::{self, *};
-use ptx_ir::{Compare, Op};
+use ptx_dsl_ir::Type::{self, *};
+use ptx_dsl_ir::{Compare, Op};
 use rand::Rng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;

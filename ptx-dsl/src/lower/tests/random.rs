@@ -5,7 +5,7 @@ use super::kit::{Failed, HERE, Kit, Slice, run};
 use super::program::{Generator, LENGTH, Loop, Source, Statement, VARIABLES};
 use crate::lower::Passes;
 use crate::ssa::{Block, Value};
-use ptx_ir::{Compare, Op, Space, Type};
+use ptx_dsl_ir::{Compare, Op, Space, Type};
 use rand::{Rng, SeedableRng};
 
 /// Why a list of statements ends early.
@@ -23,7 +23,7 @@ struct Interpreter {
 }
 
 fn evaluate(op: Op, sources: &[u64]) -> u64 {
-    ptx_ir::evaluate(op, sources).unwrap()
+    ptx_dsl_ir::evaluate(op, sources).unwrap()
 }
 
 impl Interpreter {

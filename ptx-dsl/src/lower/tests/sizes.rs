@@ -3,8 +3,8 @@
 use super::kit::{Kit, body, run};
 use super::passes::{compact, compare};
 use crate::lower::Passes;
-use ptx_ir::Type::*;
-use ptx_ir::{AtomicOp, Op, Space};
+use ptx_dsl_ir::Type::*;
+use ptx_dsl_ir::{AtomicOp, Op, Space};
 
 /// Adds `x[row * width + column]` over an image into `x[0]`.
 fn sum_image(kit: &mut Kit) {

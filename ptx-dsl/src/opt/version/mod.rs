@@ -17,7 +17,7 @@ use crate::ssa::{
     Arithmetic::*, Binary, Block, Cfg, Class, Comparison, Effect, Folder, Function, Id,
     InstructionId, Kind, Relation, Scope, Value,
 };
-use ptx_ir::Compare;
+use ptx_dsl_ir::Compare;
 use rustc_hash::FxHashSet;
 
 /// A round with at most this much work is repeated that many times in the fast version.

@@ -5,7 +5,7 @@ use crate::opt::copy::Copier;
 use crate::ssa::{
     Arithmetic::*, Class, Effect, Folder, Function, Guard, Instruction, InstructionId, Value,
 };
-use ptx_ir::{Compare, Op, Type};
+use ptx_dsl_ir::{Compare, Op, Type};
 use rustc_hash::FxHashMap;
 
 impl Version<'_> {

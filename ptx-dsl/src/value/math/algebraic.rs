@@ -3,7 +3,7 @@
 use super::real::*;
 use crate::value::fast;
 use crate::{Val, device};
-use ptx_ir::{Op, Type};
+use ptx_dsl_ir::{Op, Type};
 
 fn hardware_log2(x: Val<f32>) -> Val<f32> {
     Val::compute(Op::Lg2 { ftz: false, ty: Type::F32 }, &[x.raw()])

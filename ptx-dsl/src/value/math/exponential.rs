@@ -4,7 +4,7 @@ use super::real::*;
 use super::tables::{ERF, ERFC, EXP, LN_2, LOG2_E, SINH, TANH};
 use crate::value::fast;
 use crate::{Val, device};
-use ptx_ir::{Op, Round, Type};
+use ptx_dsl_ir::{Op, Round, Type};
 use std::f64::consts;
 
 /// `a * b + c`, clamped to `0..=1`.

@@ -13,7 +13,7 @@ mod trigonometric;
 use crate::Val;
 use crate::stage::builder::with;
 use crate::stage::raw::Raw;
-use ptx_ir::Type;
+use ptx_dsl_ir::Type;
 
 /// Runs code whose roundings matter, even in a kernel that allows contraction.
 #[track_caller]

@@ -4,7 +4,7 @@ use crate::stage::builder::with;
 use crate::value::fast;
 pub(super) use crate::value::number::choose;
 use crate::{Float, Number, Val, device, lit};
-use ptx_ir::{Op, Precision, Type};
+use ptx_dsl_ir::{Op, Precision, Type};
 use std::f64::consts::FRAC_1_SQRT_2;
 
 /// Numbers that were derived for each width.

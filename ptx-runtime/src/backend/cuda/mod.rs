@@ -12,7 +12,7 @@ use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use driver::{Context, call, check};
 use ptx_dsl::abi::Compiled;
-use ptx_ir::{Target, Version};
+use ptx_dsl_ir::{Target, Version};
 use std::ffi::CStr;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use super::{Backend, EventHandle, Program, Properties, Replay, StreamHandle, Ten
 use crate::error::Result;
 use crate::{Error, lock};
 use ptx_dsl::abi::Compiled;
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 use ptx_sim::{Options, Simulator};
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::parameters::Parameters;
 use crate::{Class, Error, Finding, Report, Resources, Severity, lock};
 use ptx_dsl::abi::{Compiled, FAILURE_CLAIM_SYMBOL, FAILURE_RECORD_SYMBOL, FailureRecord};
-use ptx_ir::Target;
+use ptx_dsl_ir::Target;
 use ptx_sim::{Failure, Launch};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

@@ -97,7 +97,7 @@ fn launch(command: &Command) -> Result<Outcome, String> {
 
 fn load(path: &Path, plan: &Plan, checks: bool) -> Result<(Simulator, Module), String> {
     const BINARIES: [&[u8]; 2] = [b"\x7fELF", b"\x50\xed\x55\xba"];
-    let bytes = file::bytes(path, ptx_ir::MAX_TEXT_BYTES)?;
+    let bytes = file::bytes(path, ptx_dsl_ir::MAX_TEXT_BYTES)?;
     let in_file = |problem: &dyn Display| format!("{}: {problem}", path.display());
     if BINARIES.iter().any(|magic| bytes.starts_with(magic)) {
         return Err(in_file(&"it is not text; give PTX, as `nvcc -ptx` writes, not a cubin"));
@@ -108,7 +108,7 @@ fn load(path: &Path, plan: &Plan, checks: bool) -> Result<(Simulator, Module), S
     let text = file::text(&bytes);
     let target = match &plan.target {
         Some(target) => target.value,
-        None => ptx_ir::parse_target(&text)
+        None => ptx_dsl_ir::parse_target(&text)
             .map_err(|error| in_file(&Error::InvalidPtx(error.to_string())))?,
     };
     let mut options = plan.options();

@@ -1,6 +1,6 @@
 //! What is known of a kernel's parameters, from the PTX and from its C++ name.
 
-use ptx_ir::{Length, Type};
+use ptx_dsl_ir::{Length, Type};
 use ptx_sim::{Entry, Parameter};
 
 use crate::argument::{Scalar, Typed};
@@ -22,11 +22,12 @@ pub struct Signature<'a> {
 impl<'a> Signature<'a> {
     /// `names` are those of all the file's kernels.
     pub fn new(entry: &'a Entry, names: &[&str]) -> Self {
-        let demangled = ptx_ir::demangle(entry.name()).unwrap_or_default();
+        let demangled = ptx_dsl_ir::demangle(entry.name()).unwrap_or_default();
         let cpp_types = Some(parameter_types(&demangled));
         let cpp_types = cpp_types.filter(|types| types.len() == entry.parameters().len());
         let picks_it = |name: &&str| {
-            ptx_ir::choose_kernel(names, Some(name)).is_ok_and(|index| names[index] == entry.name())
+            ptx_dsl_ir::choose_kernel(names, Some(name))
+                .is_ok_and(|index| names[index] == entry.name())
         };
         let outside = demangled.trim_start_matches("(anonymous namespace)::");
         let shortened = [&['<', '('][..], &['(']].map(|ends| outside.split(ends).next());
@@ -37,7 +38,7 @@ impl<'a> Signature<'a> {
 
     /// `problem`, the parameters, and a command that runs.
     pub fn explain(&self, problem: &str, plan: &Plan) -> String {
-        let name = ptx_ir::demangle(self.entry.name());
+        let name = ptx_dsl_ir::demangle(self.entry.name());
         let name = name.as_deref().unwrap_or(self.entry.name());
         let line = |(index, parameter): (usize, &Parameter)| {
             let (bytes, ptx) = (parameter.bytes, parameter.declared.type_text());

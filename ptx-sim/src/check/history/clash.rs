@@ -1,6 +1,6 @@
 //! Two accesses that lack the order they need, and how to tell a person about them.
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 use super::{Bytes, Context, Deed, Kind, Path, Record, Touch};
 use crate::check::order::{Strand, Ties, Time, Work};

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ptx_ir::Scope;
+use ptx_dsl_ir::Scope;
 
 use super::by_lane::ByLane;
 use super::{Clock, Fact, Knowledge, Stamp, Strand, Ties, Time, Work};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ptx_ir::Op;
+use ptx_dsl_ir::Op;
 
 use crate::Class;
 use crate::check::Checker;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ptx_ir::{Op, Semantics};
+use ptx_dsl_ir::{Op, Semantics};
 
 use crate::Class;
 use crate::check::order::{Clock, Event, Knowledge, Reach};

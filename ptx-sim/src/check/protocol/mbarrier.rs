@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use ptx_ir::{Op, Semantics};
+use ptx_dsl_ir::{Op, Semantics};
 
 use super::ledger::Ledger;
 use super::words::Trouble;

@@ -1,6 +1,6 @@
 //! Who may touch the registers of a `wgmma`, and when.
 
-use ptx_ir::Product;
+use ptx_dsl_ir::Product;
 
 use crate::Class;
 use crate::check::order::Time;

@@ -1,8 +1,8 @@
 //! The calls that inlining leaves: those of routines, and of the functions that the driver provides.
 
-use ptx_ir as ir;
-use ptx_ir::Operand::{List, Symbol as Named};
-use ptx_ir::{Op, Space, Symbol, Type};
+use ptx_dsl_ir as ir;
+use ptx_dsl_ir::Operand::{List, Symbol as Named};
+use ptx_dsl_ir::{Op, Space, Symbol, Type};
 
 use super::{Context, Decoder, Lacking};
 use crate::program::routines::{LinkedRoutine, function_address};

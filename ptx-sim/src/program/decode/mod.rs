@@ -4,8 +4,8 @@ mod calls;
 
 use std::sync::Arc;
 
-use ptx_ir as ir;
-use ptx_ir::{Base, Op, Role, Shape, Space, Statement, Symbol, Target, Type};
+use ptx_dsl_ir as ir;
+use ptx_dsl_ir::{Base, Op, Role, Shape, Space, Statement, Symbol, Target, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

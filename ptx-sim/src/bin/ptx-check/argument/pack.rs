@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ptx_ir::Parameter;
+use ptx_dsl_ir::Parameter;
 use ptx_sim::{Global, Simulator};
 
 use super::buffer::{Buffer, Buffers, start_of};
@@ -134,7 +134,7 @@ impl<'a> Packer<'a> {
                 None => in_order.push(laid_out),
             }
         }
-        let (mut bytes, mut strictest) = ptx_ir::c_struct(in_order);
+        let (mut bytes, mut strictest) = ptx_dsl_ir::c_struct(in_order);
         for (offset, (field, alignment)) in placed {
             bytes.resize(bytes.len().max(offset + field.len()), 0);
             bytes[offset..][..field.len()].copy_from_slice(&field);

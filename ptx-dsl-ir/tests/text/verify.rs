@@ -1,5 +1,5 @@
 use crate::{HEADER, kernel};
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 
 #[track_caller]
 fn rejection(text: &str) -> VerifyError {

@@ -1,6 +1,6 @@
 //! Runs NVIDIA's assembler, and chooses the forms to try.
 
-use ptx_ir::{Op, Target};
+use ptx_dsl_ir::{Op, Target};
 use std::path::Path;
 use std::process::Command;
 

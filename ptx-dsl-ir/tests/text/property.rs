@@ -1,6 +1,6 @@
 //! What holds for any text at all. The seeded tests and the fuzzer share it.
 
-use ptx_ir::{Module, parse, verify, without_file_marks};
+use ptx_dsl_ir::{Module, parse, verify, without_file_marks};
 
 /// Prints `module`, and gives what the parser makes of that after checking that it prints the same.
 #[track_caller]

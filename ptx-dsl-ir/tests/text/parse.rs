@@ -1,5 +1,5 @@
 use crate::{HEADER, TOUR, kernel};
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 
 /// The kernel's instructions as the printer writes them.
 fn instructions(module: &Module) -> Vec<String> {

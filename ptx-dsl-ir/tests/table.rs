@@ -3,7 +3,7 @@
 mod assembler;
 
 use assembler::forms;
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 use std::collections::{BTreeMap, HashMap};
 
 /// The assembler's time grows faster than a kernel's length.

@@ -3,7 +3,7 @@ use crate::{BY_HAND, TOUR, kernel};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 
 #[test]
 fn the_tours_survive_printing() {

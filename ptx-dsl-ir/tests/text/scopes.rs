@@ -5,7 +5,7 @@ use crate::property::round_trip;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 
 /// They collide with each other, with what the parser renames them to, and with PTX's own names.
 const STEMS: [&str; 9] = ["%r", "r", "%r1", "%r0", "%r_", "%r0_", "%r1_", "%envreg", "g"];

@@ -2,7 +2,7 @@
 
 mod assembler;
 
-use ptx_ir::*;
+use ptx_dsl_ir::*;
 
 const EXPECTED: &str = r#"// na\u{ef}ve\u{a}.version 1.0
 .version 7.2
