@@ -62,6 +62,8 @@ pub use report::{
     Class, Element, Error, Failure, Finding, Location, Report, Severity, Site, SourceFrame,
     UnknownClass,
 };
+// For `ptx-check` only.
+#[doc(hidden)]
 pub use schedule::unflatten;
 pub use simulator::{Launch, Options, Progress, Simulator};
 pub use tensor_map::{TensorElement, TensorMap};

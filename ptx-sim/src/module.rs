@@ -144,7 +144,7 @@ impl Entry {
     }
 
     /// Whether it may synchronise its whole grid, which traps unless [`Launch::is_cooperative`].
-    pub fn may_synchronise_grid(&self) -> bool {
+    pub fn may_sync_grid(&self) -> bool {
         self.kernel.reads_grid_workspace()
     }
 

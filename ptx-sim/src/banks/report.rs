@@ -82,7 +82,7 @@ impl MemoryAccess {
 #[non_exhaustive]
 pub struct SharedInstruction {
     /// The line in the PTX text, counted from 1.
-    pub line: u32,
+    pub ptx_line: u32,
     /// How often a warp ran it.
     pub executions: u64,
     /// The passes through the banks that it took.

@@ -40,7 +40,7 @@ fn instructions(grid: &Grid, counts: &[Count]) -> Vec<SharedInstruction> {
     let mut sums = BTreeMap::new();
     for count in counts {
         let line = grid.kernel.code[count.worst.origin.pc].line;
-        let none = SharedInstruction { line, executions: 0, wavefronts: 0, ideal: 0 };
+        let none = SharedInstruction { ptx_line: line, executions: 0, wavefronts: 0, ideal: 0 };
         let sum = sums.entry((line, count.kind)).or_insert(none);
         sum.executions += count.executions;
         sum.wavefronts += count.cost.actual;

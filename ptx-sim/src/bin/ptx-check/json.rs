@@ -47,7 +47,7 @@ fn location(Location { site, threads, label, .. }: &Location) -> Value {
 
 fn instruction(cost: &SharedInstruction) -> Value {
     json!({
-        "line": cost.line,
+        "line": cost.ptx_line,
         "executions": cost.executions,
         "wavefronts": cost.wavefronts,
         "ideal": cost.ideal,

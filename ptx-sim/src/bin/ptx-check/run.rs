@@ -66,7 +66,7 @@ fn launch(command: &Command) -> Result<Outcome, String> {
             .notes
             .push("the kernel has dynamic shared memory, but `--shared` is missing".into());
     }
-    if !plan.cooperative && entry.may_synchronise_grid() {
+    if !plan.cooperative && entry.may_sync_grid() {
         outcome
             .notes
             .push("the kernel uses its grid's group, whose `sync()` needs `--cooperative`".into());

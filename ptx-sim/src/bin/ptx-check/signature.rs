@@ -116,7 +116,7 @@ impl<'a> Signature<'a> {
                 option("arg", Some(example(parameter, cpp)));
             }
         }
-        words.extend(self.entry.may_synchronise_grid().then(|| "--cooperative".to_owned()));
+        words.extend(self.entry.may_sync_grid().then(|| "--cooperative".to_owned()));
         words.join(" ")
     }
 }
