@@ -68,12 +68,13 @@ impl Tuner {
     /// Has `load` compile all candidates in parallel, and `launch` put the work of each on a stream.
     /// The first that runs is trusted, and the results of the others must agree with its own.
     ///
-    /// `launch` gets copies of the `outputs`, which have their values before every run. No buffer
-    /// that existed before this call is written.
+    /// `launch` gets copies of the `outputs`, which have their values before every run. Work on
+    /// its stream that would write a buffer which existed before this call never runs.
     ///
     /// # Errors
     /// If no candidate runs, if `launch` would write such a buffer or uses another stream than its
-    /// own, and if the context is lost.
+    /// own, and if the context is lost. It synchronises the device first, and so also returns the
+    /// failure of an earlier kernel.
     pub fn tune<C: Clone + Debug + Sync, L: Send, O: TunedOutputs>(
         &self,
         candidates: impl IntoIterator<Item = C>,
@@ -81,6 +82,8 @@ impl Tuner {
         load: impl Fn(&C) -> Result<L> + Sync,
         launch: impl Fn(&C, &L, &Stream, &mut O::Copies) -> Result<()>,
     ) -> Result<Tuning<C>> {
+        // The failure of earlier work would be blamed on the first candidate.
+        self.device.synchronize()?;
         let (candidates, first_own) = (Vec::from_iter(candidates), Allocation::next_number());
         let (stream, mut copies) = (self.device.new_stream()?, outputs.allocate()?);
 

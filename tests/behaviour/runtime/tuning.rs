@@ -103,3 +103,23 @@ fn a_timer_runs_each_contender_equally_often_and_reports_a_failure() -> Result<(
     assert!(failing.unwrap_err().check_failure().is_some());
     Ok(())
 }
+
+#[test]
+fn an_earlier_failure_is_not_blamed_on_a_candidate() -> Result<(), Error> {
+    let device = device();
+    let (mut values, counts) = (device.upload(&[2.0; 32])?, device.zeros::<u32>(32)?);
+    device.load(add(FAST))?.launch(Grid::covering(32), (&mut values, &mut device.zeros(1)?))?;
+    let tune = || {
+        Tuner::new(&device).tune(
+            [FAST, Config { addend: 2.0, ..FAST }],
+            (&values, &counts),
+            |&config| device.load(add(config)),
+            |_, kernel, stream, (values, counts)| {
+                kernel.launch_on(stream, Grid::covering(32), (values, counts))
+            },
+        )
+    };
+    assert!(tune().unwrap_err().check_failure().is_some());
+    assert_eq!(tune()?.best, FAST);
+    Ok(())
+}
