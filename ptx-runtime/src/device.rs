@@ -253,7 +253,8 @@ impl Device {
     ///
     /// # Safety
     /// `handle` must be a stream of this GPU's primary context, or null for the legacy stream, and
-    /// must outlive this device and everything made from it. It must not be the per-thread stream.
+    /// must outlive this device and everything made from it. For the per-thread stream pass null,
+    /// since CUDA orders the legacy stream against that of every thread.
     pub unsafe fn stream_from_raw(&self, handle: *mut c_void) -> Stream {
         self.adopt_stream(StreamHandle(handle.expose_provenance()), || Box::new(()))
     }

@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut};
 use cudarc::driver::{DevicePtr, DevicePtrMut};
 use std::cell::RefCell;
+use std::fmt;
 use std::sync::Arc;
 
 impl Device {
@@ -19,21 +20,24 @@ impl Device {
 
     /// An application's stream, which it keeps alive. The application may capture it in a graph.
     ///
+    /// The per-thread stream is another one on each host thread. It becomes the legacy stream, whose
+    /// work CUDA orders against that of all of them. That stream cannot be captured.
+    ///
     /// # Errors
-    /// A stream of another context, and the per-thread stream.
+    /// A stream of another context.
     pub fn stream_from_cudarc(&self, stream: &Arc<CudaStream>) -> Result<Stream> {
         const PER_THREAD: usize = 2;
+        const LEGACY: StreamHandle = StreamHandle(0);
         require!(
             Some(stream.context().cu_ctx().addr()) == self.properties().context,
             "this stream or memory is not of the context of {}; make the device with \
              `Device::from_cudarc`",
             self.name()
         );
-        let handle = StreamHandle(stream.cu_stream().expose_provenance());
-        require!(
-            handle.0 != PER_THREAD,
-            "the per-thread stream is another one on each thread; use `context.new_stream()`"
-        );
+        let handle = match stream.cu_stream().expose_provenance() {
+            PER_THREAD => LEGACY,
+            handle => StreamHandle(handle),
+        };
         Ok(self.adopt_stream(handle, || Box::new(Arc::clone(stream))))
     }
 
@@ -44,19 +48,19 @@ impl Device {
     /// and graphs of it are refused once this call has returned.
     pub fn borrow_cudarc<'a, R, E: From<Error>>(
         &self,
-        work: impl FnOnce(&Lender<'a>) -> Result<R, E>,
+        work: impl FnOnce(&CudarcLender<'a>) -> Result<R, E>,
     ) -> Result<R, E> {
-        work(&Lender { device: self.clone(), loans: RefCell::default() })
+        work(&CudarcLender { device: self.clone(), loans: RefCell::default() })
     }
 }
 
 /// What [`Device::borrow_cudarc`] lends memory through.
-pub struct Lender<'a> {
+pub struct CudarcLender<'a> {
     device: Device,
     loans: RefCell<Vec<Loan<'a>>>,
 }
 
-impl<'a> Lender<'a> {
+impl<'a> CudarcLender<'a> {
     /// The elements of a `CudaSlice`, `CudaView` or `CudaViewMut`.
     pub fn slice<T: Pod>(&self, memory: &'a impl CudarcMemory<T>) -> Result<Slice<'_, T>> {
         lend(&self.device, memory).map(|lent| self.keep(lent))
@@ -73,6 +77,12 @@ impl<'a> Lender<'a> {
     fn keep<T: Pod, A>(&self, (buffer, loan): (Buffer<T>, Loan<'a>)) -> Buffer<T, A> {
         self.loans.borrow_mut().push(loan);
         buffer.part(0..buffer.len())
+    }
+}
+
+impl fmt::Debug for CudarcLender<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CudarcLender").field(&self.device.name()).finish()
     }
 }
 

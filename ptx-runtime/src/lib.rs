@@ -54,7 +54,7 @@ pub use event::Event;
 pub use foreign::{Foreign, ForeignArgument, ForeignKernel, ForeignPtx};
 pub use graph::Graph;
 pub use grid::Grid;
-pub use interop::{CudarcMemory, Lender};
+pub use interop::{CudarcLender, CudarcMemory};
 pub use kernel::LoadedKernel;
 pub use pinned::PinnedBuffer;
 pub use ptx_dsl_ir::Target;

@@ -73,8 +73,7 @@ impl CustomOp2 for SwiGlu {
 }
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
-    // `new_cuda` would use the per-thread stream, which is another one on each thread.
-    let device = candle_core::Device::new_cuda_with_stream(0)?;
+    let device = candle_core::Device::new_cuda(0)?;
     let op = SwiGlu::new(device.as_cuda_device()?)?;
 
     // The halves of one tensor, so that the second starts at an offset.

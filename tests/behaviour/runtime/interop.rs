@@ -2,10 +2,13 @@ use super::assert_refused;
 use super::streams::{ONE, delay, slow_increment};
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{self, CUgraphInstantiate_flags, CUstreamCaptureMode};
-use ptx_runtime::{Device, Target};
+use ptx_runtime::{Device, Stream, Target};
 use std::sync::Arc;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+const FLAGS: CUgraphInstantiate_flags =
+    CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
 
 /// cudarc synchronises the whole context at times, which would spoil the captures of other tests.
 fn alone(test: impl FnOnce() -> Outcome) {
@@ -30,7 +33,9 @@ fn cudarc_memory_is_an_argument_and_stays_ordered_on_any_stream() {
         for context in [CudaContext::new(0)?, other_context()?] {
             let device = Device::from_cudarc(&context)?;
             let kernel = device.load(slow_increment())?;
-            for theirs in [context.default_stream(), context.new_stream()?] {
+            for theirs in
+                [context.default_stream(), context.per_thread_stream(), context.new_stream()?]
+            {
                 for stream in [device.stream_from_cudarc(&theirs)?, device.new_stream()?] {
                     let (mut x, mut y) =
                         (theirs.clone_htod(&[10u32, 20])?, theirs.alloc_zeros::<u32>(2)?);
@@ -49,11 +54,58 @@ fn cudarc_memory_is_an_argument_and_stays_ordered_on_any_stream() {
             let elsewhere =
                 simulator.load(slow_increment())?.launch(ONE, (0, &x, &mut simulator.zeros(1)?));
             assert_refused(elsewhere, &["argument `source`", "from_cudarc"]);
-            assert_refused(
-                device.stream_from_cudarc(&context.per_thread_stream()),
-                &["per-thread"],
-            );
         }
+        Ok(())
+    });
+}
+
+/// As in candle, cudarc has no other stream here, and so records no events of its own.
+#[test]
+#[ignore = "needs a GPU"]
+fn memory_of_the_per_thread_stream_stays_ordered_on_each_thread() {
+    alone(|| {
+        let context = CudaContext::new(0)?;
+        let (device, theirs) = (Device::from_cudarc(&context)?, context.per_thread_stream());
+        let kernel = device.load(slow_increment())?;
+        let run = |stream: &Stream| -> Outcome {
+            let (ten, mut ballast) =
+                (theirs.clone_htod(&[10u32])?, theirs.alloc_zeros::<u8>(1 << 30)?);
+            let (mut x, mut y) = (theirs.alloc_zeros::<u32>(1)?, theirs.alloc_zeros::<u32>(1)?);
+            // Their write is late, and then our read and write are.
+            for delay in [0, delay(&device)] {
+                (0..20).try_for_each(|_| theirs.memset_zeros(&mut ballast))?;
+                theirs.memcpy_dtod(&ten, &mut x)?;
+                kernel.launch_on(stream, ONE, (delay, &x, &mut y))?;
+                theirs.memset_zeros(&mut x)?;
+                assert_eq!(theirs.clone_dtoh(&y)?, [11], "on {stream:?}, with a delay of {delay}");
+                theirs.memset_zeros(&mut y)?;
+            }
+            Ok(stream.synchronize()?)
+        };
+        for stream in [device.stream_from_cudarc(&theirs)?, device.new_stream()?] {
+            run(&stream)?;
+            std::thread::scope(|scope| scope.spawn(|| run(&stream).unwrap()).join().unwrap());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_capture_of_the_per_thread_stream_is_refused_and_unharmed() {
+    alone(|| {
+        let context = CudaContext::new(0)?;
+        let (device, theirs) = (Device::from_cudarc(&context)?, context.per_thread_stream());
+        let (kernel, stream) =
+            (device.load(slow_increment())?, device.stream_from_cudarc(&theirs)?);
+        let (mut x, mut y) = (theirs.clone_htod(&[10u32])?, theirs.alloc_zeros::<u32>(1)?);
+        theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        assert_refused(kernel.launch_on(&stream, ONE, (0, &x, &mut y)), &["context.new_stream()"]);
+        theirs.memset_zeros(&mut x)?;
+        let graph = theirs.end_capture(FLAGS)?.ok_or("nothing was captured")?;
+        graph.launch()?;
+        kernel.launch_on(&stream, ONE, (0, &x, &mut y))?;
+        assert_eq!(theirs.clone_dtoh(&y)?, [1]);
         Ok(())
     });
 }
@@ -117,8 +169,7 @@ fn capture_in_the_application() -> Outcome {
         drop((kernel, spare));
         assert_refused(stream.synchronize(), &["capture"]);
         device.synchronize()?;
-        let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-        Ok(theirs.end_capture(flags)?.ok_or("nothing was captured")?)
+        Ok(theirs.end_capture(FLAGS)?.ok_or("nothing was captured")?)
     };
     let (graph, failing) = (capture(1)?, capture(0)?);
     device.synchronize()?;

@@ -3,7 +3,7 @@
 use super::driver::{Context, call, check, function};
 use super::raw;
 use crate::backend::{Replay, StreamHandle};
-use crate::error::Result;
+use crate::error::{Result, require};
 use cudarc::driver::sys::{self, CUresult, CUstreamCaptureStatus as Status};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -38,7 +38,15 @@ pub(super) fn end(context: &Arc<Context>, stream: StreamHandle) -> Result<CudaGr
 pub(super) fn is_capturing(stream: StreamHandle) -> Result<bool> {
     let mut status = Status::CU_STREAM_CAPTURE_STATUS_NONE;
     // SAFETY: the stream is alive, and the pointer is to a local.
-    unsafe { call!(cuStreamIsCapturing(raw(stream), &mut status))? };
+    let result = unsafe { sys::cuStreamIsCapturing(raw(stream), &mut status) };
+    // Only the legacy stream gives this, and asking leaves the capture unharmed.
+    require!(
+        result != CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+        "CUDA's default streams cannot be used while a per-thread or other blocking stream is \
+         captured; capture one from `context.new_stream()`, or in candle make the device with \
+         `new_cuda_with_stream`"
+    );
+    check("cuStreamIsCapturing", result)?;
     Ok(status != Status::CU_STREAM_CAPTURE_STATUS_NONE)
 }
 
