@@ -55,7 +55,15 @@ fn bad_launches_are_refused_by_name() -> Result<(), Error> {
     assert_refused(foreign, &["`saxpy`", "argument `x`", "another `Device`"]);
     let stream = kernel.launch_on(&other.default_stream(), Grid::blocks(1), (3.0, &x, &mut y));
     assert_refused(stream, &["`saxpy`", "stream"]);
-    assert_refused(kernel.launch(Grid::blocks(1 << 31), (3.0, &x, &mut y)), &["blocks along x"]);
+    assert_refused(
+        kernel.launch(Grid::blocks(1 << 31), (3.0, &x, &mut y)),
+        &[
+            "`saxpy`",
+            "2147483648 blocks along x",
+            "limit is 2147483647",
+            "give each block more work",
+        ],
+    );
     device.synchronize()
 }
 

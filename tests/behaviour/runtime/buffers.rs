@@ -1,5 +1,5 @@
 use super::assert_refused;
-use crate::support::device;
+use crate::support::{device, in_child_process};
 use ptx_runtime::{Device, Error, Target};
 
 #[test]
@@ -65,6 +65,10 @@ fn running_out_of_memory_leaves_the_device_usable() -> Result<(), Error> {
         matches!(result, Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 46),
         "{result:?}"
     );
+    assert_eq!(
+        result.unwrap_err().to_string(),
+        "the device has no room for 70368744177664 more bytes; drop buffers that are not needed"
+    );
     assert_eq!(device.upload(&[5])?.to_vec()?, [5]);
     Ok(())
 }
@@ -99,7 +103,10 @@ fn only_mutable_views_must_not_overlap_themselves() -> Result<(), Error> {
 fn buffers_and_streams_of_another_device_are_refused() -> Result<(), Error> {
     let other = Device::simulator(Target::Sm80);
     let mut buffer = device().zeros::<u8>(4)?;
-    assert_refused(buffer.copy_from(&other.zeros(4)?), &["source buffer", "another `Device`"]);
+    assert_refused(
+        buffer.copy_from(&other.zeros(4)?),
+        &["source buffer", "another `Device`", "make it with this one"],
+    );
     assert_refused(buffer.to_vec_on(&other.new_stream()?), &["stream", "another `Device`"]);
     Ok(())
 }
@@ -109,4 +116,22 @@ fn a_gpu_that_does_not_exist_is_an_error() {
     let error = Device::cuda(4096).unwrap_err();
     let message = format!("{error:?}");
     assert!(message.contains("no NVIDIA") || message.contains("no GPU 4096"), "{message}");
+}
+
+#[test]
+fn without_a_driver_or_a_gpu_the_simulator_is_offered() {
+    in_child_process(|| {
+        // SAFETY: the only other thread of this process waits for the test.
+        unsafe {
+            // Where there is a driver, this hides its cards.
+            std::env::set_var("CUDA_VISIBLE_DEVICES", "-1");
+            std::env::remove_var("PTX_DEVICE");
+        }
+        let error = Device::cuda(0).unwrap_err();
+        let message = error.to_string();
+        assert!(matches!(error, Error::NoGpu(_)), "{message}");
+        assert!(message.starts_with("found no NVIDIA"), "{message}");
+        assert!(message.ends_with("`Device::simulator` runs kernels without one"), "{message}");
+        assert!(Device::cuda_or_simulator().unwrap().is_simulator());
+    });
 }

@@ -159,6 +159,7 @@ fn a_check_that_traps_is_still_named_and_loses_the_context_for_every_stream() {
         assert!(error.to_string().contains("failures.rs:"), "{error}");
         assert_eq!(error.findings(), []);
         assert!(error.to_string().contains("the context is lost"), "{error}");
+        assert!(error.to_string().contains("restart the process"), "{error}");
         for later in [stream.synchronize(), kernel.launch(ONE, (&empty, &mut target))] {
             assert_eq!(later.unwrap_err().check_failure(), error.check_failure());
         }

@@ -23,7 +23,10 @@ fn shared_memory_works_up_to_the_limit_and_is_refused_past_it() -> Result<(), Er
         assert_eq!(out.to_vec()?, [22, 11], "with {bytes} bytes");
     }
     let message = device.load(both_ends(most + 1)).unwrap_err().to_string();
-    assert!(message.contains(&(most + 1024).to_string()), "{message}");
+    for bytes in [most + 1, most + 1025, most + 1024] {
+        assert!(message.contains(&bytes.to_string()), "{bytes} is not in: {message}");
+    }
+    assert!(message.contains("use smaller tiles or fewer stages"), "{message}");
     Ok(())
 }
 
