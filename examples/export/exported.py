@@ -120,7 +120,7 @@ class Kernel:
                 self._write(failure["record_symbol"], bytes(address))
 
     def launch(self, blocks, *arguments):
-        """Starts a grid of `blocks`, with x first. No tensor may overlap one that is written."""
+        """Starts a grid of `blocks`, with x first. A written tensor may overlap no other, nor itself."""
         parameters = self.needs["parameters"]
         require(len(arguments) == len(parameters), f"the kernel takes {len(parameters)} arguments")
         if 0 in blocks:
