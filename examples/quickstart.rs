@@ -32,7 +32,7 @@ fn transform(
     tiles_across: usize,
     tile_count: usize,
 ) {
-    let mut tiles = Tiles::<f32, 2>::new(TILE, stages);
+    let mut tiles = Tiles::<f32, 2>::new(stages, TILE);
     let full = Mbarriers::new(stages);
     let is_leader = thread_index() == 0;
 

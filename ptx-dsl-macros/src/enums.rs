@@ -87,11 +87,10 @@ pub fn expand(host: &ItemEnum) -> Result<TokenStream> {
             }
         }
     });
-    let documentation = format!("What device code has in place of [`{name}`].");
     Ok(quote! {
         #[allow(dead_code)]
         #host
-        #[doc = #documentation]
+        #[doc(hidden)]
         #[allow(non_snake_case)]
         #visibility struct #twin { #(#[doc(hidden)] pub #members: #types),* }
         #[allow(dead_code, non_snake_case, non_shorthand_field_patterns, clippy::all)]

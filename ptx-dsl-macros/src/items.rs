@@ -89,13 +89,15 @@ fn expand_impl(mut item: ItemImpl) -> Result<TokenStream> {
     *item.self_ty = types.stage(&item.self_ty, &mut errors);
     NameTwins.visit_type_mut(&mut item.self_ty);
 
-    let mut on_host = Vec::new();
+    let (mut on_host, mut documented) = (Vec::new(), Vec::new());
     for member in &mut item.items {
         match member {
             ImplItem::Fn(f) => {
                 take_attribute(&mut f.attrs, "device");
                 let (signature, block) = (&mut f.sig, Some(&mut f.block));
                 function::stage(&mut f.attrs, signature, block, &types, Role::Function);
+                let ImplItemFn { attrs, vis, sig, .. } = &*f;
+                documented.push(quote!(#(#attrs)* #vis #sig { ::core::unreachable!() }));
                 if inherent_host.is_some() && f.sig.receiver().is_none() {
                     on_host.push(forwarder(f, &item.self_ty));
                 }
@@ -116,7 +118,15 @@ fn expand_impl(mut item: ItemImpl) -> Result<TokenStream> {
         }
     }
     combine(errors)?;
-    let on_host = inherent_host.map(|host| quote!(impl #host { #(#on_host)* }));
+    // The twin is hidden from rustdoc, so its functions are listed under the name that users write.
+    let on_host = inherent_host.map(|host| {
+        quote! {
+            impl #host { #(#on_host)* }
+            /// In device code.
+            #[cfg(all(doc, not(doctest)))]
+            impl #host { #(#documented)* }
+        }
+    });
     Ok(quote!(#item #on_host))
 }
 
@@ -185,6 +195,7 @@ fn forwarder(function: &ImplItemFn, twin: &Type) -> TokenStream {
         call = quote!(unsafe { #call });
     }
     quote! {
+        #[cfg(not(doc))]
         #(#attributes)*
         #[allow(dead_code, clippy::new_ret_no_self)]
         #visibility #signature { #call }

@@ -35,7 +35,14 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Marks a function, struct, enum, `impl` or trait for use in kernels.
 ///
-/// Put it above any `#[derive]`.
+/// Put it above any `#[derive]`. Device code is Rust, with these additions:
+///
+/// | | |
+/// |---|---|
+/// | `#[comptime]` on a parameter, a field or a `let` | A value that is known when the kernel is built. |
+/// | `host!(expression)` | Evaluates it on the host, while the kernel is built. |
+/// | `#[unroll]`, `#[no_unroll]` on a `for` loop | Writes out its rounds, or keeps it a loop. |
+/// | `ptx!("..", operands)` | Inline PTX, which is `unsafe`. |
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(options as syn::parse::Nothing);

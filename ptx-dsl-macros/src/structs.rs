@@ -5,7 +5,7 @@
 //! that turns a literal or pattern of that name into one of the staged type.
 
 use crate::items::combine;
-use crate::names::{has_attribute, take_attribute, twin};
+use crate::names::{take_attribute, twin};
 use crate::types::{Types, bare_name};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -141,12 +141,10 @@ fn define_twin(host: &ItemStruct, staged: &mut ItemStruct, fields: &[Field]) -> 
         &quote!(#twin { #(#members: #to_twin),* }),
         &quote!(#name { #(#members: #to_host),* }),
     );
-    let documentation = format!("What device code has in place of [`{name}`].");
-    let hidden = has_attribute(&host.attrs, "doc").then_some(quote!(#[doc = #documentation]));
     quote! {
         #[allow(dead_code)]
         #host
-        #hidden
+        #[doc(hidden)]
         #staged
         #conversions
     }
@@ -167,6 +165,7 @@ pub fn impl_conversions(
     quote! {
         #[allow(clippy::all, clippy::pedantic)]
         const _: () = {
+            #[doc(hidden)]
             #[diagnostic::do_not_recommend]
             impl ::ptx_dsl::Stage for #name {
                 type Staged = #twin;
@@ -180,6 +179,7 @@ pub fn impl_conversions(
             }
             impl ::core::marker::Copy for #twin
             where for<'a> #name: ::core::marker::Copy, #(for<'a> #staged: ::core::marker::Copy,)* {}
+            #[doc(hidden)]
             impl ::ptx_dsl::__private::Enter for #name
             where #(for<'a> #written: ::ptx_dsl::__private::ToStaged<#staged>,)*
             {
@@ -247,6 +247,7 @@ pub fn impl_carry(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenS
                 }
             }
         }
+        #[doc(hidden)]
         impl #parameters ::ptx_dsl::__private::Matchable for #name #arguments #where_clause {}
     }
 }

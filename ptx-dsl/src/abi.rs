@@ -97,6 +97,7 @@ pub struct ParameterInfo {
 
 /// A [`TileLayout`](crate::TileLayout) of any rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TileInfo {
     /// Outermost first.
     pub shape: Vec<usize>,
@@ -115,6 +116,7 @@ impl TileInfo {
 
 /// A condition that the kernel tests as it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct CheckSite {
     /// Where it is in the source.
     pub location: Location,

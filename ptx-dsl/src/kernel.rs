@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 /// What calling a `#[kernel]` function gives. `P` is the tuple of its parameter types as written,
 /// with `'static` for each lifetime: `(f32, &'static [f32], &'static mut [f32])`.
+#[must_use = "a kernel runs only once a device has loaded and launched it"]
 pub struct Kernel<P> {
     name: &'static str,
     source: Source,

@@ -2,6 +2,7 @@
 
 /// The permutation of 16-byte chunks that TMA applies, so that columns spread over the banks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Swizzle {
     /// Plain row-major order.
     #[default]
@@ -56,6 +57,7 @@ impl Swizzle {
 /// A tile whose rows are wider than its swizzle lies in *panels*: first the leftmost columns of all
 /// rows, as wide as the swizzle, then the next. TMA moves it in one box per panel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct TileLayout<const RANK: usize> {
     /// Elements in each dimension, outermost first: `[rows, columns]`.
     pub shape: [usize; RANK],

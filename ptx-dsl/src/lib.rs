@@ -17,8 +17,12 @@
 //! ```
 //!
 //! [`kernel`] and [`device`] rewrite a function so that running it builds its PTX. In the signatures
-//! here, [`Val<f32>`](Val) is what device code calls `f32`, [`Slice<T>`](Slice) is `[T]`, and
-//! [`Array<T, N>`](Array) is `[T; N]`. The crate `ptx-runtime` launches kernels.
+//! here, [`Val<f32>`](Val) is what device code calls `f32`, [`Slice<T>`](Slice) is `[T]`,
+//! [`Array<T, N>`](Array) is `[T; N]`, [`Maybe<T>`](staged::Option) is `Option<T>`, and
+//! [`Staged<T>`](Staged) is `T`. An [`impl Comptime<T>`](Comptime) is a `T` that is known when the
+//! kernel is built. A function that stands for particular instructions names them after "PTX:".
+//!
+//! The crate `ptx-runtime` launches kernels.
 
 // The macros' expansions name this crate, and parts of it are written in device code.
 extern crate self as ptx_dsl;
@@ -44,12 +48,13 @@ mod stage;
 mod tiles;
 mod value;
 
+#[doc(no_inline)]
+pub use cluster::RemoteMbarrier;
 pub use collective::block;
 pub use error::BuildError;
 pub use instruction::atomic::{Atomic, Scope, atomic};
 pub use instruction::atomic_vector::atomic_vector;
 pub use instruction::barrier::{NamedBarrier, NamedBarriers};
-pub use instruction::cluster::RemoteMbarrier;
 pub use instruction::inline::{global_address, shared_address};
 pub use instruction::map_array::{MapArray, MapEditor, TiledMap};
 pub use instruction::mbarrier::{Mbarrier, Mbarriers, Token};
@@ -105,26 +110,34 @@ pub mod staged {
 
 /// Everything that a kernel usually needs.
 pub mod prelude {
-    pub use crate::instruction::thread::*;
-    pub use crate::pipeline::*;
-    pub use crate::value::fast;
-    pub use crate::value::fp8::{E4m3, E5m2};
-    pub use crate::value::packed::{Bf16x2, F16x2};
-    pub use crate::{CacheHint, Evict, PrefetchSize, prefetch_l1, prefetch_l2};
+    #[doc(no_inline)]
     pub use crate::{
-        Carry, Element, Float, Int, Kernel, LoadMap, Mbarrier, Mbarriers, Number, StoreMap,
-        Swizzle, Target, Tile, TileLayout, Tiles, Token, View, ViewMut, bulk, cp_async, device,
-        device_closure, fence, kernel, local, shared, shared_slice, tma,
+        Bf16x2, CacheHint, Carry, Consumer, E4m3, E5m2, Element, Evict, F16x2, Factor, Feed, Fill,
+        Float, Im2colLoadMap, Im2colStoreMap, InFlight, Int, Kernel, LoadMap, Loan, MapArray,
+        Mbarrier, Mbarriers, NamedBarrier, NamedBarriers, Number, PerColumn, PerRow, PrefetchRing,
+        PrefetchSize, Producer, Reduction, RegisterTile, Registers, RemoteMbarrier, Ring, Role,
+        Scope, Stages, StoreMap, Swizzle, Target, Tf32, Tile, TileElement, TileLayout,
+        TileSchedule, Tiles, Token, TransposedTile, View, ViewMut, WarpTile, WarpgroupTile,
     };
+    // Functions and macros.
+    #[doc(no_inline)]
     pub use crate::{
-        Factor, InFlight, PerColumn, PerRow, RegisterTile, Registers, Tf32, TileElement,
-        TransposedTile, WarpTile, WarpgroupTile, mma, wgmma,
+        atomic, atomic_vector, block_count, block_count_y, block_count_z, block_index,
+        block_index_y, block_index_z, block_size, block_size_y, block_size_z, device,
+        device_closure, elect_one, global_address, global_index, global_index_y, global_index_z,
+        global_size, global_size_y, global_size_z, kernel, lane_index, local, prefetch_l1,
+        prefetch_l2, shared, shared_address, shared_slice, sync_threads, sync_threads_all,
+        sync_threads_any, sync_threads_count, sync_warp, target, thread_index, thread_index_y,
+        thread_index_z, thread_rank, uniform_warp_index, warp_index, warpgroup_index,
     };
-    pub use crate::{Im2colLoadMap, Im2colStoreMap, MapArray};
-    pub use crate::{Loan, NamedBarrier, NamedBarriers, registers};
-    pub use crate::{Reduction, RemoteMbarrier, block, cluster, launch};
-    pub use crate::{Scope, atomic, global_address, shared_address, warp};
-    pub use crate::{atomic_vector, packed};
+    // Modules.
+    #[doc(no_inline)]
+    pub use crate::{
+        block, bulk, cluster, cp_async, fast, fence, launch, mma, packed, registers, tma, warp,
+        wgmma,
+    };
+    #[doc(no_inline)]
     pub use half::{bf16, f16};
+    #[doc(no_inline)]
     pub use std::sync::atomic::Ordering;
 }

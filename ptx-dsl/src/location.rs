@@ -4,6 +4,7 @@ use std::fmt;
 
 /// A position in one function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Frame {
     /// The name of the package that holds the file.
     pub package: &'static str,
@@ -17,6 +18,7 @@ pub struct Frame {
 
 /// A position and the chain of `#[device]` calls that led there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Location {
     /// Innermost first; the last frame is in the kernel itself. Never empty.
     pub frames: Vec<Frame>,

@@ -21,7 +21,7 @@ pub fn multiply(
     let loader = Role::warpgroups(1).registers(40);
     let workers = Role::warpgroups(2).registers(232);
     let ring = Ring::new(4, Feed::Tma, loader, workers, || (Tile::new(A), Tile::new(B)));
-    let mut outgoing = Tiles::new(C, 4);
+    let mut outgoing = Tiles::new(4, C);
     let schedule = TileSchedule::new([m.div_ceil(M), n.div_ceil(N)], 16);
     let steps = k.div_ceil(K);
 

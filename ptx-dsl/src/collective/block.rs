@@ -29,13 +29,17 @@ fn among_warps<T: Element>(total: T, combine: &impl Fn(T, T) -> T) -> Context<T>
 }
 
 /// Combines the values of all threads, and gives each the result. `combine` must be commutative too.
+/// PTX: `shfl.sync`, and the barrier of [`Role::sync`] twice.
 #[device]
+#[must_use]
 pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
     among_warps(warp::reduce(value, &combine), &combine).total
 }
 
 /// Combines the values of the threads up to and including this one.
+/// PTX: `shfl.sync`, and the barrier of [`Role::sync`] twice.
 #[device]
+#[must_use]
 pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
     scan_with_total(value, &combine).0
 }
@@ -48,7 +52,9 @@ pub(super) fn scan_with_total<T: Element>(value: T, combine: &impl Fn(T, T) -> T
 }
 
 /// Like [`scan`], without this thread's own value, so the first gets `identity`. Also gives the total.
+/// PTX: `shfl.sync`, and the barrier of [`Role::sync`] twice.
 #[device]
+#[must_use]
 pub fn exclusive_scan<T: Element>(value: T, identity: T, combine: impl Fn(T, T) -> T) -> (T, T) {
     let in_warp = warp::scan(value, &combine);
     let context = among_warps(in_warp, &combine);

@@ -30,20 +30,26 @@ fn among_blocks<T: Element>(total: T, combine: &impl Fn(T, T) -> T) -> Context<T
 
 /// As [`block::reduce`], over the cluster. It takes two of the cluster's barriers, unless the cluster
 /// is one block: then it works on every target.
+/// PTX: the block's, then `mapa` and `ld.shared::cluster` between two `barrier.cluster`.
 #[device]
+#[must_use]
 pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
     among_blocks(block::reduce(value, &combine), &combine).total
 }
 
 /// As [`block::scan`], over the cluster, with its blocks in the order of their ranks.
+/// PTX: the block's, then `mapa` and `ld.shared::cluster` between two `barrier.cluster`.
 #[device]
+#[must_use]
 pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
     let (in_block, total) = block::scan_with_total(value, &combine);
     among_blocks(total, &combine).extend(in_block, &combine)
 }
 
 /// As [`block::exclusive_scan`], over the cluster.
+/// PTX: the block's, then `mapa` and `ld.shared::cluster` between two `barrier.cluster`.
 #[device]
+#[must_use]
 pub fn exclusive_scan<T: Element>(value: T, identity: T, combine: impl Fn(T, T) -> T) -> (T, T) {
     let (in_block, total) = block::exclusive_scan(value, identity, &combine);
     let context = among_blocks(total, &combine);

@@ -24,14 +24,17 @@ pub(super) fn scan_first<T: Carry + Copy>(
 /// Combines the values of the lanes up to and including this one. No lane may have exited.
 ///
 /// `combine` must be associative, and gets the earlier lanes' value first. The order is fixed, so
-/// floats always round alike.
+/// floats always round alike. PTX: five rounds of `shfl.sync.up`.
 #[device]
+#[must_use]
 pub fn scan<T: Carry + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     scan_first(32, value, &combine)
 }
 
 /// Like [`scan`], without this lane's own value, so lane 0 gets `identity`. Also gives the total.
+/// PTX: `shfl.sync.up`, and `shfl.sync.idx` for the total.
 #[device]
+#[must_use]
 pub fn exclusive_scan<T: Carry + Copy>(
     value: T,
     identity: T,

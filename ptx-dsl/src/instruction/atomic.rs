@@ -53,7 +53,9 @@ has_atomics!(u32 i32 u64 i64 usize isize f16 bf16 f32 f64 F16x2 Bf16x2);
 
 /// Atomic access to numbers in memory. See [`atomic`] and [`atomic_vector`](crate::atomic_vector).
 ///
-/// Each method means what the one of `AtomicU32` does, and gives the value from before.
+/// Each method means what the one of `AtomicU32` does, and gives the value from before. Where that
+/// is unused and PTX allows it, `atom` becomes `red`. `Ordering::SeqCst` puts a `fence.sc` first.
+#[must_use = "only its methods access the memory"]
 pub struct Atomic<'a, T> {
     pub(super) place: Place,
     scope: Scope,
@@ -93,7 +95,6 @@ impl<T> Atomic<'_, T> {
     }
 
     /// The same, for other threads than the default.
-    #[must_use]
     pub fn scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
     }
@@ -191,7 +192,7 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
         self.update(AtomicOp::Add, &[value], ordering)
     }
 
-    /// Adds the negative, as [`fetch_add`](Self::fetch_add) does.
+    /// Adds the negative, as [`fetch_add`](Self::fetch_add) does. PTX: `atom.add`.
     #[track_caller]
     pub fn fetch_sub(&self, value: Val<T>, ordering: Ordering) -> Val<T> {
         let negative =
@@ -213,7 +214,7 @@ impl<T: HasAtomics> Atomic<'_, Val<T>> {
     }
 
     /// Loads with `Acquire` until `done` holds for the value. Unlike a loop of your own, it fails
-    /// the launch when the kernel's watchdog runs out.
+    /// the launch when the kernel's watchdog runs out. PTX: a loop on `ld.acquire`.
     #[track_caller]
     pub fn wait_until(&self, done: impl Fn(Val<T>) -> Val<bool>) {
         let cause =

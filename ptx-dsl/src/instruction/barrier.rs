@@ -144,6 +144,7 @@ impl NamedBarrier {
     }
 
     /// Like [`sync_count`](Self::sync_count), giving whether the condition holds in every thread.
+    /// PTX: `barrier.red.or` of the negation.
     #[track_caller]
     pub fn sync_all(self, condition: Val<bool>) -> Val<bool> {
         !self.sync_any(!condition)

@@ -57,6 +57,7 @@ pub fn load<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, barrier: 
 
 /// [`load`] to the same place in each block of the cluster whose bit is set in `blocks`. It signals
 /// `barrier` in each of them, and each must expect the bytes and have freed the destination.
+/// PTX: `cp.async.bulk` with `.multicast::cluster`.
 #[track_caller]
 pub fn load_multicast<T: Element>(
     destination: &mut Slice<T>,

@@ -21,14 +21,31 @@ use ptx_dsl_ir::{Axis, Op, Scope, Semantics, Space, Special, Type};
 
 pub use crate::collective::cluster::{exclusive_scan, reduce, scan};
 
-/// The blocks along x, y and z, as a host value.
-pub fn shape() -> [usize; 3] {
+fn extents() -> [usize; 3] {
     with(|builder| builder.options.cluster_shape().map(|extent| extent as usize))
+}
+
+/// The blocks of a cluster along x, y and z, which are comptime values.
+///
+/// ```
+/// use ptx_dsl::prelude::*;
+///
+/// #[kernel(block = 32, cluster = (4, 2))]
+/// fn wide() {
+///     let [x, y, z] = cluster::shape();
+///     host!(assert_eq!([x, y, z].map(|extent| extent.constant()), [4, 2, 1]));
+/// }
+///
+/// wide().ptx(Target::Sm90)?;
+/// # Ok::<(), ptx_dsl::BuildError>(())
+/// ```
+pub fn shape() -> Array<Val<usize>, 3> {
+    Array(extents().map(lit))
 }
 
 /// The number of blocks in a cluster, a comptime value.
 pub fn size() -> Val<usize> {
-    lit(shape().iter().product::<usize>())
+    lit(extents().iter().product::<usize>())
 }
 
 #[track_caller]
@@ -36,7 +53,7 @@ fn along(
     register: fn(Axis) -> Special,
     change: fn(Val<u32>, Val<u32>) -> Val<u32>,
 ) -> [Val<usize>; 3] {
-    let shape = shape();
+    let shape = extents();
     Axis::ALL.map(|axis| change(special(register(axis)), lit(shape[axis as usize] as u32)).cast())
 }
 
@@ -45,16 +62,17 @@ fn flatten([x, y, z]: [Val<usize>; 3], [width, height, _]: [Val<usize>; 3]) -> V
     z.wrapping_mul(height).wrapping_add(y).wrapping_mul(width).wrapping_add(x)
 }
 
-/// This block's index in its cluster, along x, y and z.
+/// This block's index in its cluster, along x, y and z. PTX: from `%ctaid`.
 #[track_caller]
 pub fn position() -> Array<Val<usize>, 3> {
     Array(along(Special::Ctaid, |index, extent| index % extent))
 }
 
 /// This block's index in its cluster, counting through all three dimensions, x fastest.
+/// PTX: from `%ctaid`.
 #[track_caller]
 pub fn rank() -> Val<usize> {
-    flatten(position().0, shape().map(lit))
+    flatten(position().0, shape().0)
 }
 
 #[track_caller]
@@ -63,12 +81,13 @@ fn counts() -> [Val<usize>; 3] {
 }
 
 /// This cluster's index in the grid, counting through all three dimensions, x fastest.
+/// PTX: from `%ctaid` and `%nctaid`.
 #[track_caller]
 pub fn index() -> Val<usize> {
     flatten(along(Special::Ctaid, |index, extent| index / extent), counts())
 }
 
-/// The number of clusters in the grid.
+/// The number of clusters in the grid. PTX: from `%nctaid`.
 #[track_caller]
 pub fn count() -> Val<usize> {
     let [x, y, z] = counts();
@@ -76,6 +95,7 @@ pub fn count() -> Val<usize> {
 }
 
 /// Waits for all threads of the cluster, and orders their memory accesses.
+/// PTX: `barrier.cluster.arrive` and `barrier.cluster.wait`.
 #[track_caller]
 pub fn sync() {
     arrive();
@@ -132,7 +152,7 @@ pub fn peer<T: Element>(slice: &Slice<T>, rank: Val<usize>) -> &Slice<T> {
     peer_slice(slice, rank)
 }
 
-/// Like [`peer`], for writing and for atomics.
+/// Like [`peer`], for writing and for atomics. PTX: `mapa`.
 #[track_caller]
 pub fn peer_mut<T: Element>(slice: &mut Slice<T>, rank: Val<usize>) -> &mut Slice<T> {
     peer_slice(slice, rank)
@@ -207,7 +227,7 @@ handle! {
 
 impl Mbarrier {
     /// This mbarrier as the block with this rank has it (sm_90). That block must have initialised
-    /// it, with the cluster's barrier after that.
+    /// it, with the cluster's barrier after that. PTX: `mapa`.
     #[track_caller]
     pub fn in_block(self, rank: Val<usize>) -> RemoteMbarrier {
         RemoteMbarrier(Val::from_raw(map(self.address(), rank)))
@@ -244,6 +264,7 @@ impl RemoteMbarrier {
     }
 
     /// [`arrive`](Self::arrive), and makes the phase wait for `bytes` more bytes.
+    /// PTX: `mbarrier.arrive.expect_tx.shared::cluster`.
     #[track_caller]
     pub fn arrive_expect_tx(self, bytes: Val<usize>) {
         self.signal(None, Some(checked_count(bytes, 0, "the bytes that an mbarrier expects")));

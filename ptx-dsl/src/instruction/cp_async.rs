@@ -16,6 +16,7 @@ pub use crate::tiles::fill::{gather_rows, load_tile};
 
 /// The size of a copy, and where it is cached on the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Size {
     /// 4 bytes, cached in L1 and L2: `cp.async.ca`.
     Ca4,
@@ -41,12 +42,14 @@ impl Size {
 /// Starts copying the first bytes of `source` to the start of `destination`.
 ///
 /// Fails the launch if either is shorter than the copy, or not aligned to its size.
+/// PTX: `cp.async.ca` or `cp.async.cg`.
 #[track_caller]
 pub fn copy<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, size: Size) {
     issue(destination, source, size, Zeros::Never);
 }
 
 /// Like [`copy`], but where `source` is shorter than the copy, or empty, the rest becomes zero.
+/// PTX: `cp.async.ca` or `cp.async.cg`, with a source size.
 #[track_caller]
 pub fn copy_or_zero<T: Element>(destination: &mut Slice<T>, source: &Slice<T>, size: Size) {
     issue(destination, source, size, Zeros::PastTheEnd);

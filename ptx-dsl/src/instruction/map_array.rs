@@ -93,6 +93,7 @@ impl<M: TiledMap> MapArray<M> {
 
     /// Copies the map at an index to shared memory, where edits are cheaper. One whole warp of the
     /// block calls this, one of its threads edits the draft, and the warp [publishes](Self::publish) it.
+    /// PTX: `ld.global` and `st.shared` of a word in each lane, and `bar.warp.sync`.
     #[track_caller]
     pub fn draft(&self, index: Val<usize>) -> MapEditor<M> {
         let (global, offset) = (self.locate(index), lane_index().wrapping_mul(lit(4)));
@@ -147,6 +148,7 @@ pub struct MapEditor<M> {
 
 impl<M: TiledMap> MapEditor<M> {
     /// Makes the tensor start where the slice does. Fails the launch unless that is on 16 bytes.
+    /// PTX: `tensormap.replace.tile.global_address`.
     ///
     /// # Safety
     /// See [`MapEditor`].
@@ -159,6 +161,7 @@ impl<M: TiledMap> MapEditor<M> {
     }
 
     /// Like [`set_start`](Self::set_start), from a device address.
+    /// PTX: `tensormap.replace.tile.global_address`.
     ///
     /// # Safety
     /// See [`MapEditor`].
@@ -171,7 +174,7 @@ impl<M: TiledMap> MapEditor<M> {
     }
 
     /// Sets the number of elements in a dimension. Fails the launch unless it is in 1..2³², and a
-    /// row of a store map is a multiple of 16 bytes.
+    /// row of a store map is a multiple of 16 bytes. PTX: `tensormap.replace.tile.global_dim`.
     ///
     /// # Safety
     /// See [`MapEditor`].
@@ -188,6 +191,7 @@ impl<M: TiledMap> MapEditor<M> {
 
     /// Sets the distance in elements between neighbours in any dimension but the last. Fails the
     /// launch unless that is a multiple of 16 bytes, and below 2⁴⁰ bytes.
+    /// PTX: `tensormap.replace.tile.global_stride`.
     ///
     /// # Safety
     /// See [`MapEditor`].

@@ -220,6 +220,7 @@ impl Mbarrier {
 
     /// Whether the token's phase is complete; if so, it acquires. PTX: `mbarrier.test_wait`.
     #[track_caller]
+    #[must_use = "it does not wait"]
     pub fn test(self, token: Token) -> Val<bool> {
         self.poll(Phase::Token(token), false)
     }
@@ -227,6 +228,7 @@ impl Mbarrier {
     /// Like [`test`](Self::test), by the low bit of the phase's number.
     /// PTX: `mbarrier.test_wait.parity`.
     #[track_caller]
+    #[must_use = "it does not wait"]
     pub fn test_parity(self, phase: impl Int) -> Val<bool> {
         self.poll(Phase::Parity(parity_of(phase)), false)
     }
@@ -243,6 +245,7 @@ impl Mbarrier {
     /// Like [`wait`](Self::wait), by the low bit of the phase's number: the k-th use of the barrier,
     /// counted from 0, waits for `k`. Only the current phase and the one before can be told apart,
     /// and on a new barrier a wait for 1 passes at once.
+    /// PTX: a loop on `mbarrier.try_wait.parity`, or before sm_90 on `mbarrier.test_wait.parity`.
     #[track_caller]
     pub fn wait_parity(self, phase: impl Int) {
         self.wait_for(Phase::Parity(parity_of(phase)));
@@ -250,6 +253,7 @@ impl Mbarrier {
 
     /// [`wait_parity`](Self::wait_parity) that also acquires what other blocks of the cluster released
     /// with [`arrive_releasing`](crate::RemoteMbarrier::arrive_releasing) (sm_90).
+    /// PTX: a loop on `mbarrier.try_wait.parity.acquire.cluster`.
     #[track_caller]
     pub fn wait_parity_acquiring(self, phase: impl Int) {
         self.wait_for(Phase::AcrossCluster(parity_of(phase)));

@@ -55,7 +55,7 @@ pub fn saturate_signed<const N: usize>(values: Array<Val<i32>, N>) -> Val<i32> {
     Val::from_raw(saturate(&values.0, true))
 }
 
-/// The same, to unsigned integers.
+/// The same, to unsigned integers. PTX: `cvt.pack.sat`, once for each pair.
 #[track_caller]
 pub fn saturate_unsigned<const N: usize>(values: Array<Val<i32>, N>) -> Val<u32> {
     Val::from_raw(saturate(&values.0, false))

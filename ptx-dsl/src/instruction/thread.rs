@@ -43,13 +43,14 @@ positions! {
         |axis| index(Special::Ntid(axis));
     "The number of blocks in the grid (`%nctaid`)", block_count block_count_y block_count_z,
         |axis| index(Special::Nctaid(axis));
-    "This thread's index in the grid", global_index global_index_y global_index_z,
+    "This thread's index in the grid (from `%ctaid` and `%tid`)", global_index global_index_y global_index_z,
         |axis| index(Special::Ctaid(axis)).wrapping_mul(index(Special::Ntid(axis))).wrapping_add(index(Special::Tid(axis)));
-    "The number of threads in the grid", global_size global_size_y global_size_z,
+    "The number of threads in the grid (from `%nctaid`)", global_size global_size_y global_size_z,
         |axis| index(Special::Nctaid(axis)).wrapping_mul(index(Special::Ntid(axis)));
 }
 
 /// This thread's index in its block, counting through all three dimensions, x fastest.
+/// PTX: from `%tid`.
 #[track_caller]
 pub fn thread_rank() -> Val<usize> {
     let inner = |rank: Val<u32>, axis| {
@@ -58,13 +59,13 @@ pub fn thread_rank() -> Val<usize> {
     [Axis::Y, Axis::X].into_iter().fold(special(Special::Tid(Axis::Z)), inner).cast()
 }
 
-/// This thread's index in its warp, from 0 to 31.
+/// This thread's index in its warp, from 0 to 31. PTX: from `%tid`.
 #[track_caller]
 pub fn lane_index() -> Val<usize> {
     thread_rank() % lit(32)
 }
 
-/// The index of this thread's warp in the block.
+/// The index of this thread's warp in the block. PTX: from `%tid`.
 #[track_caller]
 pub fn warp_index() -> Val<usize> {
     thread_rank() / lit(32)
@@ -95,7 +96,7 @@ pub fn uniform_warp_index() -> Val<usize> {
 }
 
 /// The index of this thread's warpgroup of four warps in the block, as uniform as
-/// [`uniform_warp_index`].
+/// [`uniform_warp_index`]. PTX: one `shfl.sync` at the start.
 #[track_caller]
 pub fn warpgroup_index() -> Val<usize> {
     uniform_warp_index() / lit(4)
@@ -149,6 +150,7 @@ pub fn sync_threads_any(condition: Val<bool>) -> Val<bool> {
 }
 
 /// [`sync_threads`], giving whether the condition holds in every thread.
+/// PTX: `barrier.red.or` of the negation.
 #[track_caller]
 pub fn sync_threads_all(condition: Val<bool>) -> Val<bool> {
     !sync_threads_any(!condition)

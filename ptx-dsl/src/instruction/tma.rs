@@ -35,6 +35,7 @@ pub fn load<T: Element, const RANK: usize>(
 
 /// [`load`] to the same tile in each block of the cluster whose bit is set in `blocks`. It signals
 /// `barrier` in each of them, and each must expect the bytes and have freed the tile.
+/// PTX: `cp.async.bulk.tensor` with `.multicast::cluster`.
 #[track_caller]
 pub fn load_multicast<T: Element, const RANK: usize>(
     tile: &mut Tile<T, RANK>,

@@ -62,12 +62,14 @@ fn exchange<T: Carry>(mode: ShuffleMode, mut value: T, operand: Val<usize>) -> T
 /// The value that `lane` has, of any type without references. That lane must not have exited.
 /// PTX: `shfl.sync.idx`.
 #[track_caller]
+#[must_use]
 pub fn shuffle<T: Carry>(value: T, lane: Val<usize>) -> T {
     exchange(ShuffleMode::Idx, value, lane)
 }
 
 /// The value from `distance` lanes below, or this lane's own if there is none. PTX: `shfl.sync.up`.
 #[track_caller]
+#[must_use]
 pub fn shuffle_up<T: Carry>(value: T, distance: Val<usize>) -> T {
     exchange(ShuffleMode::Up, value, distance)
 }
@@ -75,36 +77,42 @@ pub fn shuffle_up<T: Carry>(value: T, distance: Val<usize>) -> T {
 /// The value from `distance` lanes above, or this lane's own if that is past lane 31.
 /// PTX: `shfl.sync.down`.
 #[track_caller]
+#[must_use]
 pub fn shuffle_down<T: Carry>(value: T, distance: Val<usize>) -> T {
     exchange(ShuffleMode::Down, value, distance)
 }
 
 /// The value from the lane whose index is this one's xor `mask`. PTX: `shfl.sync.bfly`.
 #[track_caller]
+#[must_use]
 pub fn shuffle_xor<T: Carry>(value: T, mask: Val<usize>) -> T {
     exchange(ShuffleMode::Bfly, value, mask)
 }
 
 /// Whether the condition holds in every lane. PTX: `vote.sync.all`.
 #[track_caller]
+#[must_use]
 pub fn all(condition: Val<bool>) -> Val<bool> {
     Val::compute(Op::Vote { mode: VoteMode::All, ty: Type::Pred }, &[condition.raw(), ALL_LANES])
 }
 
 /// Whether the condition holds in some lane. PTX: `vote.sync.any`.
 #[track_caller]
+#[must_use]
 pub fn any(condition: Val<bool>) -> Val<bool> {
     Val::compute(Op::Vote { mode: VoteMode::Any, ty: Type::Pred }, &[condition.raw(), ALL_LANES])
 }
 
 /// Bit `k` says whether the condition holds in lane `k`. PTX: `vote.sync.ballot`.
 #[track_caller]
+#[must_use]
 pub fn ballot(condition: Val<bool>) -> Val<u32> {
     Val::compute(Op::Vote { mode: VoteMode::Ballot, ty: Type::B32 }, &[condition.raw(), ALL_LANES])
 }
 
 /// Bit `k` says whether lane `k` has the same number as this lane. PTX: `match.any.sync`.
 #[track_caller]
+#[must_use]
 pub fn match_any<T: Int>(value: T) -> Val<u32> {
     let raw = value.into_val().raw();
     Val::compute(Op::MatchAny { ty: bits_type(raw.ty) }, &[raw, ALL_LANES])
@@ -112,6 +120,7 @@ pub fn match_any<T: Int>(value: T) -> Val<u32> {
 
 /// Whether every lane has the same number. PTX: `match.all.sync`.
 #[track_caller]
+#[must_use]
 pub fn match_all<T: Int>(value: T) -> Val<bool> {
     let raw = value.into_val().raw();
     let op = Op::MatchAll { ty: bits_type(raw.ty) };
@@ -120,7 +129,9 @@ pub fn match_all<T: Int>(value: T) -> Val<bool> {
 
 /// Combines the values of all 32 lanes, none of which may have exited, and gives each the result.
 /// `combine` must be associative and commutative. The order is fixed, so floats always round alike.
+/// PTX: five rounds of `shfl.sync.bfly`.
 #[track_caller]
+#[must_use]
 pub fn reduce<T: Carry + Copy>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     require_whole_warps();
     for mask in [16, 8, 4, 2, 1] {
@@ -151,8 +162,10 @@ fn reduce_by<T: Number>(value: T, operation: AtomicOp, combine: impl Fn(T, T) ->
     T::from_val(Val::compute(Op::Redux { operation, ty }, &[raw, ALL_LANES]))
 }
 
-/// The sum, as by [`reduce`]. Integers wrap. PTX: `redux.sync` for 32-bit integers, else shuffles.
+/// The sum, as by [`reduce`]. Integers wrap.
+/// PTX: `redux.sync.add` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn sum<T: Number>(value: T) -> T {
     use crate::value::arithmetic::{Arithmetic, Overflow};
     reduce_by(value, AtomicOp::Add, |a, b| {
@@ -161,31 +174,41 @@ pub fn sum<T: Number>(value: T) -> T {
 }
 
 /// The least value, as by [`reduce`].
+/// PTX: `redux.sync.min` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn min<T: Number>(value: T) -> T {
     reduce_by(value, AtomicOp::Min, T::min)
 }
 
 /// The greatest value, as by [`reduce`].
+/// PTX: `redux.sync.max` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn max<T: Number>(value: T) -> T {
     reduce_by(value, AtomicOp::Max, T::max)
 }
 
 /// The bits that every lane has, as by [`reduce`].
+/// PTX: `redux.sync.and` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn bit_and<T: Int>(value: T) -> T {
     reduce_by(value, AtomicOp::And, |a, b| a & b)
 }
 
 /// The bits that some lane has, as by [`reduce`].
+/// PTX: `redux.sync.or` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn bit_or<T: Int>(value: T) -> T {
     reduce_by(value, AtomicOp::Or, |a, b| a | b)
 }
 
 /// The bits that an odd number of lanes have, as by [`reduce`].
+/// PTX: `redux.sync.xor` for 32-bit integers from sm_80 on, else shuffles.
 #[track_caller]
+#[must_use]
 pub fn bit_xor<T: Int>(value: T) -> T {
     reduce_by(value, AtomicOp::Xor, |a, b| a ^ b)
 }

@@ -8,6 +8,7 @@ use ptx_dsl_ir::{CacheLevel, Eviction, Op, Prefetch, Priority, Space, Type};
 
 /// How readily a cache gives up the lines that an access touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Evict {
     /// Before others: for data that is used once.
     First,
@@ -21,6 +22,7 @@ pub enum Evict {
 
 /// How much a load that misses brings into L2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum PrefetchSize {
     /// 64 bytes.
     B64,

@@ -54,6 +54,7 @@ fn innermost_bytes(shape: &Shape) -> u32 {
 ///
 /// Each call that is written, or unrolled, is one allocation; the compiler places and aligns it.
 /// Every thread gets a `&mut` to the same memory, so order their accesses with barriers.
+/// PTX: `.shared`.
 #[track_caller]
 pub fn shared<'a, T: Element>() -> &'a mut T {
     let place = with(|builder| builder.allocate_shared(T::shape(), 1, 1));
@@ -61,7 +62,7 @@ pub fn shared<'a, T: Element>() -> &'a mut T {
     unsafe { &mut *stand_in(place) }
 }
 
-/// Like [`shared`], for `len` elements.
+/// Like [`shared`], for `len` elements. PTX: `.shared`.
 #[track_caller]
 pub fn shared_slice<'a, T: Element>(len: impl Comptime<usize>) -> &'a mut Slice<T> {
     let len = len.into_host();
@@ -70,7 +71,7 @@ pub fn shared_slice<'a, T: Element>(len: impl Comptime<usize>) -> &'a mut Slice<
 }
 
 /// A `T` in this thread's local memory, uninitialised. For a large array that is indexed by
-/// run-time values, this is faster than one in registers.
+/// run-time values, this is faster than one in registers. PTX: `.local`.
 #[track_caller]
 pub fn local<'a, T: Element>() -> &'a mut T {
     let place = with(|builder| {

@@ -119,6 +119,7 @@ impl<S: Carry> Stages<S> {
 
     /// Borrows a stage. If `wgmma` or a bulk store will read what another loan wrote in the ordinary
     /// way, this is a proxy fence: call it after the barrier that hands the stage over.
+    /// PTX: `fence.proxy.async.shared::cta`, or nothing.
     #[track_caller]
     pub fn lend(&self, index: Val<usize>) -> Loan<S> {
         index.check(self.count());
@@ -157,6 +158,7 @@ impl<S: Carry> Stages<S> {
 
     /// Ends a loan. If a bulk or TMA copy fills memory that the loan accessed in the ordinary way,
     /// this is a proxy fence: call it before the barrier that hands the stage over.
+    /// PTX: `fence.proxy.async.shared::cta`, or nothing.
     #[track_caller]
     #[allow(clippy::needless_pass_by_value, reason = "the loan must not be used again")]
     pub fn give_back(&self, loan: Loan<S>) {

@@ -67,7 +67,7 @@ pub struct Tiles<T, const RANK: usize> {
 impl<T: Element, const RANK: usize> Tiles<T, RANK> {
     /// Allocates `count` tiles, uninitialised.
     #[track_caller]
-    pub fn new(layout: TileLayout<RANK>, count: impl Comptime<usize>) -> Self {
+    pub fn new(count: impl Comptime<usize>, layout: TileLayout<RANK>) -> Self {
         let (count, shape) = (count.into_host(), T::shape());
         let size = shape.bytes() as usize;
         if !matches!(size, 1 | 2 | 4 | 8) {
@@ -130,7 +130,7 @@ impl<T: Element, const RANK: usize> Tile<T, RANK> {
     /// Allocates a tile, uninitialised.
     #[track_caller]
     pub fn new(layout: TileLayout<RANK>) -> Self {
-        Tiles::new(layout, 1usize).first
+        Tiles::new(1usize, layout).first
     }
 
     pub(super) fn described(address: Val<u32>, inner: Val<u32>, descriptor: Descriptor) -> Self {

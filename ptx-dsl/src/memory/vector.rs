@@ -34,7 +34,7 @@ impl<T: Element> Slice<T> {
         Some(stand_in(self.vector_place::<N>(start)?))
     }
 
-    /// The `N` elements from `start` on, in loads of up to 16 bytes (`ld.v2`, `ld.v4`).
+    /// The `N` elements from `start` on, in loads of up to 16 bytes. PTX: `ld.v2`, `ld.v4`.
     ///
     /// Fails the launch unless they are within the slice, and aligned to the greatest power of two,
     /// up to 16, that divides their size in bytes.
@@ -48,6 +48,7 @@ impl<T: Element> Slice<T> {
     }
 
     /// Stores `N` elements from `start` on, under the rules of [`load_vector`](Self::load_vector).
+    /// PTX: `st.v2`, `st.v4`.
     #[track_caller]
     pub fn store_vector<const N: usize>(&mut self, start: Val<usize>, values: Array<T, N>) {
         if let Some(cell) = self.vector(start) {

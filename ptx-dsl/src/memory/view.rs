@@ -173,6 +173,7 @@ macro_rules! reading {
 
             /// `N` elements of the innermost dimension, from these indices on. If `ALIGN` suits a
             /// vector of them, this is [`Slice::load_vector`]; otherwise it loads them one by one.
+            /// PTX: `ld.v2` or `ld.v4` in the first case.
             #[track_caller]
             pub fn load_vector<const N: usize>(&self, indices: Indices<RANK>) -> Array<T, N> {
                 match self.layout.vector_row::<T, N, ALIGN>(self.data, indices) {
@@ -351,6 +352,7 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
     }
 
     /// Like [`load_vector`](Self::load_vector), for writing.
+    /// PTX: `st.v2` or `st.v4`, if `ALIGN` suits.
     #[track_caller]
     pub fn store_vector<const N: usize>(&mut self, indices: Indices<RANK>, values: Array<T, N>) {
         if let Some(row) = self.layout.vector_row::<T, N, ALIGN>(self.data, indices) {

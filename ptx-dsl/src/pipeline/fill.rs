@@ -8,6 +8,7 @@ use crate::{
 
 /// Who fills the stages of a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Feed {
     /// One elected thread, with TMA and bulk copies (sm_90).
     Tma,
@@ -22,11 +23,9 @@ pub enum Feed {
 /// What starts the copies into one stage, and counts their bytes.
 ///
 /// `cp.async` and ordinary stores need not go through this: the compiler sees them.
-pub type Fill = Filling<Mbarrier>;
-
-/// See [`Fill`].
+/// Write the type as `Fill`, with no argument.
 #[device]
-pub struct Filling<B> {
+pub struct Fill<B = Mbarrier> {
     /// Where bulk copies report, if they can.
     barrier: B,
     #[comptime]
@@ -54,7 +53,7 @@ fn all_of(blocks: usize) -> u16 {
 }
 
 #[device]
-impl Filling<Mbarrier> {
+impl Fill<Mbarrier> {
     pub(super) fn new(#[comptime] feed: Feed, barrier: Option<Mbarrier>, role: Role) -> Self {
         let (has_barrier, barrier) = (barrier.is_some(), barrier.unwrap_or(Carry::undefined()));
         let (thread, threads) = if host!(feed == Feed::Threads) {
@@ -62,7 +61,7 @@ impl Filling<Mbarrier> {
         } else {
             (0, 1)
         };
-        Filling { barrier, has_barrier, bytes: 0, thread, threads, feed }
+        Fill { barrier, has_barrier, bytes: 0, thread, threads, feed }
     }
 
     /// Runs `copies` on a free stage, and gives the bytes that the barrier must still be told of.
@@ -99,7 +98,7 @@ impl Filling<Mbarrier> {
         self.barrier
     }
 
-    /// Starts a [`tma::load`].
+    /// Starts a [`tma::load`]. PTX: `cp.async.bulk.tensor`.
     pub fn load<T: Element, const RANK: usize>(
         &mut self,
         tile: &mut Tile<T, RANK>,
@@ -116,6 +115,7 @@ impl Filling<Mbarrier> {
     ///
     /// The tile is a matrix of the tensor's last two dimensions. If the tensor has more, the map is
     /// for that part [`with_rank`](crate::TileLayout::with_rank).
+    /// PTX: `cp.async.bulk.tensor` with `.multicast::cluster`.
     pub fn multicast<T: Element, const RANK: usize>(
         &mut self,
         tile: &mut Tile<T, 2>,
@@ -134,7 +134,7 @@ impl Filling<Mbarrier> {
         }
     }
 
-    /// Starts a [`bulk::load`].
+    /// Starts a [`bulk::load`]. PTX: `cp.async.bulk`.
     pub fn load_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
         let barrier = self.expecting(destination.size_in_bytes());
         bulk::load(destination, source, barrier);
@@ -142,6 +142,7 @@ impl Filling<Mbarrier> {
 
     /// Like [`load_slice`](Self::load_slice), for a slice that all blocks of the cluster load into
     /// this stage. Each copies an equal share, a multiple of 16 bytes, for all of them.
+    /// PTX: `cp.async.bulk` with `.multicast::cluster`.
     pub fn multicast_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
         let (blocks, length) = (self.sharing_blocks(), destination.len());
         if blocks == 1 {
@@ -166,6 +167,7 @@ impl Filling<Mbarrier> {
 
     /// Starts this thread's share of a copy by `cp.async`, which all the filling threads call. Where
     /// `source` is shorter, the rest becomes zero. Both start on 16 bytes, and `destination` ends so.
+    /// PTX: `cp.async.cg`.
     pub fn copy_slice<T: Element>(&self, destination: &mut [T], source: &[T]) {
         let piece = 16usize.div_ceil(size_of::<T>());
         let length = destination.len();

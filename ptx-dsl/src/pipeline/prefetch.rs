@@ -45,6 +45,7 @@ pub struct PrefetchRing<S> {
 impl<S> PrefetchRing<S> {
     /// Allocates the ring, as [`Stages::new`] does with `stage`, for the [current](Role::current)
     /// role. `depth` is at most `stages - 1`, or `stages - 2` to keep a `wgmma` in flight.
+    /// PTX: `mbarrier.init` for [`Feed::Tma`].
     pub fn new(
         #[comptime] stages: usize,
         #[comptime] depth: usize,
@@ -77,6 +78,7 @@ impl<S> PrefetchRing<S> {
     /// that the [`Feed`] says, and later `combine` uses it, in all of them. Both get the step's number.
     ///
     /// All threads of the role call this with the same `steps`, as often as they like.
+    /// PTX: in each step a barrier, and `cp.async.wait_group` or a wait on an mbarrier.
     pub fn fold<A>(
         &mut self,
         steps: usize,
@@ -95,7 +97,7 @@ impl<S> PrefetchRing<S> {
 
     /// Like [`fold`](Self::fold), but in each step `copies` and `combine` take `parts` turns, and also
     /// get the turn's number. Copies that are spread among the work hold it up less. More than one
-    /// part needs [`Feed::Threads`].
+    /// part needs [`Feed::Threads`]. PTX: as for `fold`.
     pub fn fold_in_parts<A>(
         &mut self,
         steps: usize,

@@ -119,6 +119,7 @@ impl<S> Ring<S> {
     ///
     /// The two roles may be the same. If `consumers` is [`per_warpgroup`](Role::per_warpgroup), each
     /// stage goes to one warpgroup, and the others [`skip`](Consumer::skip) it.
+    /// PTX: `mbarrier.init`, and the barrier of the block or cluster.
     pub fn new(
         #[comptime] stages: usize,
         #[comptime] feed: Feed,
@@ -205,6 +206,7 @@ impl<S> Ring<S> {
 impl<S> Producer<'_, S> {
     /// Waits for the next stage to be free, and has `copies` start filling it. The consumers get it
     /// when all of those have landed. `copies` runs in the threads that the [`Feed`] says.
+    /// PTX: a wait on one mbarrier, the copies, and `mbarrier.arrive` with their bytes on another.
     pub fn fill(&mut self, copies: impl FnOnce(&mut Fill, &mut S)) {
         let (ring, next) = (self.ring, self.next);
         if ring.fills() {
@@ -232,6 +234,7 @@ impl<S> Producer<'_, S> {
 
     /// Waits until every stage has been released, so that nothing is on its way to or from this block
     /// when it exits. The build fails if a path leaves this out.
+    /// PTX: [`wait_parity`](crate::Mbarrier::wait_parity) for each stage.
     pub fn finish(self) {
         let (ring, mut next) = (self.ring, self.next);
         if ring.fills() {
@@ -247,6 +250,7 @@ impl<S> Producer<'_, S> {
 #[device]
 impl<S> Consumer<'_, S> {
     /// Waits for the next stage to be full. The build fails unless every path releases it.
+    /// PTX: that of [`wait_parity`](crate::Mbarrier::wait_parity).
     pub fn wait(&mut self) -> Loan<S> {
         let next = self.next;
         self.ring.full[next.stage()].wait_parity(next.parity);
@@ -256,6 +260,7 @@ impl<S> Consumer<'_, S> {
 
     /// Lets the producer fill the stage again, once every consuming warp has done the same. The build
     /// fails if a `wgmma` may still be reading it.
+    /// PTX: `bar.warp.sync`, and one `mbarrier.arrive` for each warp and block.
     pub fn release(&self, stage: Loan<S>) {
         let index = Loan::index(&stage);
         self.ring.stages.give_back(stage);
@@ -264,6 +269,7 @@ impl<S> Consumer<'_, S> {
 
     /// Keeps a stage that a `wgmma` is still reading, and releases the one that was kept before. So a
     /// loop keeps one product in flight; [`release_kept`](Self::release_kept) follows it.
+    /// PTX: as for [`release`](Self::release).
     pub fn release_later(&mut self, stage: Loan<S>) {
         self.release_kept();
         self.kept = Loan::index(&stage) as u32;
@@ -273,6 +279,7 @@ impl<S> Consumer<'_, S> {
     }
 
     /// Releases the stage that [`release_later`](Self::release_later) kept, if there is one.
+    /// PTX: as for [`release`](Self::release).
     pub fn release_kept(&mut self) {
         let kept = known_below(self.kept, self.ring.stages.count() as u32);
         self.ring.free(kept as usize, self.keeps);

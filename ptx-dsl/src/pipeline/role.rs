@@ -129,6 +129,7 @@ impl Role {
     /// Gives each of its threads `count` registers, a multiple of 8 from 24 to 256, from when it
     /// first runs. The build fails if the roles together want more than the block
     /// [starts with](registers::at_launch). Only sm_90a moves registers; elsewhere this does nothing.
+    /// PTX: `setmaxnreg`, in [`run`](Self::run).
     #[track_caller]
     #[must_use]
     pub fn registers(self, count: impl Comptime<usize>) -> Self {
@@ -233,6 +234,7 @@ impl Role {
     }
 
     /// True in one thread of the role, always the same. All lanes of a warp call it together.
+    /// PTX: `elect.sync` in its first warp, or before sm_90 a test for lane 0.
     #[track_caller]
     pub fn elect_one(self) -> Val<bool> {
         elect_in(self.warp_index().eq(&lit(0)))
@@ -240,6 +242,7 @@ impl Role {
 
     /// Waits for all threads of the role, and orders their memory accesses. A role of several warps
     /// takes a [`NamedBarrier`](crate::NamedBarrier) for this, or one for each warpgroup.
+    /// PTX: `barrier.sync.aligned`, or `bar.warp.sync` for one warp.
     #[track_caller]
     pub fn sync(self) {
         self.require_running("`sync`");

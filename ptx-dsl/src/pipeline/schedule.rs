@@ -7,8 +7,6 @@ use crate::{cluster, device};
 /// Tiles that are worked on at the same time lie close together, so that their operands stay in L2:
 /// the order goes down a group of rows, then on to the next column, and back again through the next
 /// group. The blocks of a cluster take consecutive rows of one column, and equally many tiles.
-///
-/// Its methods are those of [`TileScheduleStaged`].
 #[device]
 #[derive(Clone, Copy)]
 pub struct TileSchedule {

@@ -5,7 +5,8 @@ use crate::memory::cells;
 use crate::value::option;
 use crate::{Array, Scalar, Slice, Val, lit};
 
-/// A host type that device code can name.
+/// A host type that device code can name. `#[device]` implements it. It has nothing to do with the
+/// [`Stages`](crate::Stages) of a pipeline.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a type of device code",
     note = "put `#[device]` on its definition, or mark the parameter `#[comptime]` to use it on the host"

@@ -10,6 +10,7 @@ use crate::{Element, Role, Tile, View, device};
 ///
 /// The column is on a multiple of 16 bytes. The data is there once every thread has waited for its
 /// copies, and a barrier has followed. It takes far fewer instructions if rows also end on 16 bytes.
+/// PTX: `cp.async.cg`.
 #[device]
 pub fn load_tile<T: Element>(tile: &mut Tile<T, 2>, view: &View<T, 2, 16>, origin: [usize; 2]) {
     for_each_share(*tile, |share| {
@@ -31,7 +32,7 @@ pub fn load_tile<T: Element>(tile: &mut Tile<T, 2>, view: &View<T, 2, 16>, origi
 }
 
 /// Like [`load_tile`], but each row comes from the row of the view that `source` gives for it. One
-/// outside the view, such as `usize::MAX`, gives zeros.
+/// outside the view, such as `usize::MAX`, gives zeros. PTX: `cp.async.cg`.
 #[device]
 pub fn gather_rows<T: Element>(
     tile: &mut Tile<T, 2>,

@@ -7,6 +7,7 @@ use crate::{TileElement, View, ViewMut, device};
 #[device]
 impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
     /// The elements of the view from `[row, column]` on, with zeros for those outside it.
+    /// PTX: `ld.global` for each element.
     pub fn load_global<const ALIGN: usize>(
         #[comptime] shape: [usize; 2],
         view: &View<T, 2, ALIGN>,
@@ -19,6 +20,7 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
 
     /// Writes it to the view from `[row, column]` on, and drops the elements outside. The view
     /// needs an `ALIGN` above 1; with that of two elements, they are stored in pairs.
+    /// PTX: `st.global`.
     pub fn store_global<const ALIGN: usize>(
         &self,
         view: &mut ViewMut<T, 2, ALIGN>,
@@ -29,6 +31,7 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
 
     /// Like [`store_global`](Self::store_global), but each row goes to the row of the view that
     /// `destination` gives for it. One outside the view, such as `usize::MAX`, drops the row.
+    /// PTX: `st.global`.
     pub fn scatter_rows<const ALIGN: usize>(
         &self,
         view: &mut ViewMut<T, 2, ALIGN>,

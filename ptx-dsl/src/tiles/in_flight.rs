@@ -30,6 +30,7 @@ impl<D: Sum> RegisterTile<D, 4> {
 #[device]
 impl<D: Sum> InFlight<D> {
     /// Starts `a * b`, with no sums to clear first. See [`add_product`](Self::add_product).
+    /// PTX: `wgmma.fence`, each `wgmma.mma_async`, and `wgmma.commit_group`.
     pub fn product<A: LeftFactor<4>, B: Factor>(a: A, b: &Tile<B, 2>) -> Self {
         let mut sums = Accumulator::unset([a.extents()[0], b.shape()[1]]);
         a.start(b, &mut sums, false);
@@ -47,22 +48,24 @@ impl<D: Sum> InFlight<D> {
 
     /// Like [`add_product`](Self::add_product), but drops the sums so far. Unlike with
     /// [`product`](Self::product), all other uses of their registers then come first.
+    /// PTX: `wgmma.fence`, each `wgmma.mma_async`, and `wgmma.commit_group`.
     pub fn set_product<A: LeftFactor<4>, B: Factor>(&mut self, a: A, b: &Tile<B, 2>) {
         a.start(b, &mut self.sums, false);
     }
 
     /// Waits for all of its products but the latest. Their tiles may then change.
+    /// PTX: `wgmma.wait_group`.
     pub fn wait_for_earlier(&mut self) {
         self.sums.wait(1);
     }
 
-    /// Waits for all of its products. Their tiles may then change.
+    /// Waits for all of its products. Their tiles may then change. PTX: `wgmma.wait_group`.
     pub fn wait_for_all(&mut self) {
         self.sums.wait(0);
     }
 
     /// Waits for all of its products, and gives the sums. Products that were started later, into
-    /// another tile, stay in flight.
+    /// another tile, stay in flight. PTX: `wgmma.wait_group`.
     pub fn finish(self) -> WarpgroupTile<D> {
         let shape = self.sums.shape();
         let (per_row, run) = (shape[1] / (4 * D::PER_WORD), 2 / D::PER_WORD);

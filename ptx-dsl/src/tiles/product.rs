@@ -51,13 +51,14 @@ pub trait RightFactor: Copy {
 /// A matrix in the registers of one warp, spread as a right factor is: like its transpose.
 #[device]
 #[derive(Clone, Copy)]
+#[must_use = "this gives a new value, and changes none in place"]
 pub struct TransposedTile<T: TileElement> {
     transpose: WarpTile<T>,
 }
 
 #[device]
 impl<T: TileElement> TransposedTile<T> {
-    /// The elements of a shared tile of shape `[K, N]`.
+    /// The elements of a shared tile of shape `[K, N]`. PTX: `ldmatrix` where the type allows it.
     pub fn load(tile: &Tile<T, 2>) -> Self {
         WarpTile::load_in_order(tile.transposed(), false).transposed()
     }

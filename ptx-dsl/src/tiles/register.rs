@@ -12,6 +12,7 @@ use crate::{Registers, TileElement, device};
 /// are a multiple of 8, or of 16 for 8-bit elements.
 #[device]
 #[derive(Clone, Copy)]
+#[must_use = "this gives a new tile, and changes none in place"]
 pub struct RegisterTile<T: TileElement, const WARPS: usize> {
     pub(super) words: Registers<T::Word>,
     #[comptime]
@@ -123,6 +124,7 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
 
     /// Each element `as U`. Sums that are cast to `f16` or `bf16` stay in their threads, and are
     /// the left factor of a next product as they are.
+    /// PTX: `cvt`, and `shfl.sync.idx` to or from 8 bits or `Tf32`.
     pub fn cast<U: TileElement + CastTarget>(&self) -> RegisterTile<U, WARPS>
     where
         T: Cast,

@@ -10,6 +10,7 @@ const RUN: usize = 2;
 /// those of the rows or columns that it holds elements of.
 #[device]
 #[derive(Clone, Copy)]
+#[must_use = "this gives a new value, and changes none in place"]
 pub struct TileVector<T: TileElement, const WARPS: usize, const AXIS: usize> {
     values: Registers<T>,
     #[comptime]
@@ -125,7 +126,7 @@ fn among_warps<T: TileElement>(values: Registers<T>, combine: &impl Fn(T, T) -> 
 #[device]
 impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
     /// Combines the elements of each row. `combine` must be associative and commutative. The order
-    /// is fixed, so floats always round alike.
+    /// is fixed, so floats always round alike. PTX: two rounds of `shfl.sync.bfly` for each row.
     pub fn reduce_rows(&self, combine: impl Fn(T, T) -> T) -> PerRow<T, WARPS> {
         let (elements, per_row) = (self.elements(), self.columns / 4);
         let values = Registers::from_fn(self.own_rows(), |row| {
@@ -138,6 +139,7 @@ impl<T: TileElement, const WARPS: usize> RegisterTile<T, WARPS> {
 
     /// Like [`reduce_rows`](Self::reduce_rows), for each column. For a warpgroup, each call that
     /// is written takes four rows of shared memory per warpgroup, and two barriers.
+    /// PTX: three rounds of `shfl.sync.bfly` for each column.
     pub fn reduce_columns(&self, combine: impl Fn(T, T) -> T) -> PerColumn<T, WARPS> {
         let (elements, per_row) = (self.elements(), self.columns / 4);
         let columns = self.columns;

@@ -40,13 +40,14 @@ instructions! {
     div(a, b) = Op::DivFloat { precision: Approx, ftz: true, ty: F32 };
 }
 
-/// e to the power of `x`, within `2 + 1.2 |x|` ulp.
+/// e to the power of `x`, within `2 + 1.2 |x|` ulp. PTX: `mul` and `ex2.approx.ftz`.
 #[track_caller]
 pub fn exp(x: Val<f32>) -> Val<f32> {
     exp2(x * lit(LOG2_E))
 }
 
 /// The natural logarithm, within 2^-21: absolute for `x` in 0.5..2, else relative.
+/// PTX: `lg2.approx.ftz` and `mul`.
 #[track_caller]
 pub fn ln(x: Val<f32>) -> Val<f32> {
     log2(x) * lit(LN_2)

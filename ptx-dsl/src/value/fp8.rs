@@ -162,26 +162,30 @@ macro_rules! fp8 {
         }
 
         /// The host's functions, in device code.
-        #[allow(missing_docs)]
         impl Val<$name> {
+            /// The float with these bits.
             pub fn from_bits(bits: Val<u8>) -> Self {
                 Self::from_raw(bits.raw())
             }
 
+            /// Its bits.
             pub fn to_bits(self) -> Val<u8> {
                 Val::from_raw(self.raw())
             }
 
+            /// The nearest finite value. PTX: `cvt.rn.satfinite`, or integer code before sm_89.
             #[track_caller]
             pub fn from_f32(value: Val<f32>) -> Self {
                 value.cast_to()
             }
 
+            /// The same number as an `f16`. PTX: `cvt.rn.f16x2`, or integer code before sm_89.
             #[track_caller]
             pub fn to_f16(self) -> Val<f16> {
                 self.cast_to()
             }
 
+            /// The same number as an `f32`. PTX: that of `to_f16`, and `cvt.f32.f16`.
             #[track_caller]
             pub fn to_f32(self) -> Val<f32> {
                 self.cast_to()

@@ -157,32 +157,37 @@ macro_rules! packed {
         }
 
         /// The host's functions, in device code.
-        #[allow(missing_docs)]
         impl Val<$name> {
+            /// The pair of these. PTX: `mov.b32`.
             #[track_caller]
             pub fn new(low: Val<$lane>, high: Val<$lane>) -> Self {
                 Self::from_raw(with(|builder| builder.pair([low.raw(), high.raw()])))
             }
 
+            /// The same value in both lanes. PTX: `mov.b32`.
             #[track_caller]
             pub fn splat(value: Val<$lane>) -> Self {
                 Self::new(value, value)
             }
 
+            /// The pair of the nearest values to these. PTX: one `cvt.rn`.
             #[track_caller]
             pub fn from_f32(low: Val<f32>, high: Val<f32>) -> Self {
                 Self::compute(narrowing(Type::$name, false, false), &[high.raw(), low.raw()])
             }
 
+            /// Its lanes, the low one first. PTX: `mov.b32`.
             #[track_caller]
             pub fn to_array(self) -> Array<Val<$lane>, 2> {
                 Array(with(|builder| builder.lanes(self.raw())).map(Val::from_raw))
             }
 
+            /// The pair with these bits.
             pub fn from_bits(bits: Val<u32>) -> Self {
                 Self::from_raw(bits.raw())
             }
 
+            /// Its bits.
             pub fn to_bits(self) -> Val<u32> {
                 Val::from_raw(self.raw())
             }
@@ -190,13 +195,13 @@ macro_rules! packed {
 
         instructions! {
             $name:
-            /// `self * a + b` in each lane, rounded once.
+            /// `self * a + b` in each lane, rounded once. PTX: `fma.rn`.
             mul_add(a, b) = Op::fma;
-            /// The lesser value in each lane. A NaN is skipped.
+            /// The lesser value in each lane. A NaN is skipped. PTX: `min`.
             min(other) = Op::min;
-            /// The greater value in each lane. A NaN is skipped.
+            /// The greater value in each lane. A NaN is skipped. PTX: `max`.
             max(other) = Op::max;
-            /// The magnitude of each lane.
+            /// The magnitude of each lane. PTX: `abs`.
             abs() = Op::abs;
         }
 

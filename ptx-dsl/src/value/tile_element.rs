@@ -3,7 +3,7 @@
 use crate::stage::builder::with;
 use crate::stage::carry::{Leaf, Restore, Saved};
 use crate::stage::raw::Raw;
-use crate::{Bf16x2, E4m3, E5m2, Element, F16x2, Registers, Slice, Val, device};
+use crate::{Bf16x2, E4m3, E5m2, Element, F16x2, Registers, Slice, Staged, Val, device};
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 use ptx_dsl_ir::{Op, Round, Type};
@@ -17,7 +17,7 @@ pub struct Tf32(pub f32);
 impl Tf32 {
     /// In device code, the nearest value; a tie goes away from zero. PTX: `cvt.rna.tf32.f32`.
     #[track_caller]
-    pub fn nearest(value: Val<f32>) -> Tf32Staged {
+    pub fn nearest(value: Val<f32>) -> Staged<Self> {
         let op = Op::cvt_rounding(Some(Round::Rna), Type::Tf32, Type::F32);
         Tf32Staged(Val::<u32>::compute(op, &[value.raw()]).reinterpret())
     }

@@ -144,7 +144,7 @@ pub fn finish<U: Float + TileElement>(
     let ([rows, columns], [down, across]) = (sums.shape(), own_place(variant));
     let origin = [job.top as usize + down * rows, job.left as usize + across * columns];
     let sums = if variant.form.is_paired { side_by_side(sums, seconds) } else { sums };
-    let mut pieces = Tiles::new(host!(variant.piece()), variant.workers());
+    let mut pieces = Tiles::new(variant.workers(), host!(variant.piece()));
     let piece = &mut pieces[warp_index()];
     #[unroll]
     for index in 0..variant.piece_count() {

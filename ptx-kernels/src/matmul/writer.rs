@@ -24,7 +24,7 @@ impl<'a, U: TileElement> Writer<'a, U> {
         sizes: Sizes,
     ) -> Self {
         let buffers =
-            Tiles::new(host!(variant.piece()), variant.workers() * variant.tiling.pieces());
+            Tiles::new(variant.workers() * variant.tiling.pieces(), host!(variant.piece()));
         Self { buffers, workers, map, c, sizes }
     }
 

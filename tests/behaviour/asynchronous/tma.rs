@@ -27,7 +27,7 @@ fn move_tile<const RANK: usize>(
 ) {
     // This pushes the tile off the start of shared memory, which is aligned for any swizzle.
     let full = Mbarrier::new();
-    let mut tile = Tiles::<u16, RANK>::new(layout, 2)[1];
+    let mut tile = Tiles::<u16, RANK>::new(2, layout)[1];
     if thread_index() == 0 {
         full.init(1);
         full.arrive_expect_tx(tile.size_in_bytes());

@@ -17,7 +17,7 @@ fn load_two<T: Element>(
 ) {
     // Memory that is aligned to 128 bytes only, and would push the ring off 1,024.
     let _before = shared::<[u8; 128]>();
-    let (mut ring, full) = (Tiles::<T, 2>::new(layout, 2), Mbarrier::new());
+    let (mut ring, full) = (Tiles::<T, 2>::new(2, layout), Mbarrier::new());
     let [rows, columns] = ring[0].shape();
     if thread_index() == 0 {
         full.init(1);

@@ -38,7 +38,7 @@ fn allocations_have_the_names_of_their_variables() {
     }
     #[device]
     fn ring() -> Queue {
-        Queue { full: Mbarriers::new(2), slots: Tiles::new(host!(TileLayout::new([64])), 2) }
+        Queue { full: Mbarriers::new(2), slots: Tiles::new(2, host!(TileLayout::new([64]))) }
     }
     #[device]
     fn two() -> (Mbarrier, Mbarrier) {

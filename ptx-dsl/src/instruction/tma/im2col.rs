@@ -55,6 +55,7 @@ pub fn load<T: Element, const RANK: usize, const SPATIAL: usize>(
 }
 
 /// [`load`] to several blocks, as [`tma::load_multicast`](super::load_multicast) does.
+/// PTX: `cp.async.bulk.tensor` with `.im2col` and `.multicast::cluster`.
 #[track_caller]
 pub fn load_multicast<T: Element, const RANK: usize, const SPATIAL: usize>(
     tile: &mut Tile<T, 2>,
@@ -86,6 +87,7 @@ pub fn store<T: Element, const RANK: usize>(
 }
 
 /// Like [`store`], but combines the elements as [`tma::reduce`](super::reduce) does.
+/// PTX: `cp.reduce.async.bulk.tensor` with `.im2col_no_offs`.
 #[track_caller]
 pub fn reduce<T: Element, const RANK: usize>(
     map: &Im2colStoreMap<T, RANK>,
@@ -97,6 +99,7 @@ pub fn reduce<T: Element, const RANK: usize>(
 }
 
 /// Starts bringing into L2 what a [`load`] of a tile with this layout would read.
+/// PTX: `cp.async.bulk.prefetch.tensor` with `.im2col`.
 #[track_caller]
 pub fn prefetch<T: Element, const RANK: usize, const SPATIAL: usize>(
     layout: TileLayout<2>,

@@ -91,6 +91,7 @@ impl<A: Factor> Operand for Reserved<A> {
 
 /// What an instruction does with `A * B`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Mode {
     /// Adds it. Integers wrap.
     Add,
@@ -238,7 +239,7 @@ impl<D: Sum> Accumulator<D> {
         }
     }
 
-    /// Waits for all of its products, and gives the sums.
+    /// Waits for all of its products, and gives the sums. PTX: `wgmma.wait_group`.
     #[track_caller]
     pub fn finish(mut self) -> Registers<D::Word> {
         self.wait(0usize);

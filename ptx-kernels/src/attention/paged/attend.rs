@@ -66,8 +66,8 @@ pub fn attend_part<T: Float + Factor>(
     let key_at = |step: u32| first + (step * WARPS as u32 + warp as u32) * KEYS as u32;
 
     let layout = host!(layout(head));
-    let mut keys = Tiles::<T, 2>::new(layout, WARPS * STAGES);
-    let mut values = Tiles::<T, 2>::new(layout, WARPS * STAGES);
+    let mut keys = Tiles::<T, 2>::new(WARPS * STAGES, layout);
+    let mut values = Tiles::<T, 2>::new(WARPS * STAGES, layout);
     let stage_at = |step: u32| warp * STAGES + step as usize % STAGES;
     let landed = Mbarriers::new(if uses_tma { WARPS * STAGES } else { 0 });
     if uses_tma && elect_one() {
@@ -147,7 +147,7 @@ pub fn attend_part<T: Float + Factor>(
     }
 
     let mut warp_means =
-        Tiles::<f32, 2>::new(host!(TileLayout::new([HEADS, head]).padded(8)), WARPS);
+        Tiles::<f32, 2>::new(WARPS, host!(TileLayout::new([HEADS, head]).padded(8)));
     let warp_logarithms = shared::<[[f32; HEADS]; WARPS]>();
     let (factors, weights) = softmax.finish();
     output.zip_rows(factors, |sum, factor| sum * factor).store(&mut warp_means[warp]);
