@@ -15,6 +15,7 @@ macro_rules! pages {
 pages! {
     readme "../README.md"
     package_readme "../ptx-dsl/README.md"
+    asynchronous "../docs/asynchronous.md"
     banks "../docs/banks.md"
     checker "../docs/checker.md"
     clusters "../docs/clusters.md"
