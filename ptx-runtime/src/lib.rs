@@ -29,6 +29,7 @@ mod graph;
 mod grid;
 mod interop;
 mod kernel;
+mod launch_lock;
 mod memory;
 mod module;
 mod parameters;

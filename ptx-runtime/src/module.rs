@@ -5,13 +5,14 @@
 
 use crate::backend::{Program, Properties};
 use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
+use crate::launch_lock::LaunchLock;
 use crate::queue::Queue;
-use crate::{CheckFailure, Error, lock};
+use crate::{CheckFailure, Error};
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_dsl_ir::Parameter;
 use smallvec::SmallVec;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 pub(crate) struct Module {
     pub compiled: Compiled,
@@ -19,7 +20,7 @@ pub(crate) struct Module {
     pub declared: Vec<Parameter>,
     pub program: Box<dyn Program>,
     /// At most one for each queue.
-    pending: Mutex<Vec<Launches>>,
+    pending: LaunchLock<Vec<Launches>>,
     has_unseen_launches: AtomicBool,
 }
 
@@ -64,8 +65,9 @@ pub(crate) fn submit(
     let Some((module, rest)) = modules.split_first() else {
         return enqueue().map(|()| queue.draw_ticket());
     };
-    let mut pending = lock(&module.pending);
-    let ticket = submit(queue, rest, enqueue)?;
+    let mut pending = module.pending.lock();
+    let ticket =
+        if rest.is_empty() { queue.launch(enqueue)? } else { submit(queue, rest, enqueue)? };
     match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
         Some(launches) => launches.last = ticket,
         None => pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket }),
@@ -79,7 +81,7 @@ impl Module {
             compiled,
             declared,
             program,
-            pending: Mutex::new(Vec::with_capacity(1)),
+            pending: LaunchLock::new(Vec::with_capacity(1)),
             has_unseen_launches: false.into(),
         }
     }
@@ -90,12 +92,12 @@ impl Module {
     }
 
     pub fn is_idle(&self) -> bool {
-        lock(&self.pending).is_empty()
+        self.pending.lock().is_empty()
     }
 
     /// Forgets the launches that have finished, or posts their failure. The host has just waited for `waited`.
     pub fn settle(&self, waited: &Arc<Queue>) -> Result<()> {
-        let mut pending = lock(&self.pending);
+        let mut pending = self.pending.lock();
         if self.has_unseen_launches.load(Ordering::Relaxed)
             && !pending.iter().any(|launches| Arc::ptr_eq(&launches.queue, waited))
         {
@@ -162,7 +164,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // Launches are left only when the whole device goes, with nobody to hear of a fault.
-        for Launches { queue, .. } in lock(&self.pending).iter() {
+        for Launches { queue, .. } in self.pending.lock().iter() {
             let _ = queue.wait();
         }
     }
