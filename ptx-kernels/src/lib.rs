@@ -19,9 +19,12 @@ mod transpose;
 
 pub use attention::{Attention, AttentionElement, AttentionOptions, attention};
 pub use attention::{PagedAttention, PagedCache, paged_attention};
-pub use matmul::{Activation, Int4Matmul, Int4Weights, fused_matmul, int4_matmul, matmul, swiglu};
 pub use matmul::{
-    Entry, Epilogue, Matmul, MatmulInput, MatmulOutput, Product, Tiling, gated, sum_only,
+    Entry, Epilogue, Matmul, MatmulInput, MatmulMethod, MatmulOutput, Product, Tiling, gated,
+    sum_only,
+};
+pub use matmul::{
+    Int4Activation, Int4Matmul, Int4Weights, fused_matmul, int4_matmul, matmul, swiglu,
 };
 pub use rows::{CrossEntropy, CrossEntropyOptions, LayerNorm, RmsNorm, RowElement, Softmax};
 pub use rows::{cross_entropy, layer_norm, log_softmax, rms_norm, softmax};

@@ -12,7 +12,8 @@ use crate::{Family, Result, data, peers};
 use factor::{Factor, halves};
 use ptx_dsl::prelude::{E4m3, Target, bf16};
 use ptx_kernels::{
-    Int4Weights, Matmul, Product, fused_matmul, int4_matmul, matmul, sum_only, swiglu,
+    Int4Weights, Matmul, MatmulMethod, Product, Tiling, fused_matmul, int4_matmul, matmul,
+    sum_only, swiglu,
 };
 use ptx_runtime::{Buffer, Device};
 use rayon::prelude::*;
@@ -120,12 +121,13 @@ fn plain(kind: &str, shape @ [m, n, k]: [usize; 3]) -> Result<Measurement> {
         let ours = by(Matmul::tilings(Target::Sm80, &product))?;
         return contest(&timer, (m * n, TOLERANCE), ours, reference, rival, peers);
     }
-    for tiling in
-        Matmul::tilings(device.target(), &product).into_iter().filter(|_| kind == "tilings")
-    {
+    // Dot products of a large shape would take seconds.
+    let is_timed =
+        |it: &Tiling| kind == "tilings" && (it.method != MatmulMethod::Dots || m * n * k < 1 << 31);
+    for tiling in Matmul::tilings(device.target(), &product).into_iter().filter(is_timed) {
         let name = format!(
-            "{}x{} sharing {} split {}",
-            tiling.rows, tiling.columns, tiling.sharing, tiling.split
+            "{:?} {}x{} sharing {} split {}",
+            tiling.method, tiling.rows, tiling.columns, tiling.sharing, tiling.split
         );
         let (mut run, mut c) = (by(vec![tiling])?, poisoned(&device, m * n)?);
         run(&mut c)?;

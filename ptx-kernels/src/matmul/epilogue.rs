@@ -58,6 +58,35 @@ pub struct Extras<'a, U> {
 
 #[device]
 impl<U: Float + TileElement> Extras<'_, U> {
+    /// Where a column's value is among `len`, which may be those of every group.
+    fn column_index(self, job: Job, len: usize, column: usize) -> usize {
+        let columns = self.sizes.columns as usize;
+        if len > columns { job.b as usize * columns + column } else { column }
+    }
+
+    /// What the epilogue is told of a single element.
+    pub fn entry(
+        self,
+        #[comptime] variant: Variant,
+        job: Job,
+        [row, column]: [usize; 2],
+        sums: [f32; 2],
+    ) -> Entry {
+        let index = |len: usize| self.column_index(job, len, column);
+        let down = scales(variant, self.row_scales, 1, &|_: usize| row);
+        let across =
+            scales(variant, self.column_scales, 1, &|_: usize| index(self.column_scales.len()));
+        let scale = if variant.form.is_scaled { down[0] * across[0] } else { 1.0 };
+        let residual = or_zero(self.residual.row_from([job.c as usize, row, column]), 0);
+        entry(
+            variant,
+            sums,
+            scale,
+            [or_zero(self.bias, index(self.bias.len())), residual],
+            [row, column],
+        )
+    }
+
     /// The finished elements for sums whose corner is at `[top, left]` of the job's matrix.
     fn finish<const WARPS: usize>(
         self,
@@ -69,8 +98,7 @@ impl<U: Float + TileElement> Extras<'_, U> {
         let (first, second) = (sums.elements(), seconds.elements());
         // With the thread's own first column in each slice's start, all indices are constants.
         let (left, per_row) = (left + sums.position(0)[1], sums.shape()[1] / 4);
-        let columns = self.sizes.columns as usize;
-        let start = |len: usize| if len > columns { job.b as usize * columns + left } else { left };
+        let start = |len: usize| self.column_index(job, len, left);
         let row = |own: usize| top + sums.position(own * per_row)[0];
         let right = |own: usize| own / 2 * 8 + own % 2;
         let bias = near(self.bias, start(self.bias.len()));
@@ -85,28 +113,17 @@ impl<U: Float + TileElement> Extras<'_, U> {
 
         let results = Registers::from_fn(first.len(), |at| {
             let (own_row, own_column) = (at / per_row, at % per_row);
-            let scaled = |sum: f32| {
-                if variant.form.is_scaled {
-                    sum * (down[own_row] * across[own_column])
-                } else {
-                    sum
-                }
-            };
-            let entry = Entry {
-                sum: scaled(first[at]),
-                second: if variant.form.is_paired { scaled(second[at]) } else { 0.0 },
-                bias: biases[own_column],
-                residual: residuals[at],
-                row: row(own_row),
-                column: left + right(own_column),
-            };
-            epilogue(entry).cast::<U>()
+            let scale =
+                if variant.form.is_scaled { down[own_row] * across[own_column] } else { 1.0 };
+            let (added, place) =
+                ([biases[own_column], residuals[at]], [row(own_row), left + right(own_column)]);
+            epilogue(entry(variant, [first[at], second[at]], scale, added, place)).cast::<U>()
         });
         RegisterTile::from_words(sums.shape(), U::pack(results.as_slice()))
     }
 
     /// The finished elements of one piece of a warp's or a warpgroup's sums, whose corner is at `origin`.
-    /// In a pair, the second product's sums are the right half.
+    /// In a pair, the second product's sums are the right half. The index need not be constant.
     pub fn finish_piece<const WARPS: usize>(
         self,
         #[comptime] variant: Variant,
@@ -118,10 +135,32 @@ impl<U: Float + TileElement> Extras<'_, U> {
         #[comptime]
         let shape = variant.piece().shape;
         let across = variant.pieces_across();
-        let part = |half: usize| sums.part(shape, [index / across, index % across + half * across]);
-        let pair = [part(0), part(variant.halves() - 1)];
-        self.finish(variant, epilogue, (job, piece_corner(variant, origin, index)), pair)
+        let pair = |own: usize| {
+            [0, variant.halves() - 1]
+                .map(|half| sums.part(shape, [own / across, own % across + half * across]))
+        };
+        let mut chosen = pair(0);
+        #[unroll]
+        for own in 1..variant.piece_count() {
+            if index == own {
+                chosen = pair(own);
+            }
+        }
+        self.finish(variant, epilogue, (job, piece_corner(variant, origin, index)), chosen)
     }
+}
+
+#[device]
+fn entry(
+    #[comptime] variant: Variant,
+    [sum, second]: [f32; 2],
+    scale: f32,
+    [bias, residual]: [f32; 2],
+    [row, column]: [usize; 2],
+) -> Entry {
+    let scaled = |sum: f32| if variant.form.is_scaled { sum * scale } else { sum };
+    let second = if variant.form.is_paired { scaled(second) } else { 0.0 };
+    Entry { sum: scaled(sum), second, bias, residual, row, column }
 }
 
 #[device]
@@ -183,18 +222,20 @@ pub fn write_piece<U: TileElement>(
             store(c.row_mut([job.c as usize, top + row]), left + thread % per_row * width, values);
         }
     } else {
-        // A thread takes a few rows at a time, so that it seldom waits for shared memory.
-        const BATCH: usize = 4;
         let (lanes, rounds) = (columns.min(32), columns.div_ceil(32));
-        let (column, mut c) = (thread % lanes, c.matrix_mut([job.c as usize]));
+        // A thread takes several rows at a time, so that it seldom waits for shared memory.
+        let (batch, column) = ((rows * lanes / threads).min(8), thread % lanes);
+        let mut c = c.matrix_mut([job.c as usize]);
         #[no_unroll]
-        for row in (thread / lanes * BATCH..height).step_by(threads / lanes * BATCH) {
-            let size = [(height - row).min(BATCH), across.saturating_sub(column)];
-            let place = |k: usize| [k / rounds, k % rounds * lanes];
-            let values = Registers::from_fn(BATCH * rounds, |k| {
-                piece[[(row + place(k)[0]) % rows, column + place(k)[1]]]
+        for band in (thread / lanes..rows / batch).step_by(threads / lanes) {
+            let size =
+                [height.saturating_sub(band * batch).min(batch), across.saturating_sub(column)];
+            let (own, place) = (piece.part([batch, columns], [band, 0]), |k: usize| {
+                [k / rounds, k % rounds * lanes]
             });
-            if let Some(mut own) = c.window_mut([top + row, left + column], size) {
+            let values =
+                Registers::from_fn(batch * rounds, |k| own[[place(k)[0], column + place(k)[1]]]);
+            if let Some(mut own) = c.window_mut([top + band * batch, left + column], size) {
                 #[unroll]
                 for k in 0..values.len() {
                     if (place(k)[0] < size[0]) & (place(k)[1] < size[1]) {

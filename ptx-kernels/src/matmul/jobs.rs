@@ -1,12 +1,10 @@
 //! Which tiles of the result a block takes, and in what order.
 
+use super::tiling::{MatmulMethod, Problem};
 use super::variant::Variant;
+use crate::divisor::Divisor;
 use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
-
-/// The rows of tiles that are gone down before the next column, so that a wave of blocks shares its
-/// factors in L2.
-const BAND: usize = 16;
 
 /// The sizes of a launch.
 #[device]
@@ -25,6 +23,39 @@ pub struct Sizes {
     /// Whether it is 1: the factor is too large for L2, and is used again only at once.
     pub streams_a: u32,
     pub streams_b: u32,
+    /// The logarithm of the lanes that share a tile of dot products.
+    pub lane_bits: u32,
+    /// The tiles in a matrix and across it, and the rows of them in its last band. Dividing by them
+    /// in the ordinary way would hold up the first load.
+    per_matrix: Divisor,
+    across: Divisor,
+    last_band: Divisor,
+}
+
+impl Sizes {
+    /// `counts` are the matrices that each factor has.
+    pub fn new(variant: Variant, problem: Problem, counts: [usize; 2], is_aligned: bool) -> Self {
+        let (Variant { form, tiling, .. }, [rows, columns, depth]) = (variant, problem.shape);
+        let [streams_a, streams_b] = tiling.streamed(form, problem).map(u32::from);
+        let down = rows.div_ceil(tiling.rows * tiling.sharing);
+        let across = columns.div_ceil(variant.width());
+        let has_lanes = tiling.method == MatmulMethod::Dots;
+        Self {
+            rows: rows as u32,
+            columns: columns as u32,
+            depth: depth as u32,
+            matrices: problem.matrices as u32,
+            last_a: counts[0] as u32 - 1,
+            last_b: counts[1] as u32 - 1,
+            is_aligned: is_aligned.into(),
+            streams_a,
+            streams_b,
+            lane_bits: if has_lanes { tiling.lanes(form, problem).ilog2() } else { 0 },
+            per_matrix: Divisor::new(down * across),
+            across: Divisor::new(across),
+            last_band: Divisor::new((down % variant.band()).max(1)),
+        }
+    }
 }
 
 /// One tile of the result.
@@ -56,14 +87,17 @@ pub struct Jobs<'a> {
 #[device]
 impl<'a> Jobs<'a> {
     pub fn new(#[comptime] variant: Variant, sizes: Sizes, group_sizes: &'a [u32]) -> Self {
-        let place = (block_index() / variant.tiling.cluster()) as u32;
+        Self::starting_at((block_index() / variant.tiling.cluster()) as u32, sizes, group_sizes)
+    }
+
+    pub fn starting_at(place: u32, sizes: Sizes, group_sizes: &'a [u32]) -> Self {
         Self { sizes, group_sizes, place, group: 0, first_place: 0, first_row: 0 }
     }
 
     pub fn next(&mut self, #[comptime] variant: Variant) -> Option<Job> {
-        let Sizes { rows, columns, matrices, last_a, last_b, .. } = self.sizes;
+        let Sizes { rows, matrices, last_a, last_b, .. } = self.sizes;
         let height = (variant.tiling.rows * variant.tiling.sharing) as u32;
-        let (place, across) = (self.place, columns.div_ceil(variant.width() as u32));
+        let (place, across) = (self.place, self.sizes.across.value);
         self.place = place.saturating_add((block_count() / variant.tiling.cluster()) as u32);
 
         let (mut group, mut first_place, mut first_row) =
@@ -80,17 +114,15 @@ impl<'a> Jobs<'a> {
             }
             (self.group, self.first_place, self.first_row) = (group, first_place, first_row);
         } else {
-            let per_matrix = (rows.div_ceil(height) * across).max(1);
-            group = place / per_matrix;
-            first_place = group * per_matrix;
+            group = self.sizes.per_matrix.divide(place).0;
+            first_place = group * self.sizes.per_matrix.value;
         }
         if group >= matrices {
             return None;
         }
 
-        let band = (BAND / variant.tiling.sharing) as u32;
         let [row, column] =
-            in_bands(place - first_place, [own_rows.div_ceil(height), across], band);
+            in_bands(variant, self.sizes, place - first_place, own_rows.div_ceil(height));
         let rank = (block_index() % variant.tiling.sharing * variant.tiling.rows) as u32;
         Some(Job {
             a: coordinate(group.min(last_a)),
@@ -111,10 +143,15 @@ pub fn coordinate(value: u32) -> u32 {
 
 /// Goes down a band of rows, then on to the next column, and back again through the next band.
 #[device]
-fn in_bands(place: u32, [down, across]: [u32; 2], #[comptime] band: u32) -> [u32; 2] {
-    let index = place / band / across.max(1);
-    let height = (down - index * band).clamp(1, band);
-    let within = place - index * band * across;
-    let column = within / height;
-    [index * band + within % height, if index % 2 == 0 { column } else { across - 1 - column }]
+fn in_bands(#[comptime] variant: Variant, sizes: Sizes, place: u32, down: u32) -> [u32; 2] {
+    let (band, across) = (variant.band() as u32, sizes.across.value);
+    let index = sizes.across.divide(place / band).0;
+    let (height, within) = ((down - index * band).max(1), place - index * band * across);
+    let last = if variant.form.is_grouped {
+        (within / height, within % height)
+    } else {
+        sizes.last_band.divide(within)
+    };
+    let (column, row) = if height < band { last } else { (within / band, within % band) };
+    [index * band + row, if index % 2 == 0 { column } else { across - 1 - column }]
 }

@@ -2,8 +2,8 @@
 
 use super::epilogue::{Entry, Extras, piece_corner, side_by_side, write_piece};
 use super::jobs::{Job, Jobs, Sizes};
+use super::stage::{corner, factors, half_of};
 use super::variant::Variant;
-use super::wgmma_kernel::{factors, half_of};
 use ptx_dsl::prelude::*;
 
 #[kernel(block = 32 * variant.workers(), blocks_per_sm = 1)]
@@ -36,22 +36,19 @@ pub fn multiply_mma<T: Factor, U: Float + TileElement>(
         turns,
         (no_sums(variant), <Fragments<T>>::zeros(variant)),
         |_, stage, step, turn| {
-            let corner = |side: u32, is_transposed: bool| {
-                let (side, along) = (side as usize, step * depth);
-                if is_transposed { [along, side] } else { [side, along] }
-            };
             // The first turn's loads from shared memory should have no copies to queue behind.
             if turn == 1 {
                 cp_async::load_tile(
                     &mut stage.0,
                     &a,
-                    corner(job.top, variant.form.a_is_transposed),
+                    corner(job.top as usize, step * depth, variant.form.a_is_transposed),
                 );
             }
             if turn == 2.min(turns - 1) {
                 #[unroll]
                 for half in 0..variant.halves() {
-                    let corner = corner(job.left, variant.form.b_is_transposed);
+                    let corner =
+                        corner(job.left as usize, step * depth, variant.form.b_is_transposed);
                     cp_async::load_tile(
                         half_of(variant, &mut stage.1, half),
                         &rights[half],
@@ -144,8 +141,8 @@ pub fn finish<U: Float + TileElement>(
     let ([rows, columns], [down, across]) = (sums.shape(), own_place(variant));
     let origin = [job.top as usize + down * rows, job.left as usize + across * columns];
     let sums = if variant.form.is_paired { side_by_side(sums, seconds) } else { sums };
-    let mut pieces = Tiles::new(variant.workers(), host!(variant.piece()));
-    let piece = &mut pieces[warp_index()];
+    let mut buffers = Tiles::new(variant.workers(), host!(variant.piece()));
+    let piece = &mut buffers[warp_index()];
     #[unroll]
     for index in 0..variant.piece_count() {
         extras.finish_piece(variant, epilogue, (job, origin), sums, index).store(&mut *piece);

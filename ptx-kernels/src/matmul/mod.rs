@@ -1,24 +1,29 @@
 //! Matrix products on tensor cores.
 
+mod cost;
+mod dots_kernel;
 mod epilogue;
 mod gather_kernel;
 mod int4;
 mod jobs;
+mod loader;
 mod mma_kernel;
 mod pack;
 mod plan;
 mod product;
+mod runs;
 mod split;
+mod stage;
 mod tiling;
 mod variant;
 mod wgmma_kernel;
 mod writer;
 
 pub use epilogue::{Entry, Epilogue, gated, sum_only};
-pub use int4::{Activation, Int4Matmul, Int4Weights, int4_matmul};
+pub use int4::{Int4Activation, Int4Matmul, Int4Weights, int4_matmul};
 pub use plan::Matmul;
 pub use product::{MatmulInput, MatmulOutput, Product};
-pub use tiling::Tiling;
+pub use tiling::{MatmulMethod, Tiling};
 
 use crate::check;
 use ptx_runtime::access::{Exclusive, Shared};
@@ -37,10 +42,11 @@ pub fn matmul<T: MatmulInput, U: MatmulOutput, const RANK: usize>(
     b: Strided<T, RANK, Shared<'_>>,
     c: Strided<U, RANK, Exclusive<'_>>,
 ) -> Result<(), Error> {
-    Product::<T, U>::new(a.clone(), b.clone()).check_shapes(c.shape())?;
     if c.has_aligned_rows(1) {
         fused_matmul(sum_only, Product::new(a, b), c)
     } else {
+        // An error should speak of the factors as they were given.
+        Product::<T, U>::new(a.clone(), b.clone()).check_shapes(c.shape())?;
         fused_matmul(sum_only, Product::new(b.transposed(), a.transposed()), c.transposed())
     }
 }
@@ -58,15 +64,7 @@ pub fn fused_matmul<T: MatmulInput, U: MatmulOutput, const RANK: usize>(
     c: Strided<U, RANK, Exclusive<'_>>,
 ) -> Result<(), Error> {
     check::captures_nothing(&epilogue);
-    product.check_shapes(c.shape())?;
-    let (device, rows) = (c.device().clone(), product.problem().shape[0]);
-    let mut workspace = device.scratch(product.workspace_bytes())?;
-    Matmul::new(epilogue, &product, rows..=rows)?.run(
-        &device.default_stream(),
-        product,
-        c,
-        &mut workspace,
-    )
+    Matmul::once(epilogue, product, c)
 }
 
 /// Sets `c` to `silu(a * gate) * (a * up)`, element by element, and writes neither product to memory.

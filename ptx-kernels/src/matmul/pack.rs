@@ -1,12 +1,15 @@
 //! Copies a factor that neither TMA nor `cp.async` can address to one whose rows are aligned.
 
 use super::product::{Batch, MatmulInput};
-use crate::access::{VECTOR_BYTES, store, width};
+use super::runs::{RUN, gather, own_runs};
+use crate::access::VECTOR_BYTES;
+use crate::divisor::Divisor;
 use bytemuck::{Pod, Zeroable};
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Device, Error, Grid, LoadedKernel, Slice, SliceMut, Stream};
 
-const THREADS: usize = 256;
+const BOX_ROWS: usize = 64;
+const BOX_COLUMNS: usize = 128;
 
 /// The factor with the dimension last that its tiles have contiguous.
 pub fn as_stored<'a, T: MatmulInput>(factor: &Batch<'a, T>, is_transposed: bool) -> Batch<'a, T> {
@@ -29,18 +32,21 @@ pub fn len<T: MatmulInput>(stored: &Batch<'_, T>) -> usize {
     matrices.saturating_mul(rows).saturating_mul(pitch::<T>(columns))
 }
 
-/// Where a factor's copy is in the workspace, in vectors.
+/// The blocks that copy a factor, and where its copy is in the workspace, in runs.
 #[device]
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Place {
     start: usize,
-    end: usize,
-    per_row: usize,
+    per_row: u32,
+    first_block: u32,
+    /// The boxes down a matrix and across it.
+    down: Divisor,
+    across: Divisor,
 }
 
-/// A thread gathers one vector of `y`. One launch for all factors saves small products much of their time.
-#[kernel(block = THREADS)]
+/// A block copies one box. One launch for all factors saves small products much of their time.
+#[kernel(block = 256, blocks_per_sm = 3)]
 fn pack_rows<T: TileElement>(
     a: View<T, 3>,
     b: View<T, 3>,
@@ -49,20 +55,28 @@ fn pack_rows<T: TileElement>(
     y: &mut [T],
 ) {
     launch::allow_dependents();
+    let (mut x, mut place) = (a, places[0]);
     #[unroll]
-    for factor in 0..3 {
-        let (x, Place { start, end, per_row }) = ([a, b, second][factor], places[factor]);
-        if (start..end).contains(&global_index()) {
-            let (line, vector) =
-                ((global_index() - start) / per_row, (global_index() - start) % per_row);
-            let [matrices, rows, columns] = x.shape();
-            let (matrix, row) = (line / rows, line % rows);
-            assert!(matrix < matrices);
-            let values = Registers::from_fn(width::<T>(), |k| {
-                let column = vector * width::<T>() + k;
-                if column < columns { x[[matrix, row, column]] } else { T::default() }
-            });
-            store(y, global_index() * width::<T>(), values);
+    for factor in 1..3 {
+        if block_index() as u32 >= places[factor].first_block {
+            (x, place) = ([a, b, second][factor], places[factor]);
+        }
+    }
+    let (band, across) = place.across.divide(block_index() as u32 - place.first_block);
+    let (matrix, down) = place.down.divide(band);
+    let [top, left] = [down as usize * BOX_ROWS, across as usize * BOX_COLUMNS];
+    let values = gather(x.matrix([matrix as usize]), [top, left], host!([BOX_ROWS, BOX_COLUMNS]));
+
+    let ([_, rows, _], [row, column, step]) = (x.shape(), own_runs(BOX_COLUMNS));
+    let ([top, left], per_row) = ([top + row, (left + column) / RUN], place.per_row as usize);
+    let first = place.start + (matrix as usize * rows + top) * per_row + left;
+    let height = if left < per_row { rows.saturating_sub(top).min(BOX_ROWS) } else { 0 };
+    let y = y.aligned_mut();
+    #[unroll]
+    for run in 0..values.len() / RUN {
+        if run * step < height {
+            let values = std::array::from_fn(|k| values[run * RUN + k]);
+            y.store_vector::<RUN>((first + run * step * per_row) * RUN, values);
         }
     }
 }
@@ -85,16 +99,23 @@ impl<T: MatmulInput> Packer<T> {
         second: Option<&Batch<'_, T>>,
         spare: &'a mut SliceMut<'_, T>,
     ) -> Result<[Option<Slice<'a, T>>; 3], Error> {
-        let (vector, mut end) = (VECTOR_BYTES / size_of::<T>(), 0);
-        let places = [Some(a), Some(b), second].map(|factor| {
-            let (start, columns) = (end, factor.map_or(0, |factor| factor.shape()[2]));
-            end += factor.map_or(0, len) / vector;
-            Place { start, end, per_row: pitch::<T>(columns) / vector }
+        let (factors, mut start, mut blocks) = ([Some(a), Some(b), second], 0, 0);
+        let lens = factors.map(|factor| factor.map_or(0, len));
+        let places: [Place; 3] = std::array::from_fn(|index| {
+            let shape = factors[index].filter(|_| lens[index] > 0).map(Batch::shape);
+            let [matrices, rows, columns] = shape.unwrap_or([0, 1, 1]);
+            let (pitch, first_block) = (pitch::<T>(columns), blocks as u32);
+            let boxes = [rows.div_ceil(BOX_ROWS), pitch.div_ceil(BOX_COLUMNS)];
+            (start, blocks) = (start + lens[index], blocks + matrices * boxes[0] * boxes[1]);
+            let [down, across] = boxes.map(Divisor::new);
+            let (start, per_row) = ((start - lens[index]) / RUN, (pitch / RUN) as u32);
+            Place { start, per_row, first_block, down, across }
         });
         let arguments = (a, b, second.unwrap_or(b), places, &mut *spare);
-        self.0.launch_on(stream, Grid::covering(end), arguments)?;
-        let [a, b, second] = places.map(|Place { start, end, .. }| {
-            (start < end).then(|| spare.slice(start * vector..end * vector)).transpose()
+        self.0.launch_on(stream, Grid::blocks(blocks), arguments)?;
+        let [a, b, second] = std::array::from_fn(|index| {
+            let (start, len) = (places[index].start * RUN, lens[index]);
+            (len > 0).then(|| spare.slice(start..start + len)).transpose()
         });
         Ok([a?, b?, second?])
     }

@@ -1,12 +1,15 @@
 //! Compiles a product's kernels, and launches the best of them.
 
+use super::cost::cheapest;
+use super::dots_kernel::multiply_dots;
 use super::epilogue::Epilogue;
 use super::gather_kernel::multiply_gathering;
 use super::jobs::Sizes;
 use super::mma_kernel::multiply_mma;
 use super::pack::{self, Packer};
-use super::product::{MatmulInput, MatmulOutput, Product};
-use super::tiling::{Form, Problem, Tiling, cheapest};
+use super::product::{Batch, MatmulInput, MatmulOutput, Product};
+use super::tiling::MatmulMethod::{Dots, Gathering, Mma, Wgmma};
+use super::tiling::{Form, MOST, Problem, Tiling};
 use super::variant::Variant;
 use super::wgmma_kernel::multiply_wgmma;
 use crate::access::VECTOR_BYTES;
@@ -29,14 +32,40 @@ macro_rules! kernel {
 type Map<T> = &'static LoadMap<T, 3>;
 type Factor<T, const ALIGN: usize> = View<'static, T, 3, ALIGN>;
 
-type WgmmaKernel<T, U> = kernel!(Map<T>, Map<T>, Map<T>, Option<&'static StoreMap<U, 3>>);
+type WgmmaKernel<T, U> = kernel!(
+    Map<T>,
+    Map<T>,
+    Map<T>,
+    Option<Map<T>>,
+    Option<Map<T>>,
+    Option<&'static StoreMap<U, 3>>
+);
 type MmaKernel<T, U, const A: usize> = kernel!(Factor<T, A>, Factor<T, A>, Factor<T, A>);
 
 #[derive(Clone)]
 enum Loaded<T: 'static, U: 'static> {
     Wgmma(WgmmaKernel<T, U>),
     Mma(MmaKernel<T, U, 16>),
-    Gathering(MmaKernel<T, U, 1>),
+    Unaligned(MmaKernel<T, U, 2>),
+}
+
+fn load<T: MatmulInput, U: MatmulOutput>(
+    device: &Device,
+    variant @ Variant { target, tiling, .. }: Variant,
+    epilogue: &impl Epilogue,
+) -> Result<(Variant, Loaded<T, U>), Error> {
+    require(size_of::<T>() > 1 || target.includes(Target::Sm89), || {
+        format!("tensor cores multiply 8-bit floats from sm_89 on, and the device is {target}")
+    })?;
+    let kernel = match tiling.method {
+        Wgmma => Loaded::Wgmma(load_with(device, variant, epilogue, multiply_wgmma::<T, U>)?),
+        Mma => Loaded::Mma(load_with(device, variant, epilogue, multiply_mma::<T, U>)?),
+        Gathering => {
+            Loaded::Unaligned(load_with(device, variant, epilogue, multiply_gathering::<T, U>)?)
+        }
+        Dots => Loaded::Unaligned(load_with(device, variant, epilogue, multiply_dots::<T, U>)?),
+    };
+    Ok((variant, kernel))
 }
 
 /// The plan of [`fused_matmul`](super::fused_matmul), and so of the other products.
@@ -50,7 +79,7 @@ pub struct Matmul<T: 'static, U: 'static> {
 
 impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
     /// Compiles the kernels that suit products like `example` with any of these numbers of rows. It
-    /// runs products of other sizes too, if their factors are transposed and aligned alike.
+    /// runs products of other sizes too, though more slowly, if their factors are transposed and aligned alike.
     pub fn new(
         epilogue: impl Epilogue,
         example: &Product<'_, T, U>,
@@ -60,14 +89,17 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         const STEP: usize = 16;
         const MANY: usize = 1 << 15;
         check::some_lengths(&rows)?;
-        example.check_shapes(example.shape())?;
-        let (device, form, problem) = (example.a.device(), example.form(), example.problem());
+        let problem = example.check_shapes(example.shape(example.problem()))?;
+        let (device, form) = (example.a.device(), example.form());
         let (mut tilings, [_, columns, depth]) = (Vec::new(), problem.shape);
-        for rows in (*rows.start()..MANY.min(*rows.end())).step_by(STEP).chain([*rows.end()]) {
-            let problem = Problem { shape: [rows.min(1 << 30), columns, depth], ..problem };
-            let cost = |tiling: &Tiling| tiling.cost(form, problem, device.sm_count());
-            let best = cheapest(Tiling::candidates(device.target(), form), cost);
-            tilings.extend(best.filter(|best| !tilings.contains(best)));
+        let counts = *rows.start()..MANY.min(*rows.end());
+        for rows in counts
+            .filter(|rows| rows.is_power_of_two() || rows % STEP == 0)
+            .chain([*rows.start(), *rows.end()])
+        {
+            let problem = Problem { shape: [rows.min(MOST), columns, depth], ..problem };
+            let best = Tiling::best(device.target(), form, problem, device.sm_count());
+            tilings.extend(Some(best).filter(|best| !tilings.contains(best)));
         }
         Self::with_tilings(epilogue, example, tilings)
     }
@@ -75,7 +107,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
     /// Every tiling that this target has for products like `example`. A device can also run those of
     /// older targets.
     pub fn tilings(target: Target, example: &Product<'_, T, U>) -> Vec<Tiling> {
-        Tiling::candidates(target, example.form()).collect()
+        let (form, problem) = (example.form(), example.problem());
+        Tiling::candidates(target, form).filter(|tiling| tiling.takes(form, problem)).collect()
     }
 
     /// Like [`new`](Self::new), with your own choice among the [`tilings`](Self::tilings).
@@ -86,60 +119,71 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
     ) -> Result<Self, Error> {
         let (device, form) = (example.a.device(), example.form());
         let target = device.target();
-        require(size_of::<T>() > 1 || target.includes(Target::Sm89), || {
-            format!("tensor cores multiply 8-bit floats from sm_89 on, and the device is {target}")
-        })?;
         let load = |tiling: Tiling| {
             let is_known = |target| Tiling::candidates(target, form).any(|known| known == tiling);
             require(is_known(target) || target.has_wgmma() && is_known(Target::Sm80), || {
                 format!("{tiling:?} is not among the tilings of this product on {target}")
             })?;
-            let variant = Variant { target, form, tiling };
-            let kernel = if tiling.uses_wgmma {
-                Loaded::Wgmma(load_with(device, variant, &epilogue, multiply_wgmma::<T, U>)?)
-            } else if tiling.gathers {
-                Loaded::Gathering(load_with(
-                    device,
-                    variant,
-                    &epilogue,
-                    multiply_gathering::<T, U>,
-                )?)
-            } else {
-                Loaded::Mma(load_with(device, variant, &epilogue, multiply_mma::<T, U>)?)
-            };
-            Ok((variant, kernel))
+            load(device, Variant { target, form, tiling }, &epilogue)
         };
-        let tilings = Vec::from_iter(tilings);
-        let kernels: Vec<_> = tilings.into_par_iter().map(load).collect::<Result<_, Error>>()?;
+        let kernels =
+            Vec::from_iter(tilings).into_par_iter().map(load).collect::<Result<_, _>>()?;
+        Self::of(device, form, example.problem(), kernels)
+    }
+
+    fn of(
+        device: &Device,
+        form: Form,
+        example: Problem,
+        kernels: Vec<(Variant, Loaded<T, U>)>,
+    ) -> Result<Self, Error> {
         require(!kernels.is_empty(), || "a plan needs at least one tiling".into())?;
-        let copies = kernels.iter().any(|(variant, _)| !variant.tiling.gathers);
-        let packer =
-            (copies && example.workspace_bytes() > 0).then(|| Packer::new(device)).transpose()?;
+        let copies = kernels.iter().any(|(variant, _)| variant.tiling.copied_bytes(example) > 0);
+        let packer = copies.then(|| Packer::new(device)).transpose()?;
         Ok(Self { device: device.clone(), form, kernels, packer })
     }
 
-    fn takes_any_rows(&self) -> bool {
-        self.packer.is_some() || self.kernels.iter().all(|(variant, _)| variant.tiling.gathers)
+    /// Runs a product with the best of all tilings, on the default stream.
+    pub(super) fn once<const RANK: usize>(
+        epilogue: impl Epilogue,
+        product: Product<'_, T, U>,
+        c: Strided<U, RANK, Exclusive<'_>>,
+    ) -> Result<(), Error> {
+        let (problem, form) = (product.check_shapes(c.shape())?, product.form());
+        let (device, target) = (c.device().clone(), c.device().target());
+        let tiling = Tiling::best(target, form, problem, device.sm_count());
+        let kernel = load(&device, Variant { target, form, tiling }, &epilogue)?;
+        let plan = Self::of(&device, form, problem, vec![kernel])?;
+        let (stream, mut workspace) =
+            (device.default_stream(), device.scratch(tiling.copied_bytes(problem))?);
+        plan.launch(&plan.kernels[0], &stream, (product, problem), c.with_rank(), &mut workspace)
     }
 
-    fn choose(&self, problem: Problem) -> &(Variant, Loaded<T, U>) {
+    fn choose(&self, form: Form, problem: Problem) -> Result<&(Variant, Loaded<T, U>), Error> {
+        let able = self.kernels.iter().filter(|(Variant { tiling, .. }, _)| {
+            let has_copy = self.packer.is_some() || tiling.copied_bytes(problem) == 0;
+            form == self.form && has_copy && tiling.takes(form, problem)
+        });
         let cost = |(variant, _): &&(Variant, _)| {
-            variant.tiling.cost(self.form, problem, self.device.sm_count())
+            variant.tiling.cost(form, problem, self.device.sm_count())
         };
-        cheapest(self.kernels.iter(), cost).expect("a plan has a kernel")
+        cheapest(able, cost).ok_or_else(|| {
+            Error::Invalid("this product is transposed, aligned, paired, scaled or grouped otherwise than the \
+                     plan's example, or is far larger: make a plan for it".into())
+        })
     }
 
-    /// The tiling with which it runs this product.
-    pub fn tiling(&self, product: &Product<'_, T, U>) -> Tiling {
-        self.choose(product.problem()).0.tiling
+    /// The tiling with which it runs this product, if it does.
+    pub fn tiling(&self, product: &Product<'_, T, U>) -> Option<Tiling> {
+        Some(self.choose(product.form(), product.problem()).ok()?.0.tiling)
     }
 
     /// What the simulator said of the last launch of the kernel for this product.
     pub fn report(&self, product: &Product<'_, T, U>) -> Option<Report> {
-        match &self.choose(product.problem()).1 {
+        match &self.choose(product.form(), product.problem()).ok()?.1 {
             Loaded::Wgmma(kernel) => kernel.report(),
             Loaded::Mma(kernel) => kernel.report(),
-            Loaded::Gathering(kernel) => kernel.report(),
+            Loaded::Unaligned(kernel) => kernel.report(),
         }
     }
 
@@ -155,18 +199,20 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         c: Strided<U, RANK, Exclusive<'_>>,
         workspace: &mut Buffer<u8, impl Writable>,
     ) -> Result<(), Error> {
-        product.check_shapes(c.shape())?;
-        let (form, problem, mut c) = (self.form, product.problem(), c.with_rank::<3>());
-        let (variant, kernel) = self.choose(problem);
-        let bytes = if variant.tiling.gathers { 0 } else { problem.copied_bytes };
-        require(
-            product.form() == form && (problem.copied_bytes == 0 || self.takes_any_rows()),
-            || {
-                "this product is transposed, aligned, paired, scaled or grouped otherwise than the \
-             plan's example: make a plan for it"
-                    .into()
-            },
-        )?;
+        let problem = product.check_shapes(c.shape())?;
+        let kernel = self.choose(product.form(), problem)?;
+        self.launch(kernel, stream, (product, problem), c.with_rank(), workspace)
+    }
+
+    fn launch(
+        &self,
+        (variant, kernel): &(Variant, Loaded<T, U>),
+        stream: &Stream,
+        (product, problem): (Product<'_, T, U>, Problem),
+        mut c: Strided<U, 3, Exclusive<'_>>,
+        workspace: &mut Buffer<u8, impl Writable>,
+    ) -> Result<(), Error> {
+        let (form, bytes) = (self.form, variant.tiling.copied_bytes(problem));
         require(
             c.has_aligned_rows(1) && product.residual.iter().all(|r| r.has_aligned_rows(1)),
             || "the rows of `c` and of a residual must be contiguous".into(),
@@ -190,20 +236,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         let (a, b) = (pack::or_copy(a, &copies[0])?, pack::or_copy(b, &copies[1])?);
         let second = second.map_or_else(|| Ok(b.clone()), |it| pack::or_copy(it, &copies[2]))?;
 
-        let ([rows, columns, depth], is_aligned) =
-            (problem.shape, c.has_aligned_rows(VECTOR_BYTES));
-        let [streams_a, streams_b] = variant.tiling.streamed(form, problem);
-        let sizes = Sizes {
-            rows: rows as u32,
-            columns: columns as u32,
-            depth: depth as u32,
-            matrices: problem.matrices as u32,
-            last_a: a.shape()[0] as u32 - 1,
-            last_b: b.shape()[0] as u32 - 1,
-            is_aligned: is_aligned.into(),
-            streams_a: streams_a.into(),
-            streams_b: streams_b.into(),
-        };
+        let is_aligned = c.has_aligned_rows(VECTOR_BYTES);
+        let sizes = Sizes::new(*variant, problem, [a.shape()[0], b.shape()[0]], is_aligned);
         let none = self.device.scratch::<u32>(0)?;
         let (no_sizes, no_scales, no_values) =
             (none.slice(..)?, none.slice(..)?.cast::<f32>()?, none.slice(..)?.cast::<U>()?);
@@ -220,24 +254,34 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                 grid,
                 (a, b, second, sizes, groups, down, across, bias, residual, c),
             ),
-            Loaded::Gathering(kernel) => kernel.launch_on(
+            Loaded::Unaligned(kernel) => kernel.launch_on(
                 stream,
                 grid,
                 (a, b, second, sizes, groups, down, across, bias, residual, c),
             ),
             Loaded::Wgmma(kernel) => {
+                let [a_strips, b_strips] = variant.tiling.uses_strips(form, problem);
+                let strips = |is_used: bool, factor: &Batch<'_, T>, tile| {
+                    is_used.then(|| factor.load_map(variant.strip(tile).with_rank())).transpose()
+                };
+                let (a_strips, b_strips) =
+                    (strips(a_strips, &a, variant.a())?, strips(b_strips, &b, variant.b())?);
+                let (a_strips, b_strips) = (a_strips.as_ref(), b_strips.as_ref());
                 let (a, share) =
                     (a.load_map(variant.a().with_rank())?, variant.b_share().with_rank());
                 let b = b.load_map(share)?;
                 let second = if form.is_paired { second.load_map(share)? } else { b.clone() };
                 let is_whole =
-                    is_aligned && (columns * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
+                    is_aligned && (problem.shape[1] * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
                 let map = is_whole.then(|| c.store_map(variant.piece().with_rank())).transpose()?;
                 let map = map.as_ref();
                 kernel.launch_on(
                     stream,
                     grid,
-                    (&a, &b, &second, map, sizes, groups, down, across, bias, residual, &mut c),
+                    (
+                        &a, &b, &second, a_strips, b_strips, map, sizes, groups, down, across,
+                        bias, residual, &mut c,
+                    ),
                 )
             }
         }

@@ -1,15 +1,16 @@
 //! The operands of a product, and what is refused among them.
 
+use super::dots_kernel::Widen;
 use super::pack;
-use super::tiling::{Form, Problem};
+use super::tiling::{Form, MOST, Problem};
 use crate::check::require;
 use half::{bf16, f16};
-use ptx_dsl::{E4m3, E5m2, Factor, Float, Stage, TileElement};
+use ptx_dsl::{E4m3, E5m2, Float, Stage, TileElement};
 use ptx_runtime::access::Shared;
 use ptx_runtime::{Error, Pod, Slice, Strided};
 
 /// An element of a factor: `bf16`, `f16`, or from sm_89 on `E4m3` or `E5m2`.
-pub trait MatmulInput: Pod + Stage<Staged: Factor> {}
+pub trait MatmulInput: Pod + Stage<Staged: Widen> {}
 
 impl MatmulInput for bf16 {}
 impl MatmulInput for f16 {}
@@ -24,9 +25,6 @@ impl MatmulOutput for f16 {}
 impl MatmulOutput for f32 {}
 
 pub type Batch<'a, T> = Strided<T, 3, Shared<'a>>;
-
-/// TMA's coordinates and the numbers of tiles have 31 bits.
-const MOST: usize = 1 << 30;
 
 /// The factors of a product, and whatever else its epilogue reads. `U` is the type of the result.
 #[derive(Clone)]
@@ -86,12 +84,7 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
     /// The workspace that [`Matmul::run`](super::Matmul::run) needs for these operands: none, unless a
     /// factor has to be copied to aligned rows first. It starts on a multiple of 16 bytes.
     pub fn workspace_bytes(&self) -> usize {
-        let Form { a_is_transposed, b_is_transposed, .. } = self.form();
-        let rights = std::iter::once(&self.b).chain(&self.second).map(|b| (b, b_is_transposed));
-        let bytes = rights.chain([(&self.a, a_is_transposed)]).map(|(factor, is_transposed)| {
-            pack::len(&pack::as_stored(factor, is_transposed)).saturating_mul(size_of::<T>())
-        });
-        bytes.fold(0, usize::saturating_add)
+        self.problem().copied_bytes
     }
 
     pub(super) fn form(&self) -> Form {
@@ -114,18 +107,32 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
     pub(super) fn problem(&self) -> Problem {
         let ([left, rows, depth], [right, columns, _]) = (self.a.shape(), self.b.shape());
         let matrices = if right == 1 && self.group_sizes.is_none() { left } else { right };
-        Problem { shape: [rows, columns, depth], matrices, copied_bytes: self.workspace_bytes() }
+        let Form { a_is_transposed, b_is_transposed, .. } = self.form();
+        let (mut copied_bytes, mut has_rows) = (0usize, true);
+        let rights = std::iter::once(&self.b).chain(&self.second).map(|b| (b, b_is_transposed));
+        for (factor, is_transposed) in rights.chain([(&self.a, a_is_transposed)]) {
+            let stored = pack::as_stored(factor, is_transposed);
+            let bytes = pack::len(&stored).saturating_mul(size_of::<T>());
+            copied_bytes = copied_bytes.saturating_add(bytes);
+            has_rows &= bytes == 0 || stored.has_aligned_rows(2);
+        }
+        let b = pack::as_stored(&self.b, b_is_transposed);
+        let splits_sectors = !b.has_aligned_rows(32) && pack::len(&b) == 0;
+        Problem { shape: [rows, columns, depth], matrices, copied_bytes, has_rows, splits_sectors }
     }
 
     /// The matrices, rows and columns of the result.
-    pub(super) fn shape(&self) -> [usize; 3] {
-        let Problem { shape: [rows, columns, _], matrices, .. } = self.problem();
-        [if self.group_sizes.is_some() { 1 } else { matrices }, rows, columns]
+    pub(super) fn shape(&self, Problem { shape, matrices, .. }: Problem) -> [usize; 3] {
+        [if self.group_sizes.is_some() { 1 } else { matrices }, shape[0], shape[1]]
     }
 
-    pub(super) fn check_shapes<const RANK: usize>(&self, c: [usize; RANK]) -> Result<(), Error> {
+    /// Gives the problem, if the operands agree with each other and with a result of this shape.
+    pub(super) fn check_shapes<const RANK: usize>(
+        &self,
+        c: [usize; RANK],
+    ) -> Result<Problem, Error> {
         let ([left, _, depth], b @ [right, _, b_depth]) = (self.a.shape(), self.b.shape());
-        let Problem { shape: shape @ [rows, columns, _], matrices, .. } = self.problem();
+        let problem @ Problem { shape: shape @ [rows, columns, _], matrices, .. } = self.problem();
         require(depth == b_depth, || {
             format!(
                 "`a` is {rows} x {depth}, so `b` needs {depth} rows, but it is {b_depth} x {columns}; \
@@ -147,7 +154,7 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
         require(groups.is_none_or(|groups| groups == right), || {
             format!("there are {} group sizes, but `b` has {right} matrices", groups.unwrap_or(0))
         })?;
-        let result = self.shape();
+        let result = self.shape(problem);
         let given = std::iter::repeat_n(1, 3usize.saturating_sub(RANK)).chain(c);
         require(given.eq(result), || {
             format!("`c` has shape {c:?}, but the product has {result:?}")
@@ -169,8 +176,9 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
             one_of("scales of rows", down.len(), &[1, rows])?;
             one_of("scales of columns", across.len(), &[1, columns, per_group])?;
         }
-        self.bias
-            .as_ref()
-            .map_or(Ok(()), |bias| one_of("biases", bias.len(), &[columns, per_group]))
+        if let Some(bias) = &self.bias {
+            one_of("biases", bias.len(), &[columns, per_group])?;
+        }
+        Ok(problem)
     }
 }

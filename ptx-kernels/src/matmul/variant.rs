@@ -1,6 +1,6 @@
 //! All that a kernel is compiled for, and the layouts of its tiles, which the host's maps share.
 
-use super::tiling::{Form, Tiling};
+use super::tiling::{Form, MatmulMethod, STRIPS, Tiling};
 use ptx_dsl::{Swizzle, Target, TileLayout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +24,12 @@ impl Variant {
 
     pub fn stages(self) -> usize {
         self.tiling.stages(self.target, self.form)
+    }
+
+    /// The rows of tiles that are gone down before the next column, so that a wave of blocks shares its
+    /// factors in L2, or a warp of dot products in L1.
+    pub fn band(self) -> usize {
+        if self.tiling.method == MatmulMethod::Dots { 4 } else { 16 / self.tiling.sharing }
     }
 
     /// How many right factors there are.
@@ -67,6 +73,15 @@ impl Variant {
     pub fn b_share(self) -> TileLayout<2> {
         let half @ TileLayout { shape: [rows, columns], .. } = self.b_half();
         half.part([rows / self.tiling.sharing, columns])
+    }
+
+    pub fn has_strips(self) -> [bool; 2] {
+        self.tiling.has_strips(self.form)
+    }
+
+    /// What is loaded at once of a factor that is lower than its tile.
+    pub fn strip(self, factor: TileLayout<2>) -> TileLayout<2> {
+        factor.part([factor.shape[0] / STRIPS, self.depth()])
     }
 
     /// The pieces that a worker's share of the result has side by side, and in all.

@@ -2,8 +2,10 @@
 //! and each warpgroup multiplies 64 rows of it.
 
 use super::epilogue::{Entry, Extras, side_by_side};
-use super::jobs::{Jobs, Sizes, coordinate};
+use super::jobs::{Jobs, Sizes};
+use super::loader::{Choices, Maps};
 use super::split::Inbox;
+use super::stage::factors;
 use super::variant::Variant;
 use super::writer::Writer;
 use ptx_dsl::prelude::*;
@@ -16,6 +18,8 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     a: &LoadMap<T, 3>,
     b: &LoadMap<T, 3>,
     second: &LoadMap<T, 3>,
+    a_strips: Option<&LoadMap<T, 3>>,
+    b_strips: Option<&LoadMap<T, 3>>,
     c_map: Option<&StoreMap<U, 3>>,
     sizes: Sizes,
     group_sizes: &[u32],
@@ -51,26 +55,24 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
 
     loader.run(|| {
         let (mut producer, mut jobs) = (ring.producer(), <Jobs>::new(variant, sizes, group_sizes));
+        let maps = Maps::<T> { a, rights: [b, second], strips: [a_strips, b_strips] };
+        let (usual, mut unfilled) = (<Choices>::usual(), variant.stages() as u32);
+        let is_usual =
+            a_strips.is_none() && b_strips.is_none() && sizes.streams_a + sizes.streams_b == 0;
         while let Some(job) = jobs.next(variant) {
-            for step in first_step..last_step {
-                let along = coordinate(step * variant.depth() as u32);
-                producer.fill(|fill, stage| {
-                    let at = corner(job.a, job.top, along, variant.form.a_is_transposed);
-                    load(fill, &mut stage.0, (a, sizes.streams_a), at, false);
-                    let at = corner(job.b, job.left, along, variant.form.b_is_transposed);
-                    #[unroll]
-                    for half in 0..variant.halves() {
-                        let map = if half == 0 { b } else { second };
-                        let tile = half_of(variant, &mut stage.1, half);
-                        load(
-                            &mut *fill,
-                            tile,
-                            (map, sizes.streams_b),
-                            at,
-                            variant.tiling.sharing > 1,
-                        );
-                    }
-                });
+            // A loader that made choices in every step would not keep up with small tiles.
+            if is_usual {
+                for step in first_step..last_step {
+                    producer
+                        .fill(|fill, stage| maps.load(variant, fill, stage, (job, step), usual));
+                }
+            } else {
+                for step in first_step..last_step {
+                    let choices = <Choices>::of(sizes, unfilled == 0);
+                    producer
+                        .fill(|fill, stage| maps.load(variant, fill, stage, (job, step), choices));
+                    unfilled = unfilled.saturating_sub(1);
+                }
             }
         }
         producer.finish();
@@ -84,11 +86,8 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
             let sums = if split > 1 { inbox.total(workers, sums) } else { sums };
             let across = part as usize * variant.tiling.columns / variant.tiling.split;
             let place = (job, [job.top as usize + 64 * group, job.left as usize + across]);
-            #[unroll]
-            for index in 0..variant.piece_count() {
-                let elements = extras.finish_piece(variant, &epilogue, place, sums, index);
-                writer.put(variant, place, index, elements);
-            }
+            let piece = |index: usize| extras.finish_piece(variant, &epilogue, place, sums, index);
+            writer.write(variant, place, &piece);
             // Every cluster has one tile.
             if split > 1 {
                 break;
@@ -96,57 +95,6 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
         }
         bulk::wait_sources_read(0);
     });
-}
-
-/// Starts loading a factor's tile, or this block's share of it.
-#[device]
-fn load<T: Factor>(
-    fill: &mut Fill,
-    tile: &mut Tile<T, 2>,
-    (map, streams): (&LoadMap<T, 3>, u32),
-    corner: [u32; 3],
-    #[comptime] is_shared: bool,
-) {
-    let start = |fill: &mut Fill, tile: &mut Tile<T, 2>, map: &LoadMap<T, 3>| {
-        if is_shared {
-            fill.multicast(tile, map, corner)
-        } else {
-            fill.load(tile.with_rank_mut(), map, corner)
-        }
-    };
-    if streams == 1 {
-        start(fill, tile, &map.cached(host!(CacheHint::EVICT_FIRST)));
-    } else {
-        start(fill, tile, map);
-    }
-}
-
-/// The coordinates of a factor's tile.
-#[device]
-fn corner(matrix: u32, side: u32, along: u32, #[comptime] is_transposed: bool) -> [u32; 3] {
-    if is_transposed { [matrix, along, side] } else { [matrix, side, along] }
-}
-
-/// What a stage has of one right factor, which is that `half` of its tile in a pair.
-#[device]
-pub fn half_of<T: Factor>(
-    #[comptime] variant: Variant,
-    tile: &mut Tile<T, 2>,
-    half: usize,
-) -> &mut Tile<T, 2> {
-    let index = if variant.form.b_is_transposed { [0, half] } else { [half, 0] };
-    tile.part_mut(host!(variant.b_half().shape), index)
-}
-
-/// A stage's factors as `[M, K]` and `[K, N]`.
-#[device]
-pub fn factors<T: Factor>(
-    #[comptime] variant: Variant,
-    stage: &(Tile<T, 2>, Tile<T, 2>),
-) -> (Tile<T, 2>, Tile<T, 2>) {
-    let a = if variant.form.a_is_transposed { *stage.0.transposed() } else { stage.0 };
-    let b = if variant.form.b_is_transposed { stage.1 } else { *stage.1.transposed() };
-    (a, b)
 }
 
 /// The sums of one warpgroup's rows over the next stages.

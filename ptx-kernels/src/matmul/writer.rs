@@ -28,16 +28,44 @@ impl<'a, U: TileElement> Writer<'a, U> {
         Self { buffers, workers, map, c, sizes }
     }
 
-    /// Starts writing the piece of this `index`, of the sums whose corner is at `origin`.
-    pub fn put(
+    /// Starts writing the sums whose corner is at `origin`. `piece` gives the elements of each piece.
+    pub fn write(
         &mut self,
         #[comptime] variant: Variant,
         (job, origin): (Job, [usize; 2]),
+        piece: &impl Fn(usize) -> WarpgroupTile<U>,
+    ) {
+        let own = self.workers.per_warpgroup();
+        let is_own = !variant.form.is_grouped || origin[0] + 64 <= job.bottom as usize;
+        if is_own && let Some(map) = self.map {
+            #[unroll]
+            for index in 0..variant.piece_count() {
+                let buffer = self.stage(variant, index, piece(index));
+                let [top, left] = piece_corner(variant, origin, index);
+                if own.elect_one() {
+                    tma::store(map, [job.c as usize, top, left], buffer.with_rank::<3>());
+                }
+                bulk::commit_group();
+            }
+        } else {
+            // Unrolled, this would be half of the kernel's code, and of its time to compile.
+            #[no_unroll]
+            for index in 0..variant.piece_count() {
+                let buffer = self.stage(variant, index, piece(index));
+                let place = (job, piece_corner(variant, origin, index));
+                write_piece((own.thread_index(), 128), &buffer, self.sizes, place, &mut self.c);
+            }
+        }
+    }
+
+    /// Puts a piece in a buffer that is no longer read.
+    fn stage(
+        &mut self,
+        #[comptime] variant: Variant,
         index: usize,
         elements: WarpgroupTile<U>,
-    ) {
+    ) -> Tile<U, 2> {
         let (own, count) = (self.workers.per_warpgroup(), variant.tiling.pieces());
-        let [top, left] = piece_corner(variant, origin, index);
         let buffer = &mut self.buffers[self.workers.warpgroup_index() * count + index % count];
         // After an odd number of pieces, the first has the buffer of the latest.
         if index == 0 {
@@ -49,15 +77,6 @@ impl<'a, U: TileElement> Writer<'a, U> {
         elements.store(buffer);
         fence::proxy_async_shared();
         own.sync();
-        let is_own = !variant.form.is_grouped || top + 64 <= job.bottom as usize;
-        if is_own && let Some(map) = self.map {
-            if own.elect_one() {
-                tma::store(map, [job.c as usize, top, left], buffer.with_rank::<3>());
-            }
-        } else {
-            let threads = (own.thread_index(), 128);
-            write_piece(threads, buffer, self.sizes, (job, [top, left]), &mut self.c);
-        }
-        bulk::commit_group();
+        *buffer
     }
 }

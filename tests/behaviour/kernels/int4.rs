@@ -3,11 +3,11 @@
 use super::{assert_close, normal, other_targets, refusal, seeds};
 use crate::support::device;
 use half::{bf16, f16};
-use ptx_kernels::{Activation, Int4Matmul, Int4Weights, int4_matmul};
+use ptx_kernels::{Int4Activation, Int4Matmul, Int4Weights, int4_matmul};
 use ptx_runtime::{Device, Error};
 use rayon::prelude::*;
 
-trait Half: Activation + Into<f64> + Sync {
+trait Half: Int4Activation + Into<f64> + Sync {
     const ROUND: fn(f32) -> Self;
     const TOLERANCE: f64;
 }

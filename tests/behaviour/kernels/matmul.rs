@@ -3,8 +3,8 @@
 use super::{assert_close, normal, other_targets, refusal, seeds};
 use crate::support::device;
 use ptx_dsl::prelude::*;
-use ptx_kernels::{Entry, Epilogue, Matmul, MatmulInput, MatmulOutput, Product};
-use ptx_kernels::{fused_matmul, gated, matmul, sum_only, swiglu};
+use ptx_kernels::{Entry, Epilogue, Matmul, MatmulInput, MatmulMethod, MatmulOutput, Product};
+use ptx_kernels::{Tiling, fused_matmul, gated, matmul, sum_only, swiglu};
 use ptx_runtime::access::{Exclusive, Shared};
 use ptx_runtime::{Buffer, Device, Error, Pod, Strided};
 
@@ -44,6 +44,8 @@ enum Order {
     Columns,
     /// By rows, but none is aligned.
     Odd,
+    /// Neither rows nor columns are contiguous.
+    Scattered,
 }
 
 impl<T: Real> Matrices<T> {
@@ -53,6 +55,7 @@ impl<T: Real> Matrices<T> {
             Order::Rows => (64, [pitch(columns), 1]),
             Order::Columns => (0, [1, pitch(rows)]),
             Order::Odd => (1, [columns | 1, 1]),
+            Order::Scattered => (0, [2 * columns + 1, 2]),
         };
         let strides = [(rows * down).max(columns * across), down, across];
         let values = normal(offset + count * strides[0], (3 * rows + columns + count) as u64);
@@ -166,7 +169,7 @@ fn check_tilings(device: &Device, target: Target, [m, n, k]: [usize; 3], orders:
     let sums = Vec::from_iter((0..m * n).map(|at| sum([0; 2], at / n, at % n)));
     a.with(&b, |a, b| {
         let product = Product::new(a, b);
-        let run = |tiling| {
+        let run = |tiling: Tiling| {
             println!("{tiling:?}");
             let plan = Matmul::with_tilings(sum_only, &product, [tiling]).unwrap();
             let mut c = Matrices::<bf16>::new(device, [1, m, n], Order::Rows);
@@ -179,7 +182,11 @@ fn check_tilings(device: &Device, target: Target, [m, n, k]: [usize; 3], orders:
             let report = plan.report(&product).filter(|_| target != Target::Sm86);
             report.iter().for_each(|report| report.banks.assert_no_conflicts());
         };
-        Matmul::tilings(target, &product).into_iter().for_each(run);
+        // The methods for factors that are not aligned are the same on every target.
+        let is_new =
+            |tiling: &Tiling| target == device.target() || tiling.method == MatmulMethod::Mma;
+        let is_quick = |tiling: &Tiling| (tiling.method == MatmulMethod::Dots) == (m * n < 1000);
+        Matmul::tilings(target, &product).into_iter().filter(is_new).filter(is_quick).for_each(run);
     });
 }
 
@@ -190,6 +197,27 @@ fn every_tiling_is_right_and_free_of_bank_conflicts() {
         check_tilings(&device, target, [150, 264, 72], [Order::Rows, Order::Columns]);
         check_tilings(&device, target, [70, 72, 600], [Order::Columns, Order::Rows]);
     }
+    for (shape, orders) in [
+        ([19, 21, 45], [Order::Rows, Order::Columns]),
+        ([21, 19, 45], [Order::Columns, Order::Rows]),
+        ([3, 5, 4500], [Order::Rows, Order::Columns]),
+    ] {
+        check_tilings(&device, device.target(), shape, orders);
+    }
+}
+
+#[test]
+fn factors_lower_than_their_tiles_are_loaded_in_strips() {
+    let device = device();
+    for shape in [[17, 72, 1200], [75, 16, 1200]] {
+        check_tilings(&device, device.target(), shape, [Order::Rows, Order::Columns]);
+    }
+    check_plain::<bf16, bf16>(
+        &device,
+        [140, 140],
+        [9, 12, 600],
+        [Order::Rows, Order::Columns, Order::Rows],
+    );
 }
 
 #[test]
@@ -206,9 +234,10 @@ fn the_order_of_warps_and_blocks_changes_no_bit() {
         a.with(&b, |a, b| {
             let product = Product::<f16, f32>::new(a, b);
             let all = Matmul::tilings(device.target(), &product);
-            let deepest = all.into_iter().max_by_key(|tiling| tiling.split);
+            let clusters = all.into_iter().filter(|tiling| tiling.method == MatmulMethod::Wgmma);
+            let deepest = clusters.max_by_key(|tiling| tiling.split);
             let plan = Matmul::with_tilings(sum_only, &product, deepest).unwrap();
-            assert_eq!(plan.tiling(&product).split, 8);
+            assert_eq!(plan.tiling(&product).unwrap().split, 8);
             let (c, mut none) = (c.view_mut([9, 70]).unwrap(), device.scratch(0).unwrap());
             plan.run(&device.default_stream(), product, c, &mut none).unwrap();
         });
@@ -233,15 +262,18 @@ fn both_paths() -> [Device; 2] {
     [device(), Device::simulator(Target::Sm89)]
 }
 
-/// Runs the product with each of those two tilings, of which only the first copies factors.
-fn largest_and_gathering<T: MatmulInput, U: MatmulOutput>(
+/// Runs the product with a tiling of each method, of which only the first copies factors.
+fn each_method<T: MatmulInput, U: MatmulOutput>(
     device: &Device,
     epilogue: impl Epilogue,
     product: Product<'_, T, U>,
-) -> [impl FnOnce(Strided<U, 3, Exclusive<'_>>) -> Result<(), Error>; 2] {
-    let all = Matmul::tilings(device.target(), &product);
-    let gathering = *all.iter().find(|tiling| tiling.gathers).unwrap();
-    [(all[0], product.workspace_bytes()), (gathering, 0)].map(|(tiling, bytes)| {
+) -> impl Iterator<Item = impl FnOnce(Strided<U, 3, Exclusive<'_>>) -> Result<(), Error>> {
+    let mut all = Matmul::tilings(device.target(), &product);
+    all.dedup_by_key(|tiling| tiling.method);
+    let device = device.clone();
+    all.into_iter().enumerate().map(move |(index, tiling)| {
+        println!("{tiling:?}");
+        let bytes = if index == 0 { product.workspace_bytes() } else { 0 };
         let plan = Matmul::with_tilings(epilogue.clone(), &product, [tiling]).unwrap();
         let (product, mut workspace) = (product.clone(), device.scratch(bytes).unwrap());
         let stream = device.default_stream();
@@ -252,13 +284,13 @@ fn largest_and_gathering<T: MatmulInput, U: MatmulOutput>(
 #[test]
 fn factors_that_are_not_aligned_are_copied_or_gathered() {
     use Order::*;
-    let (device, [m, n, k]) = (device(), [70, 75, 133]);
-    for [left, right] in [[Odd, Odd], [Rows, Odd], [Odd, Columns]] {
+    let (device, [m, n, k]) = (device(), [70, 35, 133]);
+    for [left, right] in [[Odd, Odd], [Rows, Odd], [Odd, Columns], [Scattered, Odd]] {
         let a = Matrices::<bf16>::new(&device, [2, m, k], left);
         let b = Matrices::<bf16>::new(&device, [2, k, n], right);
         let sum = reference(&a, &b);
         a.with(&b, |a, b| {
-            for run in largest_and_gathering(&device, sum_only, Product::new(a, b)) {
+            for run in each_method(&device, sum_only, Product::new(a, b)) {
                 let expected =
                     |[matrix, row, column]: [usize; 3]| Some(sum([matrix; 2], row, column));
                 Matrices::<f32>::new(&device, [2, m, n], Odd).check(run, expected, f32::TOLERANCE);
@@ -280,27 +312,22 @@ fn an_epilogue_sees_its_bias_residual_and_position() {
             (it.sum + it.bias).max(0.0) + it.residual + (it.row * 2 + it.column) as f32
         });
         let sum = reference(&a, &b);
-        Matrices::<f32>::new(&device, [2, m, n], Order::Odd).check(
-            |c| {
-                let (bias, residual) = (bias.slice(..)?, residual.view([2, m, n])?);
-                a.with(&b, |a, b| {
-                    fused_matmul(
-                        epilogue,
-                        Product::new(a, b).with_bias(bias).with_residual(residual),
-                        c,
-                    )
-                })
-            },
-            |[matrix, row, column]| {
-                let active = (sum([matrix; 2], row, column) + f64::from(biases[column])).max(0.0);
-                Some(
-                    active
-                        + f64::from(residuals[(matrix * m + row) * n + column])
-                        + (row * 2 + column) as f64,
-                )
-            },
-            f32::TOLERANCE,
-        );
+        let expected = |[matrix, row, column]: [usize; 3]| {
+            let active = (sum([matrix; 2], row, column) + f64::from(biases[column])).max(0.0);
+            let residual = f64::from(residuals[(matrix * m + row) * n + column]);
+            Some(active + residual + (row * 2 + column) as f64)
+        };
+        a.with(&b, |a, b| {
+            let (bias, residual) = (bias.slice(..).unwrap(), residual.view([2, m, n]).unwrap());
+            let product = Product::new(a, b).with_bias(bias).with_residual(residual);
+            for run in each_method(&device, epilogue, product) {
+                Matrices::<f32>::new(&device, [2, m, n], Order::Odd).check(
+                    run,
+                    expected,
+                    f32::TOLERANCE,
+                );
+            }
+        });
     }
 }
 
@@ -313,7 +340,7 @@ fn swiglu_gates_one_product_by_another() {
         (other, Order::Columns),
         (other, Order::Odd),
     ] {
-        let [m, n, k] = [130, 200, 70];
+        let [m, n, k] = [70, 200, 70];
         let [a, gate] =
             [[1, m, k], [1, k, n]].map(|shape| Matrices::<bf16>::new(device, shape, order));
         let mut up = Matrices::<bf16>::new(device, [2, k, n], order);
@@ -332,7 +359,7 @@ fn swiglu_gates_one_product_by_another() {
                     bf16::TOLERANCE,
                 );
                 let product = Product::new(a, gate).paired_with(up);
-                for run in largest_and_gathering(device, gated, product) {
+                for run in each_method(device, gated, product) {
                     output().check(run, expected, bf16::TOLERANCE);
                 }
             });
@@ -345,7 +372,7 @@ fn eight_bit_floats_are_scaled() {
     for (device, order) in
         both_paths().iter().flat_map(|it| [(it, Order::Rows), (it, Order::Columns)])
     {
-        let [m, n, k] = [70, 200, 300];
+        let [m, n, k] = [18, 200, 300];
         let (a, b) = (
             Matrices::<E4m3>::new(device, [1, m, k], Order::Rows),
             Matrices::new(device, [1, k, n], order),
@@ -361,7 +388,7 @@ fn eight_bit_floats_are_scaled() {
                 Product::new(a, b).scaled(down.slice(..).unwrap(), across.slice(..).unwrap());
             let output = || Matrices::<f32>::new(device, [1, m, n], Order::Rows);
             output().check(|c| fused_matmul(sum_only, product.clone(), c), expected, 2e-3);
-            for run in largest_and_gathering(device, sum_only, product) {
+            for run in each_method(device, sum_only, product) {
                 output().check(run, expected, 2e-3);
             }
         });
@@ -371,7 +398,7 @@ fn eight_bit_floats_are_scaled() {
 #[test]
 fn groups_have_their_own_right_factors_and_biases() {
     for device in both_paths() {
-        let ([m, n, k], biases) = ([300, 136, 70], normal(5 * 136, 1));
+        let ([m, n, k], biases) = ([300, 136, 24], normal(5 * 136, 1));
         let b = Matrices::<bf16>::new(&device, [5, k, n], Order::Columns);
         let mut a = Matrices::<bf16>::new(&device, [1, m, k], Order::Rows);
         a.offset = 0;
@@ -382,26 +409,24 @@ fn groups_have_their_own_right_factors_and_biases() {
                 (0..5).flat_map(|g| std::iter::repeat_n(g, sizes[g] as usize)).take(m),
             );
             let sizes = device.upload(&sizes).unwrap();
-            Matrices::<f32>::new(&device, [1, m, n], Order::Rows).check(
-                |c| {
-                    let (a, bias) =
-                        (a.buffer.view_strided([m, k], [a.strides[1], 1])?, bias.slice(..)?);
-                    let epilogue = device_closure!(|it: Entry| it.sum + it.bias);
-                    b.with(&b, |b, _| {
-                        fused_matmul(
-                            epilogue,
-                            Product::grouped(a, b, sizes.slice(..)?).with_bias(bias),
-                            c,
-                        )
-                    })
-                },
-                |[_, row, column]| {
-                    groups
-                        .get(row)
-                        .map(|&g| sum([0, g], row, column) + f64::from(biases[g * n + column]))
-                },
-                f32::TOLERANCE,
-            );
+            let expected = |[_, row, column]: [usize; 3]| {
+                let group = *groups.get(row)?;
+                Some(sum([0, group], row, column) + f64::from(biases[group * n + column]))
+            };
+            let a = a.buffer.view_strided([m, k], [a.strides[1], 1]).unwrap();
+            b.with(&b, |b, _| {
+                let product = Product::grouped(a, b, sizes.slice(..).unwrap());
+                let epilogue = device_closure!(|it: Entry| it.sum + it.bias);
+                for run in
+                    each_method(&device, epilogue, product.with_bias(bias.slice(..).unwrap()))
+                {
+                    Matrices::<f32>::new(&device, [1, m, n], Order::Rows).check(
+                        run,
+                        expected,
+                        f32::TOLERANCE,
+                    );
+                }
+            });
         }
     }
 }

@@ -9,15 +9,15 @@ use ptx_dsl::prelude::*;
 use ptx_runtime::Pod;
 
 /// An activation or a scale: `bf16` or `f16`.
-pub trait Activation: Pod + Stage<Staged: Half> {}
+pub trait Int4Activation: Pod + Stage<Staged: Half> {}
 
-impl Activation for bf16 {}
-impl Activation for f16 {}
+impl Int4Activation for bf16 {}
+impl Int4Activation for f16 {}
 
 /// What a code of 1 becomes. The factor for a greater one would not fit an `f16`.
 pub const UNIT: f32 = 1.0 / 512.0;
 
-/// An [`Activation`] in device code.
+/// An [`Int4Activation`] in device code.
 #[device]
 pub trait Half: Float + Factor {
     fn join(low: Self, high: Self) -> Self::Word;

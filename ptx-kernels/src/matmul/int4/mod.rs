@@ -8,7 +8,7 @@ mod kernel;
 #[cfg(test)]
 mod tests;
 
-pub use activation::Activation;
+pub use activation::Int4Activation;
 
 use crate::check::{self, require};
 use config::{Config, GROUP, PER_WORD, Sizes};
@@ -46,13 +46,13 @@ type Parameters<T> = (
 
 /// The plan of [`int4_matmul`], for every size.
 #[derive(Clone, Debug)]
-pub struct Int4Matmul<T: Activation> {
+pub struct Int4Matmul<T: Int4Activation> {
     device: Device,
     /// A plain call has none, and loads the one that it needs.
     kernels: HashMap<Config, LoadedKernel<Parameters<T>>>,
 }
 
-impl<T: Activation> Int4Matmul<T> {
+impl<T: Int4Activation> Int4Matmul<T> {
     /// Compiles its kernels, unless the device has them already.
     pub fn new(device: &Device) -> Result<Self, Error> {
         let load = |config| Ok((config, Self::load(device, config)?));
@@ -118,7 +118,7 @@ impl<T: Activation> Int4Matmul<T> {
 ///
 /// # Errors
 /// Shapes that do not match, sides beyond 2³⁰, and rows of `x` or of the codes that are not aligned.
-pub fn int4_matmul<T: Activation>(
+pub fn int4_matmul<T: Int4Activation>(
     x: Strided<T, 2, Shared<'_>>,
     weights: Int4Weights<'_, T>,
     y: Strided<T, 2, Exclusive<'_>>,
