@@ -14,7 +14,10 @@ pub const ATTENTION: Family = Family {
     description: "Forward attention in bf16, with or without a causal mask: batch, heads, length and \
                   features.",
     listed: || {
-        ["full/2x16x8192x128", "causal/2x16x8192x128", "full/2x32x8192x64"].map(Into::into).into()
+        let lengths = [512, 1024, 2048, 4096, 8192, 16_384];
+        let ids =
+            |mask| lengths.map(|length| format!("{mask}/{}x16x{length}x128", 16_384 / length));
+        ["full", "causal"].into_iter().flat_map(ids).chain(["full/2x32x8192x64".into()]).collect()
     },
     measure: measure_attention,
 };

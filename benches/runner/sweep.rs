@@ -16,6 +16,8 @@ pub const FAMILY: Family = Family {
     measure: crate::measure,
 };
 
+/// Change it after tuning a kernel to the sizes that it draws.
+const SEED: u64 = 5;
 const SIZES: usize = 30;
 const VOCABULARIES: [usize; 2] = [50_257, 151_936];
 
@@ -41,7 +43,7 @@ const OPERATIONS: &[(&str, Draw)] = &[
 ];
 
 fn listed() -> Vec<String> {
-    let seed = std::env::var("PTX_SEED").ok().and_then(|seed| seed.parse().ok()).unwrap_or(0);
+    let seed = std::env::var("PTX_SEED").ok().and_then(|seed| seed.parse().ok()).unwrap_or(SEED);
     let mut random = SmallRng::seed_from_u64(seed);
     let mut ids = Vec::new();
     for (name, draw) in OPERATIONS {
