@@ -7,6 +7,7 @@ use crate::stage::builder::{refuse, with};
 use crate::value::compare::PartialOrd;
 use crate::value::option::Option as Maybe;
 use crate::{Array, Element, Int, Number, Slice, Val, device, lit};
+use ptx_dsl_ir::Type;
 use std::ops::{Index, IndexMut};
 
 /// A strided array of `RANK` dimensions, outermost first, indexed as `view[[row, column]]`.
@@ -115,6 +116,34 @@ impl<const RANK: usize> Strided<RANK> {
         (is_dense | is_empty, Slice::part(data.into(), lit(0), len))
     }
 
+    /// Whether the rows are contiguous, and each starts on `TO` bytes.
+    fn has_aligned_rows<T: Element, const ALIGN: usize, const TO: usize>(
+        &self,
+        data: &Slice<T>,
+    ) -> Val<bool> {
+        const { assert!(TO.is_power_of_two(), "a view's alignment is a power of two") };
+        if TO <= ALIGN {
+            return lit(true);
+        }
+        let Region { place, .. } = data.region().expect("a view is in memory");
+        let start = with(|builder| {
+            let address = builder.address(&place, 0);
+            builder.cast(address, Type::U64)
+        });
+        let is_multiple = |bytes: Val<usize>| (bytes % lit(TO)).le(&lit(0));
+        let mut is_aligned = is_multiple(Val::from_raw(start));
+        for dimension in 0..RANK - usize::from(ALIGN > 1) {
+            let (extent, stride) = (self.shape.0[dimension], self.strides.0[dimension]);
+            let suits = if dimension == RANK - 1 {
+                stride.le(&lit(1)) & stride.ge(&lit(1))
+            } else {
+                is_multiple(stride.wrapping_mul(lit(T::shape().bytes() as usize)))
+            };
+            is_aligned &= extent.le(&lit(1)) | suits;
+        }
+        is_aligned
+    }
+
     /// The row of this element, if rows are aligned well enough for vectors of `N`.
     #[track_caller]
     fn vector_row<'a, T: Element, const N: usize, const ALIGN: usize>(
@@ -215,6 +244,13 @@ impl<'a, T: Element, const RANK: usize, const ALIGN: usize> View<'a, T, RANK, AL
         let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
         // SAFETY: it is a handle, which is followed only if the box is within the view.
         Maybe { is_some, value: Self { data: unsafe { &*data }, layout } }
+    }
+
+    /// The same view with an `ALIGN` of `TO`, if its rows are contiguous and start on that many bytes.
+    /// One test then stands for the check of alignment in every vector access.
+    pub fn aligned_rows<const TO: usize>(&self) -> Maybe<View<'a, T, RANK, TO>> {
+        let is_some = self.layout.has_aligned_rows::<T, ALIGN, TO>(self.data);
+        Maybe { is_some, value: View { data: self.data, layout: self.layout } }
     }
 
     /// All its elements as one slice, if they follow each other in row-major order.
@@ -318,6 +354,12 @@ impl<T: Element, const RANK: usize, const ALIGN: usize> ViewMut<'_, T, RANK, ALI
         let (is_some, data, layout) = self.layout.window::<T, ALIGN>(self.data, origin, shape);
         // SAFETY: it is a handle, which is followed only if the box is within the view.
         Maybe { is_some, value: ViewMut { data: unsafe { &mut *data }, layout } }
+    }
+
+    /// Like [`View::aligned_rows`], for writing.
+    pub fn aligned_rows_mut<const TO: usize>(&mut self) -> Maybe<ViewMut<'_, T, RANK, TO>> {
+        let is_some = self.layout.has_aligned_rows::<T, ALIGN, TO>(self.data);
+        Maybe { is_some, value: ViewMut { data: self.data, layout: self.layout } }
     }
 
     /// Like [`View::dense`].

@@ -6,6 +6,7 @@ mod ceiling;
 mod clean;
 mod copy;
 mod dead;
+mod descriptor;
 mod difference;
 mod division;
 mod hoist;
@@ -133,6 +134,9 @@ pub(crate) fn run(function: &mut Function, passes: Passes) {
 pub(crate) fn finish(function: &mut Function, passes: Passes) {
     if passes.division {
         division::add_narrow_paths(function);
+    }
+    if passes.hoist {
+        descriptor::run(function);
     }
     tidy(function, passes);
 }

@@ -2,7 +2,7 @@
 
 use super::jobs::{Job, Sizes};
 use super::variant::Variant;
-use crate::access::{load, store, width};
+use crate::access::{VECTOR_BYTES, load, store, width};
 use ptx_dsl::Staged;
 use ptx_dsl::prelude::*;
 
@@ -207,25 +207,27 @@ fn scales(
 pub fn write_piece<U: TileElement>(
     (thread, threads): (usize, usize),
     piece: &Tile<U, 2>,
-    sizes: Sizes,
     (job, [top, left]): (Job, [usize; 2]),
     c: &mut ViewMut<U, 3, 2>,
 ) {
     let ([rows, columns], width) = (piece.shape(), width::<U>());
     let height = (job.bottom as usize).saturating_sub(top).min(rows);
-    let across = (sizes.columns as usize).saturating_sub(left).min(columns);
-    if sizes.is_aligned == 1 && across == columns {
+    // No check here may depend on the thread, or ptxas takes the main loop out of uniform registers.
+    let mut c = c.matrix_mut([job.c as usize]);
+    if let Some(mut aligned) = c.aligned_rows_mut::<VECTOR_BYTES>()
+        && let Some(mut own) = aligned.window_mut([top, left], [height, columns])
+    {
         let per_row = columns / width;
         #[no_unroll]
         for row in (thread / per_row..height).step_by(threads / per_row) {
             let values = load(piece.chunk(width, [row, thread % per_row]), 0, width);
-            store(c.row_mut([job.c as usize, top + row]), left + thread % per_row * width, values);
+            store(own.row_mut([row]), thread % per_row * width, values);
         }
     } else {
         let (lanes, rounds) = (columns.min(32), columns.div_ceil(32));
         // A thread takes several rows at a time, so that it seldom waits for shared memory.
         let (batch, column) = ((rows * lanes / threads).min(8), thread % lanes);
-        let mut c = c.matrix_mut([job.c as usize]);
+        let across = c.shape()[1].saturating_sub(left).min(columns);
         #[no_unroll]
         for band in (thread / lanes..rows / batch).step_by(threads / lanes) {
             let size =

@@ -18,8 +18,6 @@ pub struct Sizes {
     /// The last matrix of each factor, which serves those after it too.
     pub last_a: u32,
     pub last_b: u32,
-    /// Whether it is 1: the rows of the result start on 16 bytes.
-    pub is_aligned: u32,
     /// Whether it is 1: the factor is too large for L2, and is used again only at once.
     pub streams_a: u32,
     pub streams_b: u32,
@@ -34,7 +32,7 @@ pub struct Sizes {
 
 impl Sizes {
     /// `counts` are the matrices that each factor has.
-    pub fn new(variant: Variant, problem: Problem, counts: [usize; 2], is_aligned: bool) -> Self {
+    pub fn new(variant: Variant, problem: Problem, counts: [usize; 2]) -> Self {
         let (Variant { form, tiling, .. }, [rows, columns, depth]) = (variant, problem.shape);
         let [streams_a, streams_b] = tiling.streamed(form, problem).map(u32::from);
         let down = rows.div_ceil(tiling.rows * tiling.sharing);
@@ -47,7 +45,6 @@ impl Sizes {
             matrices: problem.matrices as u32,
             last_a: counts[0] as u32 - 1,
             last_b: counts[1] as u32 - 1,
-            is_aligned: is_aligned.into(),
             streams_a,
             streams_b,
             lane_bits: if has_lanes { tiling.lanes(form, problem).ilog2() } else { 0 },

@@ -148,6 +148,6 @@ pub fn finish<U: Float + TileElement>(
         extras.finish_piece(variant, epilogue, (job, origin), sums, index).store(&mut *piece);
         sync_warp();
         let corner = piece_corner(variant, origin, index);
-        write_piece((lane_index(), 32), &*piece, extras.sizes, (job, corner), &mut *c);
+        write_piece((lane_index(), 32), &*piece, (job, corner), &mut *c);
     }
 }

@@ -236,8 +236,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         let (a, b) = (pack::or_copy(a, &copies[0])?, pack::or_copy(b, &copies[1])?);
         let second = second.map_or_else(|| Ok(b.clone()), |it| pack::or_copy(it, &copies[2]))?;
 
-        let is_aligned = c.has_aligned_rows(VECTOR_BYTES);
-        let sizes = Sizes::new(*variant, problem, [a.shape()[0], b.shape()[0]], is_aligned);
+        let sizes = Sizes::new(*variant, problem, [a.shape()[0], b.shape()[0]]);
         let none = self.device.scratch::<u32>(0)?;
         let (no_sizes, no_scales, no_values) =
             (none.slice(..)?, none.slice(..)?.cast::<f32>()?, none.slice(..)?.cast::<U>()?);
@@ -272,7 +271,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                 let b = b.load_map(share)?;
                 let second = if form.is_paired { second.load_map(share)? } else { b.clone() };
                 let is_whole =
-                    is_aligned && (problem.shape[1] * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
+                    c.has_aligned_rows(VECTOR_BYTES) && (problem.shape[1] * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
                 let map = is_whole.then(|| c.store_map(variant.piece().with_rank())).transpose()?;
                 let map = map.as_ref();
                 kernel.launch_on(

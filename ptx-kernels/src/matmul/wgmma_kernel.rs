@@ -41,7 +41,7 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     let feed = if variant.tiling.sharing > 1 { Feed::Multicast } else { Feed::Tma };
     let stage = || (Tile::<T, 2>::new(host!(variant.a())), Tile::<T, 2>::new(host!(variant.b())));
     let ring = Ring::new(variant.stages(), feed, loader, workers, stage);
-    let mut writer = <Writer<U>>::new(variant, workers, (c_map, c), sizes);
+    let mut writer = <Writer<U>>::new(variant, workers, (c_map, c));
     let mut inbox =
         <Inbox>::new(variant.tiling.rows * variant.tiling.columns, variant.tiling.split);
     let extras = Extras::<U> { sizes, row_scales, column_scales, bias, residual };

@@ -1,7 +1,7 @@
 //! How a warpgroup's finished tile gets to the result: through shared memory and TMA, a piece at a time.
 
 use super::epilogue::{piece_corner, write_piece};
-use super::jobs::{Job, Sizes};
+use super::jobs::Job;
 use super::variant::Variant;
 use ptx_dsl::prelude::*;
 
@@ -12,7 +12,6 @@ pub struct Writer<'a, U> {
     /// There is none unless the rows of `c` start and end on 16 bytes.
     map: Option<&'a StoreMap<U, 3>>,
     c: ViewMut<'a, U, 3, 2>,
-    sizes: Sizes,
 }
 
 #[device]
@@ -21,11 +20,10 @@ impl<'a, U: TileElement> Writer<'a, U> {
         #[comptime] variant: Variant,
         workers: Role,
         (map, c): (Option<&'a StoreMap<U, 3>>, ViewMut<'a, U, 3, 2>),
-        sizes: Sizes,
     ) -> Self {
         let buffers =
             Tiles::new(variant.workers() * variant.tiling.pieces(), host!(variant.piece()));
-        Self { buffers, workers, map, c, sizes }
+        Self { buffers, workers, map, c }
     }
 
     /// Starts writing the sums whose corner is at `origin`. `piece` gives the elements of each piece.
@@ -53,7 +51,7 @@ impl<'a, U: TileElement> Writer<'a, U> {
             for index in 0..variant.piece_count() {
                 let buffer = self.stage(variant, index, piece(index));
                 let place = (job, piece_corner(variant, origin, index));
-                write_piece((own.thread_index(), 128), &buffer, self.sizes, place, &mut self.c);
+                write_piece((own.thread_index(), 128), &buffer, place, &mut self.c);
             }
         }
     }
