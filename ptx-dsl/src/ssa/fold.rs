@@ -23,6 +23,20 @@ impl Folder<'_> {
         self.place(id).unwrap_or_else(|| self.function.instructions[id].results.clone())
     }
 
+    /// The result of a pure operation on constants, unless it may overflow. Most of what a kernel
+    /// computes while it is built is such, and this leaves no instruction behind for the passes to skip.
+    pub fn constant_result(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        class: Class,
+        must_fit: Option<Type>,
+    ) -> Option<Value> {
+        let constants = args.iter().all(|&arg| self.function.as_constant(arg).is_some());
+        let fits = constants && must_fit.is_none_or(|ty| self.surely_fits(op, args, ty));
+        Some(fits.then(|| self.evaluate(op, args, class, 1))??[0])
+    }
+
     /// Emits an unmarked operation with one result.
     pub fn op(&mut self, op: Op, args: &[Value], class: Class) -> Value {
         self.emit(Emit { op, args, results: &[class], must_fit: None, location: self.location })[0]
@@ -145,8 +159,8 @@ impl Folder<'_> {
         self.function.instructions[id].must_fit = must_fit;
         // An operation that may overflow stays as it is, for the simulator to report.
         if must_fit.is_none() {
-            let simpler =
-                self.evaluate(op, args, results).or_else(|| self.simplify(op, args, results));
+            let evaluated = self.evaluate(op, args, self.function.class(results[0]), results.len());
+            let simpler = evaluated.or_else(|| self.simplify(op, args, results));
             let same_class = |(&new, &old)| self.function.class(new) == self.function.class(old);
             if simpler.as_ref().is_some_and(|values| values.iter().zip(results).all(same_class)) {
                 return simpler;
@@ -185,12 +199,11 @@ impl Folder<'_> {
         (op, args, self.function.class(result))
     }
 
-    fn evaluate(&mut self, op: Op, args: &[Value], results: &[Value]) -> Option<Values> {
+    fn evaluate(&mut self, op: Op, args: &[Value], class: Class, count: usize) -> Option<Values> {
         let sources = args.iter().map(|&arg| self.function.as_constant(arg));
         let sources: SmallVec<[u64; 4]> = sources.collect::<Option<_>>()?;
-        let class = self.function.class(results[0]);
         if let Op::Unpack { .. } | Op::Unpack4 { .. } = op {
-            let parts = (0..).step_by(class.ty().bits() as usize).take(results.len());
+            let parts = (0..).step_by(class.ty().bits() as usize).take(count);
             return Some(
                 parts.map(|bit| self.function.constant(class, sources[0] >> bit)).collect(),
             );
@@ -205,11 +218,12 @@ impl Folder<'_> {
     pub fn predict(&mut self, value: Value) {
         let Some((op, mut args)) = self.function.operation(value) else { return };
         args.iter_mut().for_each(|arg| *arg = self.current(*arg));
-        let constant = op.form().is_pure().then(|| self.evaluate(op, &args, &[value])).flatten();
+        let class = self.function.class(value);
+        let constant = op.form().is_pure().then(|| self.evaluate(op, &args, class, 1)).flatten();
         let facts = match (constant, self.function.comparison_of(op, &args)) {
             (Some(constant), _) => Some(self.facts(constant[0])),
             (_, Some(test)) => self.decide(test).map(|truth| Facts::exactly(truth.into())),
-            _ => self.derive(op, &args, self.function.class(value)),
+            _ => self.derive(op, &args, class),
         };
         facts.into_iter().for_each(|facts| self.refine(value, facts));
     }

@@ -13,7 +13,7 @@ use crate::ssa::{Block, CheckId, Emit, Function, LocationId, Symbol, Value, Valu
 use crate::{BuildError, Target};
 use ptx_dsl_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -241,6 +241,11 @@ impl Builder {
             self.memory.disturb();
         }
         let classes: SmallVec<[_; 4]> = results.iter().map(|&ty| class_of(ty)).collect();
+        if let (true, &[class]) = (form.is_pure(), &classes[..])
+            && let Some(constant) = self.function.constant_result(op, &args, class, must_fit)
+        {
+            return smallvec![self.wrap(results[0], constant)];
+        }
         let location = self.location();
         let emit = Emit { op, args: &args, results: &classes, must_fit, location };
         let values = self.function.emit(self.block, emit);
