@@ -60,7 +60,7 @@ impl Tiling {
         let warps = self.blocks(form, problem, sm_count).div_ceil(sm_count) * self.workers(form);
         let shuffles = f64::from(lanes.ilog2());
         let issuing = warps as f64 * (sums * (10.0 + shuffles) + 78.0 * batches);
-        let joining = 29.0 * shuffles * self.rows as f64 + if self.split > 1 { 290.0 } else { 0.0 };
+        let joining = 29.0 * shuffles * sums.sqrt() + if self.split > 1 { 290.0 } else { 0.0 };
         let storing = 0.3 * sums * self.places(form, problem) as f64 / sm_count as f64;
         640.0 + issuing.max(reading(form, problem, sm_count)) + 650.0 * batches + joining + storing
     }
@@ -151,16 +151,6 @@ mod tests {
     use super::*;
     use std::collections::HashSet;
 
-    const PLAIN: Form = Form {
-        input_bytes: 2,
-        output_bytes: 2,
-        a_is_transposed: false,
-        b_is_transposed: false,
-        is_paired: false,
-        is_scaled: false,
-        is_grouped: false,
-    };
-
     /// Dense factors, which are copied unless K is a multiple of eight.
     fn chosen_on(target: Target, form: Form, shape @ [m, n, k]: [usize; 3]) -> Tiling {
         let copied_bytes = if k % 8 == 0 { 0 } else { (m + n) * k.next_multiple_of(16) * 2 };
@@ -179,7 +169,7 @@ mod tests {
     }
 
     fn chosen(shape: [usize; 3]) -> Tiling {
-        chosen_on(Target::Sm90a, PLAIN, shape)
+        chosen_on(Target::Sm90a, Form::PLAIN, shape)
     }
 
     #[test]
@@ -214,12 +204,22 @@ mod tests {
     }
 
     #[test]
+    fn a_large_product_with_a_vector_loads_it_for_four_sums_at_once() {
+        for (shape, wanted) in
+            [([1, 8191, 8191], [1, 4]), ([8191, 1, 8191], [4, 1]), ([2, 8191, 8191], [2, 2])]
+        {
+            let Tiling { rows, columns, .. } = chosen(shape);
+            assert_eq!([rows, columns], wanted, "{shape:?}");
+        }
+    }
+
+    #[test]
     fn every_m_up_to_4096_takes_at_most_sixteen_kernels() {
         let sides = [1, 35, 236, 528, 1220, 1839, 2104, 4096, 9491, 14_336];
         for target in [Target::Sm80, Target::Sm90a] {
             for [n, k] in sides.iter().flat_map(|&n| sides.map(|k| [n, k])) {
                 let used: HashSet<_> =
-                    (1..=4096).map(|m| chosen_on(target, PLAIN, [m, n, k])).collect();
+                    (1..=4096).map(|m| chosen_on(target, Form::PLAIN, [m, n, k])).collect();
                 let copier = usize::from(k % 8 > 0);
                 assert!(used.len() + copier <= 16, "{n} x {k}: {used:?}");
             }
@@ -239,7 +239,7 @@ mod tests {
             for bits in 0..16 {
                 let [input_bytes, output_bytes] = [1 + bits % 2, 2 + (bits & 2)];
                 let (is_paired, is_grouped) = (bits & 4 > 0, bits & 8 > 0);
-                let form = Form { input_bytes, output_bytes, is_paired, is_grouped, ..PLAIN };
+                let form = Form { input_bytes, output_bytes, is_paired, is_grouped, ..Form::PLAIN };
                 assert!(Tiling::best(target, form, problem, 132).method.needs_aligned_rows());
             }
         }

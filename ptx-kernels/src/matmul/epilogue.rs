@@ -73,9 +73,9 @@ impl<U: Float + TileElement> Extras<'_, U> {
         sums: [f32; 2],
     ) -> Entry {
         let index = |len: usize| self.column_index(job, len, column);
-        let down = scales(variant, self.row_scales, 1, &|_: usize| row);
+        let down = scales(variant, self.row_scales, row, 1, &|_: usize| 0);
         let across =
-            scales(variant, self.column_scales, 1, &|_: usize| index(self.column_scales.len()));
+            scales(variant, self.column_scales, index(self.column_scales.len()), 1, &|_: usize| 0);
         let scale = if variant.form.is_scaled { down[0] * across[0] } else { 1.0 };
         let residual = or_zero(self.residual.row_from([job.c as usize, row, column]), 0);
         entry(
@@ -96,27 +96,27 @@ impl<U: Float + TileElement> Extras<'_, U> {
         [sums, seconds]: [RegisterTile<f32, WARPS>; 2],
     ) -> RegisterTile<U, WARPS> {
         let (first, second) = (sums.elements(), seconds.elements());
-        // With the thread's own first column in each slice's start, all indices are constants.
-        let (left, per_row) = (left + sums.position(0)[1], sums.shape()[1] / 4);
-        let start = |len: usize| self.column_index(job, len, left);
-        let row = |own: usize| top + sums.position(own * per_row)[0];
-        let right = |own: usize| own / 2 * 8 + own % 2;
-        let bias = near(self.bias, start(self.bias.len()));
-        let biases = Registers::from_fn(per_row, |own| or_zero(bias, right(own)));
-        let residuals = Registers::from_fn(first.len(), |at| {
-            let line = self.residual.row_from([job.c as usize, row(at / per_row), left]);
-            or_zero(near(line, 0), right(at % per_row))
+        // With the thread's own first place in each slice's start, all indices are constants.
+        let [top, left] = [top + sums.position(0)[0], left + sums.position(0)[1]];
+        let (per_row, start) =
+            (sums.shape()[1] / 4, |len: usize| self.column_index(job, len, left));
+        let (below, right) = (|own: usize| 8 * own, |own: usize| own / 2 * 8 + own % 2);
+        let along = |line: &[U]| Registers::from_fn(per_row, |own| or_zero(line, right(own)));
+        let biases = along(near(self.bias, start(self.bias.len())));
+        // A thread has two rows of a piece.
+        let residuals = [0, 1].map(|own| {
+            along(near(self.residual.row_from([job.c as usize, top + below(own), left]), 0))
         });
-        let (rows, start) = (first.len() / per_row, start(self.column_scales.len()));
-        let down = scales(variant, self.row_scales, rows, &row);
-        let across = scales(variant, self.column_scales, per_row, &|own: usize| start + right(own));
+        let down = scales(variant, self.row_scales, top, 2, &below);
+        let across =
+            scales(variant, self.column_scales, start(self.column_scales.len()), per_row, &right);
 
         let results = Registers::from_fn(first.len(), |at| {
             let (own_row, own_column) = (at / per_row, at % per_row);
             let scale =
                 if variant.form.is_scaled { down[own_row] * across[own_column] } else { 1.0 };
-            let (added, place) =
-                ([biases[own_column], residuals[at]], [row(own_row), left + right(own_column)]);
+            let added = [biases[own_column], residuals[own_row][own_column]];
+            let place = [top + below(own_row), left + right(own_column)];
             epilogue(entry(variant, [first[at], second[at]], scale, added, place)).cast::<U>()
         });
         RegisterTile::from_words(sums.shape(), U::pack(results.as_slice()))
@@ -186,19 +186,21 @@ fn or_zero<U: Float>(values: &[U], index: usize) -> f32 {
     U::from_bits(bits.cast()).cast::<f32>()
 }
 
-/// Past the end the last one is read, which also serves a single scale.
+/// Those at these small offsets from `start`. The first stands in past the end, and so for all if it is alone.
 #[device]
 fn scales(
     #[comptime] variant: Variant,
     all: &[f32],
+    start: usize,
     #[comptime] count: usize,
-    index: &impl Fn(usize) -> usize,
+    offset: &impl Fn(usize) -> usize,
 ) -> Registers<f32> {
-    let count = if variant.form.is_scaled { count } else { 0 };
-    if count > 0 {
-        assert!(!all.is_empty());
-    }
-    Registers::from_fn(count, |own| all[index(own).min(all.len() - 1)])
+    let (count, first) = if variant.form.is_scaled { (count, all[0]) } else { (0, 1.0) };
+    let rest = near(all, start);
+    Registers::from_fn(
+        count,
+        |own| if offset(own) < rest.len() { rest[offset(own)] } else { first },
+    )
 }
 
 /// Some threads copy a piece to the result, as far as that and the job's rows go. `thread` counts

@@ -7,6 +7,8 @@ mod gather_kernel;
 mod int4;
 mod jobs;
 mod loader;
+#[cfg(test)]
+mod machine_code;
 mod mma_kernel;
 mod pack;
 mod plan;

@@ -68,6 +68,14 @@ fn load<T: MatmulInput, U: MatmulOutput>(
     Ok((variant, kernel))
 }
 
+/// Whether the rows of a result start and end on 16 bytes.
+fn suits_store_map<U: MatmulOutput, const RANK: usize>(
+    c: &Strided<U, RANK, Exclusive<'_>>,
+) -> bool {
+    c.has_aligned_rows(VECTOR_BYTES)
+        && (c.shape()[RANK - 1] * size_of::<U>()).is_multiple_of(VECTOR_BYTES)
+}
+
 /// The plan of [`fused_matmul`](super::fused_matmul), and so of the other products.
 #[derive(Clone)]
 pub struct Matmul<T: 'static, U: 'static> {
@@ -124,7 +132,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
             require(is_known(target) || target.has_wgmma() && is_known(Target::Sm80), || {
                 format!("{tiling:?} is not among the tilings of this product on {target}")
             })?;
-            load(device, Variant { target, form, tiling }, &epilogue)
+            load(device, Variant { target, form, tiling, needs_store_map: false }, &epilogue)
         };
         let kernels =
             Vec::from_iter(tilings).into_par_iter().map(load).collect::<Result<_, _>>()?;
@@ -152,7 +160,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         let (problem, form) = (product.check_shapes(c.shape())?, product.form());
         let (device, target) = (c.device().clone(), c.device().target());
         let tiling = Tiling::best(target, form, problem, device.sm_count());
-        let kernel = load(&device, Variant { target, form, tiling }, &epilogue)?;
+        let needs_store_map = tiling.method == Wgmma && !form.is_grouped && suits_store_map(&c);
+        let kernel = load(&device, Variant { target, form, tiling, needs_store_map }, &epilogue)?;
         let plan = Self::of(&device, form, problem, vec![kernel])?;
         let (stream, mut workspace) =
             (device.default_stream(), device.scratch(tiling.copied_bytes(problem))?);
@@ -270,9 +279,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                     (a.load_map(variant.a().with_rank())?, variant.b_share().with_rank());
                 let b = b.load_map(share)?;
                 let second = if form.is_paired { second.load_map(share)? } else { b.clone() };
-                let is_whole =
-                    c.has_aligned_rows(VECTOR_BYTES) && (problem.shape[1] * size_of::<U>()).is_multiple_of(VECTOR_BYTES);
-                let map = is_whole.then(|| c.store_map(variant.piece().with_rank())).transpose()?;
+                let piece = variant.piece().with_rank();
+                let map = suits_store_map(&c).then(|| c.store_map(piece)).transpose()?;
                 let map = map.as_ref();
                 kernel.launch_on(
                     stream,

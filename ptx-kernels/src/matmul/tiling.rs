@@ -22,6 +22,19 @@ pub struct Form {
     pub is_grouped: bool,
 }
 
+#[cfg(test)]
+impl Form {
+    pub const PLAIN: Self = Self {
+        input_bytes: 2,
+        output_bytes: 2,
+        a_is_transposed: false,
+        b_is_transposed: false,
+        is_paired: false,
+        is_scaled: false,
+        is_grouped: false,
+    };
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Problem {
     /// M, N and K. With groups, M counts the rows of them all.
@@ -84,7 +97,8 @@ const WGMMA: &[[usize; 4]] = &[
 
 const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1]];
 const GATHERING: &[[usize; 4]] = &[[64, 64, 1, 1], [64, 128, 1, 1]];
-const DOTS: &[[usize; 4]] = &[[2, 2, 1, 1], [2, 2, 1, 4], [2, 2, 1, 16], [4, 4, 1, 1]];
+const DOTS: &[[usize; 4]] =
+    &[[2, 2, 1, 1], [2, 2, 1, 4], [2, 2, 1, 16], [4, 4, 1, 1], [1, 4, 1, 4], [4, 1, 1, 4]];
 
 impl Tiling {
     /// All that fit the target and the form.
@@ -111,7 +125,7 @@ impl Tiling {
         match self.method {
             Wgmma | Mma => suits_groups && suits_pairs && self.stages(target, form) >= 3,
             Gathering => suits_pairs,
-            Dots => true,
+            Dots => self.width(form) > 0,
         }
     }
 
@@ -200,7 +214,7 @@ impl Tiling {
 
     /// With `Dots`, as many as leave each thread the registers for a whole batch.
     pub(super) fn dot_warps_per_sm(self) -> usize {
-        if self.rows > 2 { 16 } else { 20 }
+        if self.rows * self.columns > 4 { 16 } else { 20 }
     }
 
     /// The piece of the result that goes through shared memory at once.

@@ -8,6 +8,8 @@ pub struct Variant {
     pub target: Target,
     pub form: Form,
     pub tiling: Tiling,
+    /// Whether TMA is the only way to write the result. That saves a quarter of the time to compile.
+    pub needs_store_map: bool,
 }
 
 impl Variant {

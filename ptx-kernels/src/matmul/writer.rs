@@ -21,6 +21,7 @@ impl<'a, U: TileElement> Writer<'a, U> {
         workers: Role,
         (map, c): (Option<&'a StoreMap<U, 3>>, ViewMut<'a, U, 3, 2>),
     ) -> Self {
+        assert!(!variant.needs_store_map || map.is_some());
         let buffers =
             Tiles::new(variant.workers() * variant.tiling.pieces(), host!(variant.piece()));
         Self { buffers, workers, map, c }
@@ -45,7 +46,7 @@ impl<'a, U: TileElement> Writer<'a, U> {
                 }
                 bulk::commit_group();
             }
-        } else {
+        } else if !variant.needs_store_map {
             // Unrolled, this would be half of the kernel's code, and of its time to compile.
             #[no_unroll]
             for index in 0..variant.piece_count() {

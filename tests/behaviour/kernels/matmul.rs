@@ -369,19 +369,20 @@ fn swiglu_gates_one_product_by_another() {
 
 #[test]
 fn eight_bit_floats_are_scaled() {
-    for (device, order) in
-        both_paths().iter().flat_map(|it| [(it, Order::Rows), (it, Order::Columns)])
+    let [m, n, k] = [18, 200, 300];
+    let cases = [(Order::Rows, [1, n]), (Order::Columns, [m, 1]), (Order::Columns, [m, n])];
+    for (device, (order, counts)) in both_paths().iter().flat_map(|it| cases.map(|case| (it, case)))
     {
-        let [m, n, k] = [18, 200, 300];
         let (a, b) = (
             Matrices::<E4m3>::new(device, [1, m, k], Order::Rows),
             Matrices::new(device, [1, k, n], order),
         );
-        let by_column = Vec::from_iter(normal(n, 1).iter().map(|x| x / 8.0));
-        let (down, across) = (device.upload(&[0.125]).unwrap(), device.upload(&by_column).unwrap());
+        let scales = counts.map(|count| Vec::from_iter(normal(count, 1).iter().map(|x| x / 8.0)));
+        let [down, across] = scales.each_ref().map(|all| device.upload(all).unwrap());
+        let scale = |side: usize, at: usize| f64::from(scales[side][at % counts[side]]);
         let sum = reference(&a, &b);
         let expected = |[_, row, column]: [usize; 3]| {
-            Some(sum([0; 2], row, column) * 0.125 * f64::from(by_column[column]))
+            Some(sum([0; 2], row, column) * scale(0, row) * scale(1, column))
         };
         a.with(&b, |a, b| {
             let product =
@@ -396,13 +397,15 @@ fn eight_bit_floats_are_scaled() {
 }
 
 #[test]
-fn groups_have_their_own_right_factors_and_biases() {
+fn groups_have_their_own_right_factors_biases_and_scales() {
     for device in both_paths() {
         let ([m, n, k], biases) = ([300, 136, 24], normal(5 * 136, 1));
         let b = Matrices::<bf16>::new(&device, [5, k, n], Order::Columns);
         let mut a = Matrices::<bf16>::new(&device, [1, m, k], Order::Rows);
         a.offset = 0;
         let (bias, sum) = (device.upload(&biases).unwrap(), reference(&a, &b));
+        let scales = Vec::from_iter((0..5 * n).map(|at| (at % 7) as f32 / 4.0 - 0.5));
+        let (down, across) = (device.upload(&[0.5]).unwrap(), device.upload(&scales).unwrap());
         // The first leaves rows over, and the second runs past the end.
         for sizes in [[3, 0, 200, 64, 1], [129, 0, 0, u32::MAX, 7]] {
             let groups = Vec::from_iter(
@@ -411,11 +414,13 @@ fn groups_have_their_own_right_factors_and_biases() {
             let sizes = device.upload(&sizes).unwrap();
             let expected = |[_, row, column]: [usize; 3]| {
                 let group = *groups.get(row)?;
-                Some(sum([0, group], row, column) + f64::from(biases[group * n + column]))
+                let scale = 0.5 * f64::from(scales[group * n + column]);
+                Some(sum([0, group], row, column) * scale + f64::from(biases[group * n + column]))
             };
             let a = a.buffer.view_strided([m, k], [a.strides[1], 1]).unwrap();
             b.with(&b, |b, _| {
-                let product = Product::grouped(a, b, sizes.slice(..).unwrap());
+                let product = Product::grouped(a, b, sizes.slice(..).unwrap())
+                    .scaled(down.slice(..).unwrap(), across.slice(..).unwrap());
                 let epilogue = device_closure!(|it: Entry| it.sum + it.bias);
                 for run in
                     each_method(&device, epilogue, product.with_bias(bias.slice(..).unwrap()))

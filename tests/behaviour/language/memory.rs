@@ -214,6 +214,37 @@ fn a_slice_can_be_a_matrix_and_a_dense_matrix_a_slice() {
 }
 
 #[test]
+fn a_view_has_aligned_rows_if_its_start_and_strides_allow_vectors() {
+    #[kernel(block = 1)]
+    fn last_row(from: View<u32, 2>, mut to: ViewMut<u32, 2, 4>) {
+        let last = from.shape()[0] - 1;
+        let values = from.aligned_rows::<16>().map_or([99; 4], |it| it.load_vector([last, 0]));
+        if let Some(mut to) = to.aligned_rows_mut::<16>() {
+            to.store_vector([1, 0], values);
+        }
+    }
+    let device = device();
+    let input = device.upload(&Vec::from_iter(0..32)).unwrap();
+    let kernel = device.load(last_row()).unwrap();
+    let run = |start: usize, rows: usize, strides: [usize; 2], pitch: usize| {
+        let rest = input.slice(start..)?;
+        let from = rest.view_strided([rows, 4], strides)?;
+        let mut output = device.zeros(16)?;
+        let to = output.view_strided_mut([2, 4], [pitch, 1])?;
+        kernel.launch(Grid::blocks(1), (from, to))?;
+        output.slice(pitch..pitch + 4)?.to_vec()
+    };
+    assert_eq!(run(4, 2, [8, 1], 4).unwrap(), [12, 13, 14, 15]);
+    assert_eq!(run(4, 1, [7, 1], 8).unwrap(), [4, 5, 6, 7]);
+    for (start, strides) in [(2, [8, 1]), (4, [6, 1]), (4, [8, 2]), (4, [8, 0])] {
+        assert_eq!(run(start, 2, strides, 4).unwrap(), [99; 4], "{start}, {strides:?}");
+    }
+    assert_eq!(run(4, 2, [8, 1], 6).unwrap(), [0; 4]);
+    let ptx = kernel.ptx();
+    assert!(ptx.contains("ld.global.nc.v4") && ptx.contains("st.global.v4"), "{ptx}");
+}
+
+#[test]
 fn indices_in_three_dimensions() {
     #[kernel(block = (4, 3, 2))]
     fn positions(mut output: ViewMut<u32, 3>) {
