@@ -17,7 +17,7 @@ pub const FAMILY: Family = Family {
 };
 
 /// Change it after tuning a kernel to the sizes that it draws.
-const SEED: u64 = 5;
+const SEED: u64 = 6;
 const SIZES: usize = 30;
 const VOCABULARIES: [usize; 2] = [50_257, 151_936];
 
