@@ -50,7 +50,8 @@ const VECTORS: &[[usize; 2]] = &[
 /// The same for narrow rows, an element at a time.
 #[rustfmt::skip]
 const NARROW: &[[usize; 2]] = &[
-    [1, 1], [1, 2], [1, 4], [2, 4], [4, 4], [8, 4], [8, 6], [8, 8], [16, 6], [16, 8], [32, 6], [32, 8],
+    [1, 1], [1, 2], [1, 4], [2, 4], [4, 4], [4, 6], [8, 4], [8, 6], [8, 8], [16, 6], [16, 8],
+    [32, 6], [32, 8],
 ];
 
 /// For wider rows in a small matrix, where starting is most of the time.
