@@ -29,7 +29,6 @@ mod graph;
 mod grid;
 mod interop;
 mod kernel;
-mod launch_lock;
 mod memory;
 mod module;
 mod parameters;

@@ -5,19 +5,18 @@
 //! run in the order they were submitted, whatever their streams and threads. Freeing is a write.
 
 use crate::error::{Result, require};
-use crate::launch_lock::LaunchLock;
 use crate::queue::Queue;
-use crate::{Device, Stream};
+use crate::{Device, Stream, lock};
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 pub(crate) struct Allocation {
     pub device: Device,
     pub address: u64,
     /// Allocations that are ours to free are numbered in the order of their making.
     number: Option<u64>,
-    state: LaunchLock<State>,
+    state: Mutex<State>,
 }
 
 static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
@@ -82,7 +81,7 @@ impl Allocation {
             let ticket = queue.draw_ticket();
             Use { queue: Arc::clone(queue), last: ticket, last_write: ticket }
         }));
-        let state = LaunchLock::new(State { uses, is_returned: false });
+        let state = Mutex::new(State { uses, is_returned: false });
         Arc::new(Self { device: device.clone(), address, number, state })
     }
 
@@ -96,7 +95,7 @@ impl Allocation {
 
     /// Blocks until the conflicting work on other queues is over.
     pub fn wait_for_others(&self, queue: &Arc<Queue>, writes: bool) -> Result<()> {
-        let state = self.state.lock();
+        let state = lock(&self.state);
         state.check_is_there()?;
         wait_for_others(queue, &state.uses, writes)
     }
@@ -105,7 +104,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         if self.number.is_some() && self.address != 0 {
-            let uses = std::mem::take(&mut self.state.lock().uses);
+            let uses = std::mem::take(&mut lock(&self.state).uses);
             let memory = Unfreed { address: self.address, uses };
             // If the context is lost, so is the memory.
             if memory.free(self.device.default_queue()).is_err_and(|error| !error.is_context_lost())
@@ -155,7 +154,7 @@ pub(crate) struct Loan<'a> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        let (mut state, home) = (self.allocation.state.lock(), self.home.queue());
+        let (mut state, home) = (lock(&self.allocation.state), self.home.queue());
         state.is_returned = true;
         let is_elsewhere = state.uses.iter().any(|used| !Arc::ptr_eq(&used.queue, home));
         let on_device =
@@ -218,7 +217,7 @@ fn submit_sorted(
         writes |= next.writes;
         rest = after;
     }
-    let mut state = first.allocation.state.lock();
+    let mut state = lock(&first.allocation.state);
     state.check_is_there()?;
     let uses = &mut state.uses;
     follow(queue, uses, writes)?;

@@ -5,14 +5,13 @@
 
 use crate::backend::{Program, Properties};
 use crate::error::{Result, SEVERAL_STREAMS, any_is_fatal};
-use crate::launch_lock::LaunchLock;
 use crate::queue::Queue;
-use crate::{CheckFailure, Error};
+use crate::{CheckFailure, Error, lock};
 use ptx_dsl::abi::{Compiled, FailureRecord};
 use ptx_dsl_ir::Parameter;
 use smallvec::SmallVec;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 pub(crate) struct Module {
     pub compiled: Compiled,
@@ -20,7 +19,7 @@ pub(crate) struct Module {
     pub declared: Vec<Parameter>,
     pub program: Box<dyn Program>,
     /// At most one for each queue.
-    pending: LaunchLock<Vec<Launches>>,
+    pending: Mutex<Vec<Launches>>,
     has_unseen_launches: AtomicBool,
 }
 
@@ -65,9 +64,8 @@ pub(crate) fn submit(
     let Some((module, rest)) = modules.split_first() else {
         return enqueue().map(|()| queue.draw_ticket());
     };
-    let mut pending = module.pending.lock();
-    let ticket =
-        if rest.is_empty() { queue.launch(enqueue)? } else { submit(queue, rest, enqueue)? };
+    let mut pending = lock(&module.pending);
+    let ticket = submit(queue, rest, enqueue)?;
     match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
         Some(launches) => launches.last = ticket,
         None => pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket }),
@@ -81,7 +79,7 @@ impl Module {
             compiled,
             declared,
             program,
-            pending: LaunchLock::new(Vec::with_capacity(1)),
+            pending: Mutex::new(Vec::with_capacity(1)),
             has_unseen_launches: false.into(),
         }
     }
@@ -92,12 +90,12 @@ impl Module {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.pending.lock().is_empty()
+        lock(&self.pending).is_empty()
     }
 
     /// Forgets the launches that have finished, or posts their failure. The host has just waited for `waited`.
     pub fn settle(&self, waited: &Arc<Queue>) -> Result<()> {
-        let mut pending = self.pending.lock();
+        let mut pending = lock(&self.pending);
         if self.has_unseen_launches.load(Ordering::Relaxed)
             && !pending.iter().any(|launches| Arc::ptr_eq(&launches.queue, waited))
         {
@@ -164,7 +162,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // Launches are left only when the whole device goes, with nobody to hear of a fault.
-        for Launches { queue, .. } in self.pending.lock().iter() {
+        for Launches { queue, .. } in lock(&self.pending).iter() {
             let _ = queue.wait();
         }
     }

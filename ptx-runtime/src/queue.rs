@@ -7,7 +7,6 @@
 use crate::backend::{Backend, StreamHandle};
 use crate::error::{Result, require};
 use crate::graph::Recording;
-use crate::launch_lock::LaunchLock;
 use crate::{Error, lock};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -16,10 +15,7 @@ pub(crate) struct Queue {
     pub backend: Arc<dyn Backend>,
     pub handle: StreamHandle,
     pub owner: Owner,
-    /// The count of tickets is the sum of these two, of which only `launch` writes the second.
-    drawn: AtomicU64,
-    launched: AtomicU64,
-    launching: LaunchLock<()>,
+    submitted: AtomicU64,
     finished: AtomicU64,
     /// The last ticket of each other queue that this one waits for, directly or not.
     upstream: Mutex<Vec<(Weak<Queue>, u64)>>,
@@ -74,9 +70,7 @@ impl Queue {
             backend: Arc::clone(backend),
             handle,
             owner,
-            drawn: AtomicU64::new(0),
-            launched: AtomicU64::new(0),
-            launching: LaunchLock::default(),
+            submitted: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             upstream: Mutex::default(),
             failure: Mutex::default(),
@@ -86,20 +80,7 @@ impl Queue {
     /// Numbers the work that has just been put on the stream.
     #[inline]
     pub fn draw_ticket(&self) -> u64 {
-        self.drawn.fetch_add(1, Ordering::AcqRel) + 1 + self.launched.load(Ordering::Acquire)
-    }
-
-    /// Has `enqueue` launch kernels, and numbers that work with no read-modify-write after it.
-    ///
-    /// A ticket exceeds the count as it was read once the work was on the stream. So whoever sees a
-    /// count that reaches it looked later than that, even if two pieces of work share a ticket.
-    #[inline]
-    pub fn launch(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<u64> {
-        let _launching = self.launching.lock();
-        enqueue()?;
-        let launched = self.launched.load(Ordering::Relaxed) + 1;
-        self.launched.store(launched, Ordering::Release);
-        Ok(launched + self.drawn.load(Ordering::Acquire))
+        self.submitted.fetch_add(1, Ordering::AcqRel) + 1
     }
 
     pub fn has_finished(&self, ticket: u64) -> bool {
@@ -125,8 +106,7 @@ impl Queue {
 
     /// What a wait or an event that begins now will cover.
     pub fn frontier(self: &Arc<Self>) -> Frontier {
-        let count = self.drawn.load(Ordering::Acquire) + self.launched.load(Ordering::Acquire);
-        let own = (Arc::clone(self), count);
+        let own = (Arc::clone(self), self.submitted.load(Ordering::Acquire));
         let upstream = lock(&self.upstream);
         let others =
             upstream.iter().filter_map(|(queue, ticket)| Some((queue.upgrade()?, *ticket)));
