@@ -210,7 +210,7 @@ fn assert_probabilities<T: Real>(actual: &[f64], expected: &[f64]) {
 #[test]
 fn narrow_rows_of_any_width_and_alignment() -> Result<(), Error> {
     let device = device();
-    for shape in [[0, 5], [3, 0], [4, 1], [70, 7], [9, 8], [9, 39]] {
+    for shape in [[0, 5], [3, 0], [4, 1], [70, 7], [9, 8], [37, 18], [9, 39]] {
         for gaps in [[0, 0], [3, 2]] {
             Case::<bf16>::random(&device, shape, gaps)?.check_all()?;
         }
