@@ -96,19 +96,6 @@ impl Function {
         Folder { function: self, scope: &mut Scope::default(), block, location }.emit(emit)
     }
 
-    /// See [`Folder::constant_result`].
-    pub fn constant_result(
-        &mut self,
-        op: Op,
-        args: &[Value],
-        class: Class,
-        must_fit: Option<Type>,
-    ) -> Option<Value> {
-        let (block, location) = (self.entry(), LocationId(0));
-        let mut folder = Folder { function: self, scope: &mut Scope::default(), block, location };
-        folder.constant_result(op, args, class, must_fit)
-    }
-
     /// Promises that the value, read as unsigned, is always in `min..=max`.
     pub fn assume_range(&mut self, value: Value, min: u64, max: u64) {
         self.learn(value, Facts::between(min, max));

@@ -9,7 +9,9 @@ use crate::abi::{CheckSite, MessagePart, ParameterInfo};
 use crate::kernel::Options;
 use crate::memory::Memory;
 use crate::pipeline::role::Warps;
-use crate::ssa::{Block, CheckId, Emit, Function, LocationId, Symbol, Value, Values};
+use crate::ssa::{
+    Block, CheckId, Emit, Folder, Function, LocationId, Scope, Symbol, Value, Values,
+};
 use crate::{BuildError, Target};
 use ptx_dsl_ir::{Op, Special, Type};
 use rustc_hash::FxHashMap;
@@ -241,10 +243,12 @@ impl Builder {
             self.memory.disturb();
         }
         let classes: SmallVec<[_; 4]> = results.iter().map(|&ty| class_of(ty)).collect();
-        if let (true, &[class]) = (form.is_pure(), &classes[..])
-            && let Some(constant) = self.function.constant_result(op, &args, class, must_fit)
-        {
-            return smallvec![self.wrap(results[0], constant)];
+        if let (true, &[class]) = (form.is_pure(), &classes[..]) {
+            let (function, scope) = (&mut self.function, &mut Scope::default());
+            let mut folder = Folder { function, scope, block: self.block, location: LocationId(0) };
+            if let Some(constant) = folder.constant_result(op, &args, class, must_fit) {
+                return smallvec![self.wrap(results[0], constant)];
+            }
         }
         let location = self.location();
         let emit = Emit { op, args: &args, results: &classes, must_fit, location };
