@@ -19,6 +19,7 @@ pub(crate) mod unbound;
 mod vector;
 pub(crate) mod view;
 
+use crate::ssa::{Definition, Id};
 use crate::stage::builder::{Builder, Message};
 use crate::stage::raw::Raw;
 use hint::CacheHint;
@@ -148,6 +149,21 @@ impl Builder {
             }
         };
         Place { base, offset: 0, align: common_alignment(place.align, stride), ..place.clone() }
+    }
+
+    /// Like [`element`](Self::element), for one that is known here to start on `align` bytes.
+    pub fn aligned_element(&mut self, place: &Place, index: Raw, align: u32) -> Place {
+        let older = self.function.instructions.len();
+        let mut element = self.element(place, index);
+        element.align = element.align.max(align);
+        // A fact holds wherever its value does, and an older address exists before the test of it too.
+        let address = self.value(element.base);
+        if let Definition::Result(id) = self.function.values[address].definition
+            && id.index() >= older
+        {
+            self.function.assume_aligned(address, element.align);
+        }
+        element
     }
 
     /// Fails the launch unless the place is aligned, or `excused` holds.

@@ -1,8 +1,8 @@
 //! Strided views of any rank.
 
+use super::Region;
 use super::cells::{assign, read};
 use super::vector::vector_alignment;
-use super::{Place, Region};
 use crate::stage::builder::{refuse, with};
 use crate::value::compare::PartialOrd;
 use crate::value::option::Option as Maybe;
@@ -132,14 +132,13 @@ impl<const RANK: usize> Strided<RANK> {
         });
         let is_multiple = |bytes: Val<usize>| (bytes % lit(TO)).le(&lit(0));
         let mut is_aligned = is_multiple(Val::from_raw(start));
-        for dimension in 0..RANK - usize::from(ALIGN > 1) {
-            let (extent, stride) = (self.shape.0[dimension], self.strides.0[dimension]);
-            let suits = if dimension == RANK - 1 {
-                stride.le(&lit(1)) & stride.ge(&lit(1))
-            } else {
-                is_multiple(stride.wrapping_mul(lit(T::shape().bytes() as usize)))
-            };
-            is_aligned &= extent.le(&lit(1)) | suits;
+        // Even for one row, since a copy of no bytes from the next needs an aligned address too.
+        for stride in &self.strides.0[..RANK - 1] {
+            is_aligned &= is_multiple(stride.wrapping_mul(lit(T::shape().bytes() as usize)));
+        }
+        if ALIGN == 1 {
+            let (extent, stride) = (self.shape.0[RANK - 1], self.strides.0[RANK - 1]);
+            is_aligned &= extent.le(&lit(1)) | (stride.le(&lit(1)) & stride.ge(&lit(1)));
         }
         is_aligned
     }
@@ -168,12 +167,8 @@ impl<const RANK: usize> Strided<RANK> {
     ) -> &'a mut Slice<T> {
         let offset = self.offset(outer, true);
         let whole = data.region().expect("a view is in memory");
-        let mut place = with(|builder| builder.element(&whole.place, offset.raw()));
-        place.align = place.align.max(ALIGN as u32);
-        with(|builder| {
-            let address = builder.value(place.base);
-            builder.function.assume_aligned(address, place.align);
-        });
+        let place =
+            with(|builder| builder.aligned_element(&whole.place, offset.raw(), ALIGN as u32));
         Slice::handle(Some(Region { place, len: self.shape.0[RANK - 1].raw() }))
     }
 }
@@ -321,10 +316,7 @@ impl<T: Element> View<'_, T, 2, 16> {
         let distance = below.wrapping_mul(stride).raw();
         let place = with(|builder| {
             let first = builder.element(&first.place, column.raw());
-            let place = Place { align: first.align.min(16), ..builder.element(&first, distance) };
-            let address = builder.value(place.base);
-            builder.function.assume_aligned(address, place.align);
-            place
+            builder.aligned_element(&first, distance, first.align.min(16))
         });
         Maybe { is_some, value: Slice::handle(Some(Region { place, len: len.raw() })) }
     }

@@ -217,8 +217,8 @@ fn a_slice_can_be_a_matrix_and_a_dense_matrix_a_slice() {
 fn a_view_has_aligned_rows_if_its_start_and_strides_allow_vectors() {
     #[kernel(block = 1)]
     fn last_row(from: View<u32, 2>, mut to: ViewMut<u32, 2, 4>) {
-        let last = from.shape()[0] - 1;
-        let values = from.aligned_rows::<16>().map_or([99; 4], |it| it.load_vector([last, 0]));
+        let last = from.window([from.shape()[0] - 1, 0], [1, 4]).unwrap();
+        let values = last.aligned_rows::<16>().map_or([99; 4], |it| it.load_vector([0, 0]));
         if let Some(mut to) = to.aligned_rows_mut::<16>() {
             to.store_vector([1, 0], values);
         }
@@ -236,12 +236,38 @@ fn a_view_has_aligned_rows_if_its_start_and_strides_allow_vectors() {
     };
     assert_eq!(run(4, 2, [8, 1], 4).unwrap(), [12, 13, 14, 15]);
     assert_eq!(run(4, 1, [7, 1], 8).unwrap(), [4, 5, 6, 7]);
-    for (start, strides) in [(2, [8, 1]), (4, [6, 1]), (4, [8, 2]), (4, [8, 0])] {
+    for (start, strides) in [(2, [8, 1]), (2, [6, 1]), (4, [8, 2]), (4, [8, 0])] {
         assert_eq!(run(start, 2, strides, 4).unwrap(), [99; 4], "{start}, {strides:?}");
     }
     assert_eq!(run(4, 2, [8, 1], 6).unwrap(), [0; 4]);
     let ptx = kernel.ptx();
     assert!(ptx.contains("ld.global.nc.v4") && ptx.contains("st.global.v4"), "{ptx}");
+}
+
+#[test]
+fn an_aligned_view_says_nothing_of_its_address_where_it_does_not_exist() {
+    #[kernel(block = 1)]
+    fn first_row(values: &[u32], start: usize, matrix: View<u32, 2, 16>, output: &mut [u32]) {
+        let rest = &values[start..];
+        if global_address(&rest[0]) % 16 == 0 || start == 3 {
+            output[0] = rest.view::<16>([1, 4]).row([0]).load_vector::<4>(0)[3];
+        }
+        let window = matrix.window([0, start], [1, 4]);
+        output[1] = window.map_or(99, |it| it.row([0])[0]);
+        output[2] = (global_address(&matrix[[0, start]]) % 16) as u32;
+    }
+    let device = device();
+    let values = device.upload(&Vec::from_iter(0..8)).unwrap();
+    let kernel = device.load(first_row()).unwrap();
+    let run = |start: usize| {
+        let mut output = device.zeros(3)?;
+        kernel.launch(Grid::blocks(1), (&values, start, values.view([1, 8])?, &mut output))?;
+        output.to_vec()
+    };
+    assert_eq!(run(4).unwrap(), [7, 4, 0]);
+    assert_eq!(run(1).unwrap(), [0, 99, 4]);
+    let message = run(3).unwrap_err().to_string();
+    assert!(message.contains("a view must be aligned to 16 bytes, but is 12"), "{message}");
 }
 
 #[test]
