@@ -5,7 +5,7 @@ use crate::error::{Result, require};
 use ptx_dsl::abi::Compiled;
 use ptx_dsl_ir::Target;
 
-/// The size of a launch. One with no blocks is allowed, and runs nothing.
+/// The size of a launch. One with no blocks is an error, unless it says [`allow_empty`](Self::allow_empty).
 ///
 /// For a kernel with clusters, `covering` rounds up to whole clusters, and `blocks` must count whole
 /// clusters' blocks.
@@ -14,6 +14,7 @@ pub struct Grid {
     size: [usize; 3],
     unit: Unit,
     is_dependent: bool,
+    allows_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +36,7 @@ impl Grid {
 
     /// The fewest blocks that have at least this many threads along x, y and z.
     pub const fn covering_3d(x: usize, y: usize, z: usize) -> Self {
-        Self { size: [x, y, z], unit: Unit::Threads, is_dependent: false }
+        Self { size: [x, y, z], unit: Unit::Threads, is_dependent: false, allows_empty: false }
     }
 
     /// Exactly this many blocks, along x.
@@ -50,7 +51,7 @@ impl Grid {
 
     /// Exactly this many blocks along x, y and z.
     pub const fn blocks_3d(x: usize, y: usize, z: usize) -> Self {
-        Self { size: [x, y, z], unit: Unit::Blocks, is_dependent: false }
+        Self { size: [x, y, z], unit: Unit::Blocks, is_dependent: false, allows_empty: false }
     }
 
     /// Lets the launch begin before the one ahead of it in its stream has ended, on a device that
@@ -58,6 +59,12 @@ impl Grid {
     #[must_use]
     pub const fn dependent(self) -> Self {
         Self { is_dependent: true, ..self }
+    }
+
+    /// Makes a launch with no blocks run nothing and succeed, for inputs that may be empty.
+    #[must_use]
+    pub const fn allow_empty(self) -> Self {
+        Self { allows_empty: true, ..self }
     }
 
     /// The launch of a kernel, or `None` if there is nothing to run.
@@ -90,6 +97,11 @@ impl Grid {
             Unit::Blocks => self.size[axis],
         });
         if counts.contains(&0) {
+            require!(
+                self.allows_empty,
+                "the grid of {counts:?} blocks is empty; if there may be nothing to do, \
+                 add `.allow_empty()` to it"
+            );
             return Ok(None);
         }
         for ((count, limit), axis) in counts.into_iter().zip(limits).zip(['x', 'y', 'z']) {
@@ -134,7 +146,10 @@ mod tests {
 
     #[test]
     fn empty_and_oversized_grids() {
-        assert_eq!(Grid::blocks_2d(0, usize::MAX).count([32, 1, 1], [1; 3], LIMITS).unwrap(), None);
+        for empty in [Grid::blocks_2d(0, usize::MAX), Grid::covering_3d(5, 5, 0)] {
+            assert!(empty.count([32, 1, 1], [1; 3], LIMITS).is_err());
+            assert_eq!(empty.allow_empty().count([32, 1, 1], [1; 3], LIMITS).unwrap(), None);
+        }
         assert!(Grid::blocks_2d(1, 65_535).count([32, 1, 1], [1; 3], LIMITS).is_ok());
         let error = Grid::blocks_2d(1, 65_536).count([32, 1, 1], [1; 3], LIMITS).unwrap_err();
         assert!(error.to_string().contains("65536 blocks along y"), "{error}");

@@ -66,7 +66,7 @@ impl CustomOp2 for SwiGlu {
         let (gate, up) = (elements(gate, gate_layout)?, elements(up, up_layout)?);
         // SAFETY: the kernel writes every element.
         let mut out = unsafe { self.device.alloc::<f32>(gate.len())? };
-        let grid = Grid::covering(gate.len());
+        let grid = Grid::covering(gate.len()).allow_empty();
         self.kernel.launch_on(&self.stream, grid, (&gate, &up, &mut out)).map_err(Error::wrap)?;
         Ok((CudaStorage::wrap_cuda_slice(out, self.device.clone()), shape.clone()))
     }

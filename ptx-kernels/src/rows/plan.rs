@@ -79,7 +79,7 @@ impl<P> Plan<P> {
             Some((_, kernel)) => kernel.clone(),
             None => (operation.load)(device, layout)?,
         };
-        Ok((kernel, Grid::blocks(layout.blocks(count))))
+        Ok((kernel, Grid::blocks(layout.blocks(count)).allow_empty()))
     }
 }
 

@@ -163,7 +163,7 @@ macro_rules! arity {
                 let MapLayout { head, runs, is_shifted, threads } =
                     MapLayout::new(y.len(), &[$(check::start($x)),*], check::start(y));
                 let arguments = (head, runs, is_shifted, $($x,)* y);
-                plan.kernel.launch_on(stream, Grid::covering(threads), arguments)
+                plan.kernel.launch_on(stream, Grid::covering(threads).allow_empty(), arguments)
             }
         }
     };

@@ -108,11 +108,11 @@ impl<T: Pod + Stage<Staged: Element>> Loaded<T> {
         // The launch refuses a grid so large that the tiles in a column are cut short.
         let tiles = |height: usize, width: usize| {
             let down = rows.div_ceil(height);
-            (Grid::blocks(down.saturating_mul(columns.div_ceil(width))), down as u32)
+            (Grid::blocks(down.saturating_mul(columns.div_ceil(width))).allow_empty(), down as u32)
         };
         match self {
             Self::Gather(kernel) => {
-                kernel.launch_on(stream, Grid::covering(rows * columns), (x, y))
+                kernel.launch_on(stream, Grid::covering(rows * columns).allow_empty(), (x, y))
             }
             Self::Vectors(len, kernel) => {
                 let side = SIDE * len;

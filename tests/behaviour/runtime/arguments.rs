@@ -39,7 +39,11 @@ fn empty_grids_and_slices_change_nothing() -> Result<(), Error> {
     let device = device();
     let kernel = device.load(saxpy())?;
     let (x, mut y) = (device.upload(&[1.0f32])?, device.upload(&[2.0f32])?);
-    kernel.launch(Grid::covering(0), (3.0, &x, &mut y))?;
+    assert_refused(
+        kernel.launch(Grid::covering(0), (3.0, &x, &mut y)),
+        &["`saxpy`", "[0, 1, 1] blocks is empty", "add `.allow_empty()`"],
+    );
+    kernel.launch(Grid::covering(0).allow_empty(), (3.0, &x, &mut y))?;
     kernel.launch(Grid::blocks(2), (3.0, &device.zeros(0)?, y.slice_mut(1..)?))?;
     assert_eq!(y.to_vec()?, [2.0]);
     Ok(())
