@@ -269,6 +269,14 @@ impl RemoteMbarrier {
     pub fn arrive_expect_tx(self, bytes: Val<usize>) {
         self.signal(None, Some(checked_count(bytes, 0, "the bytes that an mbarrier expects")));
     }
+
+    /// Reports bytes as landed, though none were sent.
+    #[track_caller]
+    pub(crate) fn complete_tx(self, bytes: Val<u32>) {
+        let (semantics, scope) = (Some(Semantics::Relaxed), Some(Scope::Cluster));
+        let op = Op::MbarrierCompleteTx { semantics, scope, space: Space::SharedCluster };
+        with(|builder| builder.effect(op, &[self.0.raw(), bytes.raw()]));
+    }
 }
 
 /// A multicast's mask as an operand. Fails the launch unless its blocks exist.

@@ -12,7 +12,7 @@ use crate::{
 pub enum Feed {
     /// One elected thread, with TMA and bulk copies (sm_90).
     Tma,
-    /// Like `Tma`, but a part of every stage goes to all blocks of the cluster. Those blocks fill and
+    /// Like `Tma`, but a part of a stage may go to all blocks of the cluster. Those blocks fill and
     /// release the same number of stages, and keep in step.
     Multicast,
     /// All the producing threads, with `cp.async` or ordinary stores. In a [`Ring`](crate::Ring)
@@ -31,6 +31,7 @@ pub struct Fill<B = Mbarrier> {
     #[comptime]
     has_barrier: bool,
     bytes: usize,
+    has_multicast: bool,
     thread: usize,
     #[comptime]
     threads: usize,
@@ -61,7 +62,7 @@ impl Fill<Mbarrier> {
         } else {
             (0, 1)
         };
-        Fill { barrier, has_barrier, bytes: 0, thread, threads, feed }
+        Fill { barrier, has_barrier, bytes: 0, has_multicast: false, thread, threads, feed }
     }
 
     /// Runs `copies` on a free stage, and gives the bytes that the barrier must still be told of.
@@ -76,8 +77,21 @@ impl Fill<Mbarrier> {
         if self.has_barrier && Loan::uses_cp_async(&stage) {
             cp_async::arrive(self.barrier);
         }
+        if host!(self.feed == Feed::Multicast) && !self.has_multicast {
+            self.keep_in_step();
+        }
         stages.give_back(stage);
         self.bytes
+    }
+
+    /// A block that waited for nothing from the others could release a stage twice before they had
+    /// seen it once. So each reports a byte to the others, as a multicast would.
+    fn keep_in_step(&mut self) {
+        #[unroll]
+        for distance in 1..cluster::size() {
+            let other = (cluster::rank() + distance) % cluster::size();
+            self.expecting(1).in_block(other).complete_tx(1);
+        }
     }
 
     /// This thread's index among those that fill the stage.
@@ -122,7 +136,7 @@ impl Fill<Mbarrier> {
         map: &LoadMap<T, RANK>,
         mut coordinates: [impl Int; RANK],
     ) {
-        let (blocks, [rows, columns]) = (self.sharing_blocks(), tile.shape());
+        let (blocks, [rows, columns]) = (self.start_sharing(), tile.shape());
         if blocks == 1 {
             self.load(tile.with_rank_mut(), map, coordinates);
         } else {
@@ -144,7 +158,7 @@ impl Fill<Mbarrier> {
     /// this stage. Each copies an equal share, a multiple of 16 bytes, for all of them.
     /// PTX: `cp.async.bulk` with `.multicast::cluster`.
     pub fn multicast_slice<T: Element>(&mut self, destination: &mut [T], source: &[T]) {
-        let (blocks, length) = (self.sharing_blocks(), destination.len());
+        let (blocks, length) = (self.start_sharing(), destination.len());
         if blocks == 1 {
             self.load_slice(destination, source);
         } else {
@@ -160,7 +174,8 @@ impl Fill<Mbarrier> {
         }
     }
 
-    fn sharing_blocks(&self) -> usize {
+    fn start_sharing(&mut self) -> usize {
+        self.has_multicast = true;
         host!(require(self.feed == Feed::Multicast, "this needs a `Ring` with `Feed::Multicast`"));
         cluster::size()
     }

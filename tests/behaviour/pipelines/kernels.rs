@@ -95,7 +95,8 @@ pub fn prefetching(
     }
 }
 
-/// Every block of a cluster does the cluster's jobs, and writes its own share of their hashes.
+/// Every block of a cluster does the cluster's jobs, and writes its own share of their hashes. In
+/// some jobs each loads for itself.
 #[kernel(block = 96, cluster = blocks)]
 pub fn multicasting(
     #[comptime] blocks: usize,
@@ -111,7 +112,13 @@ pub fn multicasting(
         let mut producer = ring.producer();
         for job in jobs() {
             for row in rows[job * ROWS * WIDTH..].chunks_exact(WIDTH).take(counts[job] as usize) {
-                producer.fill(|fill, stage| fill.multicast_slice(stage, row));
+                producer.fill(|fill: &mut Fill, stage: &mut _| {
+                    if job % 4 > 1 {
+                        fill.load_slice(stage, row);
+                    } else {
+                        fill.multicast_slice(stage, row);
+                    }
+                });
             }
         }
         producer.finish();
