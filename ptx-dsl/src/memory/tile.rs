@@ -236,10 +236,15 @@ impl<T: Element, const RANK: usize> Tile<T, RANK> {
             start = start.wrapping_add((byte / lit(pitch)).wrapping_mul(lit(panel_pitch)));
             byte %= lit(pitch);
         }
-        let mut offset = row.wrapping_mul(lit(pitch)).wrapping_add(byte).wrapping_add(self.inner);
+        let mut offset = row.wrapping_mul(lit(pitch)).wrapping_add(byte);
         if descriptor.swizzle != Swizzle::None {
+            // A part's first column has no bit in common with `byte`. If it goes in last, parts that
+            // are side by side share all the rest.
+            let inner = with(|builder| builder.as_constant(self.inner.raw()));
+            let column = lit(inner.map_or(0, |inner| inner as u32 % pitch));
+            offset = offset.wrapping_add(self.inner.wrapping_sub(column));
             // The pattern starts at `start`, so offsets from there permute as addresses do.
-            offset = offset ^ ((offset >> lit(3u32)) & lit(pitch - 16));
+            offset = offset ^ ((offset >> lit(3u32)) & lit(pitch - 16)) ^ column;
         }
         Place { base: start.wrapping_add(offset).raw(), align: align as u32, ..descriptor.place }
     }
