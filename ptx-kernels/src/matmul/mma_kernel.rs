@@ -30,38 +30,42 @@ pub fn multiply_mma<T: Factor, U: Float + TileElement>(
     let rights = [b, second].map(|factor| factor.matrix([job.b as usize]));
     let (depth, turns) = (variant.depth(), variant.turns());
 
+    let copy = |stage: &mut (Tile<T, 2>, Tile<T, 2>), step: usize, turn: usize| {
+        // The first turn's loads from shared memory should have no copies to queue behind.
+        if turn == 1 {
+            let corner = corner(job.left as usize, step * depth, variant.form.b_is_transposed);
+            #[unroll]
+            for half in 0..variant.halves() {
+                cp_async::load_tile(half_of(variant, &mut stage.1, half), &rights[half], corner);
+            }
+        }
+        if turn == turns - 1 {
+            let corner = corner(job.top as usize, step * depth, variant.form.a_is_transposed);
+            cp_async::load_tile(&mut stage.0, &a, corner);
+        }
+    };
     // A turn multiplies what the one before it loaded, so there is work right after each barrier.
-    let (sums, last) = ring.fold_in_parts(
-        (sizes.depth as usize).div_ceil(depth),
-        turns,
-        (no_sums(variant), <Fragments<T>>::zeros(variant)),
-        |_, stage, step, turn| {
-            // The first turn's loads from shared memory should have no copies to queue behind.
-            if turn == 1 {
-                cp_async::load_tile(
-                    &mut stage.0,
-                    &a,
-                    corner(job.top as usize, step * depth, variant.form.a_is_transposed),
-                );
-            }
-            if turn == 2.min(turns - 1) {
-                #[unroll]
-                for half in 0..variant.halves() {
-                    let corner =
-                        corner(job.left as usize, step * depth, variant.form.b_is_transposed);
-                    cp_async::load_tile(
-                        half_of(variant, &mut stage.1, half),
-                        &rights[half],
-                        corner,
-                    );
-                }
-            }
-        },
-        |(sums, loaded), stage, _, turn| {
-            let next = <Fragments<T>>::load(variant, &*stage, turn);
-            (loaded.added_to(variant, sums), next)
-        },
-    );
+    let multiply = |ring: &mut PrefetchRing<(Tile<T, 2>, Tile<T, 2>)>| {
+        ring.fold_in_parts(
+            (sizes.depth as usize).div_ceil(depth),
+            turns,
+            (no_sums(variant), <Fragments<T>>::zeros(variant)),
+            |_, stage, step, turn| copy(stage, step, turn),
+            |(sums, loaded), stage, _, turn| {
+                let next = <Fragments<T>>::load(variant, &*stage, turn);
+                (loaded.added_to(variant, sums), next)
+            },
+        )
+    };
+    // Where rows are known to end on 16 bytes, the copies have no branch, and go between the products.
+    let is_even = |factor: View<T, 2, 16>| factor.shape()[1] % (16 / size_of::<T>()) == 0;
+    #[allow(clippy::if_same_then_else)]
+    let (sums, last) = if is_even(a) && is_even(rights[0]) && is_even(rights[variant.halves() - 1])
+    {
+        multiply(&mut ring)
+    } else {
+        multiply(&mut ring)
+    };
     let extras = Extras::<U> { sizes, row_scales, column_scales, bias, residual };
     let sums = last.added_to(variant, sums);
     finish(variant, &|entry: Entry| epilogue(entry), extras, job, sums, &mut c);
