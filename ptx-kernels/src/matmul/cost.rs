@@ -71,7 +71,8 @@ impl Tiling {
         let mut places = self.places(form, problem);
         if form.is_grouped {
             // The last tile of a group is half empty, on average.
-            places -= (matrices / 2 * columns.div_ceil(self.width(form))).min(places / 2);
+            places -=
+                (matrices / 2 * columns.div_ceil(self.width(form)) / self.sharing).min(places / 2);
         }
         let rounds = places.div_ceil(self.clusters(sm_count)).max(1);
         let busy = (places * self.cluster()) as f64 / (rounds * sm_count) as f64;
@@ -85,7 +86,10 @@ impl Tiling {
         let multiplying = slowness * area * depth_bytes / PRODUCT_BYTES_PER_CYCLE;
 
         let own_columns = self.columns.min(columns * self.columns / self.width(form));
-        let loaded_rows = (self.rows.min(rows) + own_columns / self.sharing) as f64;
+        // In a column with an odd number of tiles, one has no partner.
+        let down = rows.div_ceil(self.rows).max(1);
+        let own_share = down.div_ceil(self.sharing) as f64 / down as f64;
+        let loaded_rows = self.rows.min(rows) as f64 + own_columns as f64 * own_share;
         let kind = usize::from(problem.splits_sectors);
         let per_byte = (loaded_rows
             * (busy / L2_BYTES_PER_CYCLE_AND_SM[kind]).max(1.0 / SM_BYTES_PER_CYCLE[kind]))

@@ -35,7 +35,7 @@ impl Sizes {
     pub fn new(variant: Variant, problem: Problem, counts: [usize; 2]) -> Self {
         let (Variant { form, tiling, .. }, [rows, columns, depth]) = (variant, problem.shape);
         let [streams_a, streams_b] = tiling.streamed(form, problem).map(u32::from);
-        let down = rows.div_ceil(tiling.rows * tiling.sharing);
+        let down = rows.div_ceil(tiling.rows);
         let across = columns.div_ceil(variant.width());
         let has_lanes = tiling.method == MatmulMethod::Dots;
         Self {
@@ -67,6 +67,8 @@ pub struct Job {
     pub left: u32,
     /// Where the rows of its matrix or group end.
     pub bottom: u32,
+    /// Whether the other block of its cluster has the tile above or below, and so the same right factor.
+    pub is_shared: bool,
 }
 
 /// Counts through a block's jobs. All its threads get the same.
@@ -84,7 +86,7 @@ pub struct Jobs<'a> {
 #[device]
 impl<'a> Jobs<'a> {
     pub fn new(#[comptime] variant: Variant, sizes: Sizes, group_sizes: &'a [u32]) -> Self {
-        Self::starting_at((block_index() / variant.tiling.cluster()) as u32, sizes, group_sizes)
+        Self::starting_at(tiles_of(variant, block_index()), sizes, group_sizes)
     }
 
     pub fn starting_at(place: u32, sizes: Sizes, group_sizes: &'a [u32]) -> Self {
@@ -93,9 +95,9 @@ impl<'a> Jobs<'a> {
 
     pub fn next(&mut self, #[comptime] variant: Variant) -> Option<Job> {
         let Sizes { rows, matrices, last_a, last_b, .. } = self.sizes;
-        let height = (variant.tiling.rows * variant.tiling.sharing) as u32;
+        let height = variant.tiling.rows as u32;
         let (place, across) = (self.place, self.sizes.across.value);
-        self.place = place.saturating_add((block_count() / variant.tiling.cluster()) as u32);
+        self.place = place.saturating_add(tiles_of(variant, block_count()));
 
         let (mut group, mut first_place, mut first_row) =
             (self.group, self.first_place, self.first_row);
@@ -114,22 +116,33 @@ impl<'a> Jobs<'a> {
             group = self.sizes.per_matrix.divide(place).0;
             first_place = group * self.sizes.per_matrix.value;
         }
-        if group >= matrices {
+        // A ring needs both blocks, so with an odd number of tiles the second gets a last job without rows.
+        let is_second = block_index() % variant.tiling.sharing == 1;
+        let is_spare = is_second && group == matrices && place == first_place;
+        if group >= matrices && !is_spare {
             return None;
         }
 
-        let [row, column] =
-            in_bands(variant, self.sizes, place - first_place, own_rows.div_ceil(height));
-        let rank = (block_index() % variant.tiling.sharing * variant.tiling.rows) as u32;
+        let (down, band) = (own_rows.div_ceil(height), variant.band() as u32);
+        let [row, column] = in_bands(variant, self.sizes, place - first_place, down);
+        let has_partner =
+            if is_second { row % band > 0 } else { (row + 1) % band > 0 && row + 1 < down };
         Some(Job {
             a: coordinate(group.min(last_a)),
             b: coordinate(group.min(last_b)),
             c: if variant.form.is_grouped { 0 } else { coordinate(group) },
-            top: coordinate(first_row + row * height) + rank,
+            top: coordinate(first_row + row * height),
             left: coordinate(column * variant.width() as u32),
-            bottom: first_row + own_rows,
+            bottom: if is_spare { 0 } else { first_row + own_rows },
+            is_shared: variant.tiling.sharing > 1 && has_partner,
         })
     }
+}
+
+/// The tiles that so many blocks take at once.
+#[device]
+fn tiles_of(#[comptime] variant: Variant, blocks: usize) -> u32 {
+    (blocks / host!(variant.tiling.cluster() / variant.tiling.sharing)) as u32
 }
 
 /// Changes nothing, but shows the compiler that TMA takes the value.

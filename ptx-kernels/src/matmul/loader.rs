@@ -69,7 +69,17 @@ impl<T: Factor> Maps<'_, T> {
             for half in 0..variant.halves() {
                 let (tile, map) =
                     (half_of(variant, &mut stage.1, half), (self.rights[half], streams[1]));
-                load_tile(&mut *fill, tile, map, [job.b, row, column], variant.tiling.sharing > 1);
+                if variant.tiling.sharing > 1 && job.is_shared {
+                    load_tile(&mut *fill, tile, map, [job.b, row, column], true);
+                } else {
+                    #[comptime]
+                    let shape = variant.b_share().shape;
+                    #[unroll]
+                    for share in 0..variant.tiling.sharing {
+                        let corner = [job.b, row + (share * host!(shape[0])) as u32, column];
+                        load_tile(&mut *fill, tile.part_mut(shape, [share, 0]), map, corner, false);
+                    }
+                }
             }
         }
     }

@@ -9,6 +9,10 @@ pub const MOST: usize = 1 << 30;
 /// The parts of a tile's rows. Of a factor that is lower than its tile, only some are loaded.
 pub const STRIPS: usize = 4;
 
+/// The rows of tiles that are gone down before the next column, so that a wave of blocks shares its
+/// factors in L2.
+pub const BAND: usize = 16;
+
 /// What a kernel is compiled for, whatever the sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
@@ -80,7 +84,7 @@ pub struct Tiling {
     pub rows: usize,
     /// Their columns. In a pair of products, each has half.
     pub columns: usize,
-    /// The blocks, one above the other, that load their right factor together.
+    /// The blocks that load their right factor together, whenever their tiles are in one column.
     pub sharing: usize,
     /// The blocks, or with `Dots` the warps, that each take a part of K for the same sums.
     pub split: usize,
@@ -118,8 +122,8 @@ impl Tiling {
     }
 
     fn suits(self, target: Target, form: Form) -> bool {
-        // Groups may be too small for a cluster, and their number of tiles is known only on the device.
-        let suits_groups = !form.is_grouped || self.cluster() == 1;
+        // A split needs a cluster for each tile, and only the device knows how many tiles groups have.
+        let suits_groups = !form.is_grouped || self.cluster() == self.sharing;
         // Each half of a pair is whole panels, and its sums stay with one block.
         let suits_pairs = !form.is_paired || self.columns.is_multiple_of(128) && self.split == 1;
         match self.method {
@@ -252,13 +256,13 @@ impl Tiling {
 
     /// How many tiles the clusters take in all. With groups it is a bound.
     pub(super) fn places(self, form: Form, Problem { shape, matrices, .. }: Problem) -> usize {
-        let down = shape[0].div_ceil(self.rows * self.sharing);
+        let down = shape[0].div_ceil(self.rows);
         let down = if form.is_grouped {
             (down + matrices.saturating_sub(1)).min(shape[0])
         } else {
             down.saturating_mul(matrices)
         };
-        down.saturating_mul(shape[1].div_ceil(self.width(form)))
+        down.saturating_mul(shape[1].div_ceil(self.width(form))).div_ceil(self.sharing)
     }
 
     /// How many clusters run at once. Larger ones leave some multiprocessors over.
@@ -282,7 +286,7 @@ impl Tiling {
     }
 
     /// Whether each factor is better kept out of L2, where it would only push out the other. Blocks go
-    /// down the result, so each part of the right one is used by neighbours at the same time.
+    /// down a band, so each part of the right one is used by neighbours at the same time.
     pub(super) fn streamed(self, form: Form, problem: Problem) -> [bool; 2] {
         // A smaller one may be there already, and a larger one is read more slowly with the hint.
         const BYTES: std::ops::RangeInclusive<usize> = 24 << 20..=256 << 20;
@@ -291,6 +295,10 @@ impl Tiling {
             BYTES.contains(&(side * depth * form.input_bytes).saturating_mul(count))
         };
         let lefts = if form.is_grouped { 1 } else { matrices };
-        [is_large(rows, lefts) && columns <= self.width(form), is_large(columns, matrices)]
+        let is_one_band = rows.saturating_mul(lefts) / matrices.max(1) <= BAND * self.rows;
+        [
+            is_large(rows, lefts) && columns <= self.width(form),
+            is_large(columns, matrices) && is_one_band,
+        ]
     }
 }

@@ -1,6 +1,6 @@
 //! All that a kernel is compiled for, and the layouts of its tiles, which the host's maps share.
 
-use super::tiling::{Form, MatmulMethod, STRIPS, Tiling};
+use super::tiling::{BAND, Form, MatmulMethod, STRIPS, Tiling};
 use ptx_dsl::{Swizzle, Target, TileLayout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,10 +28,17 @@ impl Variant {
         self.tiling.stages(self.target, self.form)
     }
 
-    /// The rows of tiles that are gone down before the next column, so that a wave of blocks shares its
-    /// factors in L2, or a warp of dot products in L1.
+    /// A warp of dot products shares its factors in L1, and so has a lower [`BAND`].
     pub fn band(self) -> usize {
-        if self.tiling.method == MatmulMethod::Dots { 4 } else { 16 / self.tiling.sharing }
+        if self.tiling.method == MatmulMethod::Dots { 4 } else { BAND }
+    }
+
+    /// By how many steps the first warpgroup ends a tile before the second. So each writes its result
+    /// while the other has the tensor cores. With 8-bit floats they take turns anyway.
+    pub fn lead(self) -> usize {
+        let is_staggered =
+            self.workers() > 1 && self.tiling.split == 1 && self.form.input_bytes > 1;
+        if is_staggered { 3.min(self.stages() - 1) } else { 0 }
     }
 
     /// How many right factors there are.

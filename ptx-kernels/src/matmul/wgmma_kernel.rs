@@ -82,7 +82,23 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
         let (mut consumer, mut jobs) = (ring.consumer(), <Jobs>::new(variant, sizes, group_sizes));
         let (group, steps) = (workers.warpgroup_index(), last_step - first_step);
         while let Some(job) = jobs.next(variant) {
-            let sums = multiply(variant, &mut consumer, group, steps);
+            let has_rows = |group: usize| job.top + 64 * (group as u32) < job.bottom;
+            // Products of rows past the end would take power, and the other warpgroup's time.
+            if variant.workers() > 1 && split == 1 && !has_rows(group) {
+                for _ in 0..steps {
+                    let stage = consumer.wait();
+                    consumer.release(stage);
+                }
+                continue;
+            }
+            // The second warpgroup waits here until the first has started its last products.
+            let meeting = steps.saturating_sub((group * variant.lead()) as u32);
+            let pace = |done: u32| {
+                if variant.lead() > 0 && done == meeting && has_rows(1) {
+                    workers.sync();
+                }
+            };
+            let sums = multiply(variant, &mut consumer, group, steps, &pace);
             let sums = if split > 1 { inbox.total(workers, sums) } else { sums };
             let across = part as usize * variant.tiling.columns / variant.tiling.split;
             let place = (job, [job.top as usize + 64 * group, job.left as usize + across]);
@@ -97,13 +113,15 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     });
 }
 
-/// The sums of one warpgroup's rows over the next stages.
+/// The sums of one warpgroup's rows over the next stages. With 16-bit factors, `pace` gets the
+/// number of steps that have been started, before each and after the last.
 #[device]
 fn multiply<T: Factor>(
     #[comptime] variant: Variant,
     consumer: &mut Consumer<'_, (Tile<T, 2>, Tile<T, 2>)>,
     group: usize,
     steps: u32,
+    pace: &impl Fn(u32),
 ) -> WarpgroupTile<f32> {
     let mut total = WarpgroupTile::<f32>::zeros(variant.own_shape());
     if size_of::<T>() == 1 {
@@ -130,13 +148,15 @@ fn multiply<T: Factor>(
         total = if parts == 2 { side_by_side(totals[0], totals[1]) } else { totals[0] };
     } else {
         let mut sums = total.in_flight();
-        for _ in 0..steps {
+        for step in 0..steps {
+            pace(step);
             let stage = consumer.wait();
             let (a, b) = factors(variant, &stage);
             sums.add_product(a.part([64, variant.depth()], [group, 0]), &b);
             sums.wait_for_earlier();
             consumer.release_later(stage);
         }
+        pace(steps);
         total = sums.finish();
         consumer.release_kept();
     }

@@ -226,6 +226,28 @@ fn a_block_goes_on_from_tile_to_tile() {
 }
 
 #[test]
+fn two_blocks_share_only_what_their_tiles_have_in_common() {
+    let device = device();
+    // Odd numbers of tiles: in a column and a matrix, in the last band, and in more than one round.
+    for [count, m, n, k] in [[1, 270, 136, 520], [1, 2100, 264, 8], [45, 260, 8, 8]] {
+        let a = Matrices::<bf16>::new(&device, [count, m, k], Order::Rows);
+        let b = Matrices::<bf16>::new(&device, [count, k, n], Order::Columns);
+        let sum = reference(&a, &b);
+        a.with(&b, |a, b| {
+            let product = Product::new(a, b);
+            let all = Matmul::tilings(device.target(), &product);
+            let narrowest = all.into_iter().rfind(|tiling| tiling.sharing == 2);
+            let plan = Matmul::with_tilings(sum_only, &product, narrowest).unwrap();
+            Matrices::<bf16>::new(&device, [count, m, n], Order::Rows).check(
+                |c| plan.run(&device.default_stream(), product, c, &mut device.scratch(0)?),
+                |[matrix, row, column]| Some(sum([matrix; 2], row, column)),
+                bf16::TOLERANCE,
+            );
+        });
+    }
+}
+
+#[test]
 fn the_order_of_warps_and_blocks_changes_no_bit() {
     let results = seeds().map(|device| {
         let [a, b] = [[1, 9, 1100], [1, 1100, 70]]
