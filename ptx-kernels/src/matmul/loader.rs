@@ -85,6 +85,29 @@ impl<T: Factor> Maps<'_, T> {
     }
 }
 
+/// Threads of the whole grid each ask L2 for one line of a factor's first two stages. They do not have
+/// to find a job and fetch a tensor map first, as the loader does.
+#[device]
+pub fn prefetch_start<T: Factor>(
+    #[comptime] variant: Variant,
+    factor: View<T, 3, 16>,
+    #[comptime] is_transposed: bool,
+    thread: usize,
+) {
+    // About as much of M or N as the first wave of blocks takes.
+    const SIDE: usize = 2048;
+    let line = 128 / size_of::<T>();
+    let [side, along] = if is_transposed { [line, 1] } else { [1, line] };
+    let lines = 2 * variant.depth() / along;
+    let (side, along) = (thread / lines * side, thread % lines * along);
+    let [row, column] = corner(side, along, is_transposed);
+    if side < SIDE
+        && let Some(element) = factor.get([0, row, column])
+    {
+        prefetch_l2(element);
+    }
+}
+
 #[device]
 fn load_tile<T: Factor>(
     fill: &mut Fill,

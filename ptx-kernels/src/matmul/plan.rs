@@ -38,7 +38,9 @@ type WgmmaKernel<T, U> = kernel!(
     Map<T>,
     Option<Map<T>>,
     Option<Map<T>>,
-    Option<&'static StoreMap<U, 3>>
+    Option<&'static StoreMap<U, 3>>,
+    Factor<T, 16>,
+    Factor<T, 16>
 );
 type MmaKernel<T, U, const A: usize> = kernel!(Factor<T, A>, Factor<T, A>, Factor<T, A>);
 
@@ -275,10 +277,9 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                 let (a_strips, b_strips) =
                     (strips(a_strips, &a, variant.a())?, strips(b_strips, &b, variant.b())?);
                 let (a_strips, b_strips) = (a_strips.as_ref(), b_strips.as_ref());
-                let (a, share) =
-                    (a.load_map(variant.a().with_rank())?, variant.b_share().with_rank());
-                let b = b.load_map(share)?;
-                let second = if form.is_paired { second.load_map(share)? } else { b.clone() };
+                let share = variant.b_share().with_rank();
+                let (a_map, b_map) = (a.load_map(variant.a().with_rank())?, b.load_map(share)?);
+                let second = if form.is_paired { second.load_map(share)? } else { b_map.clone() };
                 let piece = variant.piece().with_rank();
                 let map = suits_store_map(&c).then(|| c.store_map(piece)).transpose()?;
                 let map = map.as_ref();
@@ -286,8 +287,8 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                     stream,
                     grid,
                     (
-                        &a, &b, &second, a_strips, b_strips, map, sizes, groups, down, across,
-                        bias, residual, &mut c,
+                        &a_map, &b_map, &second, a_strips, b_strips, map, a, b, sizes, groups,
+                        down, across, bias, residual, &mut c,
                     ),
                 )
             }

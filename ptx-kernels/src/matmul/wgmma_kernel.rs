@@ -3,7 +3,7 @@
 
 use super::epilogue::{Entry, Extras, side_by_side};
 use super::jobs::{Jobs, Sizes};
-use super::loader::{Choices, Maps};
+use super::loader::{Choices, Maps, prefetch_start};
 use super::split::Inbox;
 use super::stage::factors;
 use super::variant::Variant;
@@ -21,6 +21,8 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     a_strips: Option<&LoadMap<T, 3>>,
     b_strips: Option<&LoadMap<T, 3>>,
     c_map: Option<&StoreMap<U, 3>>,
+    a_view: View<T, 3, 16>,
+    b_view: View<T, 3, 16>,
     sizes: Sizes,
     group_sizes: &[u32],
     row_scales: &[f32],
@@ -79,6 +81,9 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
     });
 
     workers.run(|| {
+        let thread = block_index() * workers.threads() + workers.thread_index();
+        prefetch_start(variant, a_view, variant.form.a_is_transposed, thread);
+        prefetch_start(variant, b_view, variant.form.b_is_transposed, thread);
         let (mut consumer, mut jobs) = (ring.consumer(), <Jobs>::new(variant, sizes, group_sizes));
         let (group, steps) = (workers.warpgroup_index(), last_step - first_step);
         while let Some(job) = jobs.next(variant) {
