@@ -60,7 +60,7 @@ impl<P> LoadedKernel<P> {
         self.module.compiled.block
     }
 
-    /// Its registers, local and shared and how many blocks fit a multiprocessor.
+    /// Its registers, local and shared memory, and how many blocks fit a multiprocessor.
     pub fn resources(&self) -> Resources {
         self.module.program.resources()
     }
