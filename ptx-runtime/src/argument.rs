@@ -15,7 +15,7 @@
 
 use crate::access::{Exclusive, Loads, Stores, Writable};
 use crate::error::{Result, require};
-use crate::memory::{Loan, Touch};
+use crate::memory::{INLINE_TOUCHES, Loan, Touch};
 use crate::parameters::Parameters;
 use crate::{
     Buffer, Device, Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap,
@@ -96,7 +96,7 @@ pub struct Encoder<'a> {
     /// The current parameter, and those after it.
     remaining: &'a [ParameterInfo],
     pub(crate) parameters: Parameters,
-    pub(crate) touches: SmallVec<[Touch<'a>; 16]>,
+    pub(crate) touches: SmallVec<[Touch<'a>; INLINE_TOUCHES]>,
     /// The application's memory, which goes back once the launch is on its stream.
     pub(crate) loans: Vec<Loan<'a>>,
 }

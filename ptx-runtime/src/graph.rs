@@ -26,13 +26,12 @@ pub(crate) struct Recording {
 
 impl Recording {
     pub fn add(&mut self, touches: &[Touch<'_>], modules: &[Arc<Module>]) {
-        for Touch { allocation, writes } in touches {
-            let address = |known: &Touch<'_>| Arc::as_ptr(&known.allocation);
-            match self.touches.binary_search_by_key(&Arc::as_ptr(allocation), address) {
-                Ok(index) => self.touches[index].writes |= writes,
+        for touch in touches {
+            match self.touches.binary_search_by_key(&touch.order(), Touch::order) {
+                Ok(index) => self.touches[index].writes |= touch.writes,
                 Err(index) => {
-                    let allocation = Cow::Owned(Arc::clone(allocation));
-                    self.touches.insert(index, Touch { allocation, writes: *writes });
+                    let allocation = Cow::Owned(Arc::clone(&touch.allocation));
+                    self.touches.insert(index, Touch { allocation, writes: touch.writes });
                 }
             }
         }

@@ -7,6 +7,7 @@
 use crate::error::{Result, require};
 use crate::queue::Queue;
 use crate::{Device, Stream, lock};
+use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -39,6 +40,17 @@ struct Use {
 pub(crate) struct Touch<'a> {
     pub allocation: Cow<'a, Arc<Allocation>>,
     pub writes: bool,
+}
+
+/// Work that touches no more than this is submitted without allocating.
+pub(crate) const INLINE_TOUCHES: usize = 16;
+
+impl Touch<'_> {
+    /// Its place in the order in which locks are taken.
+    #[inline]
+    pub fn order(&self) -> *const Allocation {
+        Arc::as_ptr(&self.allocation)
+    }
 }
 
 impl Allocation {
@@ -125,6 +137,15 @@ impl State {
         );
         Ok(())
     }
+
+    #[inline]
+    fn note_use(&mut self, queue: &Arc<Queue>, last: u64, writes: bool) {
+        let last_write = if writes { last } else { 0 };
+        match self.uses.iter_mut().find(|used| Arc::ptr_eq(&used.queue, queue)) {
+            Some(used) => (used.last, used.last_write) = (last, used.last_write.max(last_write)),
+            None => add_use(&mut self.uses, Use { queue: Arc::clone(queue), last, last_write }),
+        }
+    }
 }
 
 /// Memory to which no handle is left.
@@ -196,38 +217,23 @@ fn follow(queue: &Arc<Queue>, uses: &[Use], writes: bool) -> Result<()> {
 pub(crate) fn submit(
     queue: &Arc<Queue>,
     touches: &mut [Touch<'_>],
-    mut enqueue: impl FnMut() -> Result<u64>,
+    enqueue: impl FnOnce() -> Result<u64>,
 ) -> Result<()> {
     // Locks are taken in one global order, so that threads cannot deadlock.
-    touches.sort_unstable_by_key(|touch| Arc::as_ptr(&touch.allocation));
-    submit_sorted(queue, touches, &mut enqueue).map(drop)
-}
-
-/// Holds the first allocation's lock while it does the same for the rest.
-fn submit_sorted(
-    queue: &Arc<Queue>,
-    touches: &[Touch<'_>],
-    enqueue: &mut dyn FnMut() -> Result<u64>,
-) -> Result<u64> {
-    let Some((first, mut rest)) = touches.split_first() else { return enqueue() };
-    let mut writes = first.writes;
-    while let [next, after @ ..] = rest
-        && Arc::ptr_eq(&next.allocation, &first.allocation)
-    {
-        writes |= next.writes;
-        rest = after;
+    touches.sort_unstable_by_key(Touch::order);
+    let mut held = SmallVec::<[_; INLINE_TOUCHES]>::new();
+    for same in touches.chunk_by(|a, b| a.order() == b.order()) {
+        let state = lock(&same[0].allocation.state);
+        let writes = same.iter().any(|touch| touch.writes);
+        state.check_is_there()?;
+        follow(queue, &state.uses, writes)?;
+        held.push((state, writes));
     }
-    let mut state = lock(&first.allocation.state);
-    state.check_is_there()?;
-    let uses = &mut state.uses;
-    follow(queue, uses, writes)?;
-    let ticket = if rest.is_empty() { enqueue()? } else { submit_sorted(queue, rest, enqueue)? };
-    let last_write = if writes { ticket } else { 0 };
-    match uses.iter_mut().find(|used| Arc::ptr_eq(&used.queue, queue)) {
-        Some(used) => (used.last, used.last_write) = (ticket, used.last_write.max(last_write)),
-        None => add_use(uses, Use { queue: Arc::clone(queue), last: ticket, last_write }),
+    let ticket = enqueue()?;
+    for (state, writes) in &mut held {
+        state.note_use(queue, ticket, *writes);
     }
-    Ok(ticket)
+    Ok(())
 }
 
 #[cold]

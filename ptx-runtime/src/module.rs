@@ -13,6 +13,9 @@ use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+/// A graph of no more kernels than this is launched without allocating.
+const INLINE_MODULES: usize = 16;
+
 pub(crate) struct Module {
     pub compiled: Compiled,
     /// For a kernel from another compiler, the parameters that its PTX declares.
@@ -59,18 +62,21 @@ pub(crate) fn check_fit(compiled: &Compiled, device: &Properties) -> Result<()> 
 pub(crate) fn submit(
     queue: &Arc<Queue>,
     modules: &[Arc<Module>],
-    enqueue: &mut impl FnMut() -> Result<()>,
+    enqueue: impl FnOnce() -> Result<()>,
 ) -> Result<u64> {
-    let Some((module, rest)) = modules.split_first() else {
-        return enqueue().map(|()| queue.draw_ticket());
-    };
-    let mut pending = lock(&module.pending);
-    let ticket = submit(queue, rest, enqueue)?;
-    match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
-        Some(launches) => launches.last = ticket,
-        None => pending.push(Launches { queue: Arc::clone(queue), first: ticket, last: ticket }),
+    let mut held = SmallVec::<[_; INLINE_MODULES]>::new();
+    for module in modules {
+        held.push(lock(&module.pending));
     }
-    Ok(ticket)
+    enqueue()?;
+    let last = queue.draw_ticket();
+    for pending in &mut held {
+        match pending.iter_mut().find(|launches| Arc::ptr_eq(&launches.queue, queue)) {
+            Some(launches) => launches.last = last,
+            None => pending.push(Launches { queue: Arc::clone(queue), first: last, last }),
+        }
+    }
+    Ok(last)
 }
 
 impl Module {

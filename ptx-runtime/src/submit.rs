@@ -23,7 +23,7 @@ impl Device {
             if queue.is_capturing()? {
                 return capture(queue, touches, modules, &mut enqueue);
             }
-            memory::submit(queue, touches, || module::submit(queue, modules, &mut enqueue))
+            memory::submit(queue, touches, || module::submit(queue, modules, enqueue))
         })
     }
 }

@@ -18,8 +18,8 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// CUDA 11.4 brought the last of the functions that are called without a probe.
-const OLDEST_DRIVER: u32 = 11_040;
+/// CUDA 11.8 brought the last of the functions that are called without a probe.
+const OLDEST_DRIVER: u32 = 11_080;
 
 pub(crate) struct Cuda {
     context: Arc<Context>,
@@ -43,7 +43,7 @@ fn describe(
     let driver_version = driver::initialize()?;
     require!(
         driver_version >= OLDEST_DRIVER,
-        "the NVIDIA driver is older than CUDA 11.4; install a newer driver"
+        "the NVIDIA driver is older than CUDA 11.8; install a newer driver (520 or later)"
     );
     let device = find_device(ordinal)?;
     let attribute = |attribute| {

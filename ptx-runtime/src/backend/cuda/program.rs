@@ -159,36 +159,6 @@ impl CudaProgram {
     unsafe fn launch_here(
         &self,
         stream: StreamHandle,
-        grid: Shape,
-        parameters: &Parameters,
-    ) -> Result<()> {
-        if grid.is_dependent || grid.is_cooperative || grid.cluster.is_some() {
-            // SAFETY: the caller's promise.
-            return unsafe { self.launch_with_attributes(stream, grid, parameters) };
-        }
-        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        parameters.with_pointers(|pointers| unsafe {
-            call!(cuLaunchKernel(
-                self.function,
-                grid.blocks[0],
-                grid.blocks[1],
-                grid.blocks[2],
-                self.block[0],
-                self.block[1],
-                self.block[2],
-                self.dynamic_shared_bytes,
-                raw(stream),
-                pointers,
-                null_mut(),
-            ))
-        })
-    }
-
-    /// # Safety
-    /// As for [`Program::launch`].
-    unsafe fn launch_with_attributes(
-        &self,
-        stream: StreamHandle,
         shape: Shape,
         parameters: &Parameters,
     ) -> Result<()> {
