@@ -1,11 +1,8 @@
 //! A kernel on a device, ready to launch.
 
 use crate::argument::Encoder;
-use crate::backend::Shape;
 use crate::error::{Result, require};
-use crate::memory::Touch;
 use crate::module::Module;
-use crate::parameters::Parameters;
 use crate::queue::Queue;
 use crate::{Arguments, Device, Error, Grid, JitWarning, Report, Resources, Stream, warning};
 use std::fmt;
@@ -27,7 +24,7 @@ impl<P> LoadedKernel<P> {
         Self { device, module, parameters: PhantomData }
     }
 
-    pub(crate) fn module(&self) -> &Module {
+    pub(crate) fn module(&self) -> &Arc<Module> {
         &self.module
     }
 
@@ -126,23 +123,9 @@ impl<P> LoadedKernel<P> {
             self.check_is_resident(grid.blocks).map_err(|error| self.in_context(error))?;
         }
         // SAFETY: `Arguments<P>` encoded what the ABI gives `P`.
-        unsafe { self.submit(queue, grid, &encoder.parameters, &mut encoder.touches) }
-    }
-
-    /// # Safety
-    /// The parameters are those that the entry declares, and point only into what is touched.
-    #[inline]
-    pub(crate) unsafe fn submit(
-        &self,
-        queue: &Arc<Queue>,
-        grid: Option<Shape>,
-        parameters: &Parameters,
-        touches: &mut [Touch<'_>],
-    ) -> Result<()> {
-        let Some(grid) = grid else { return self.device.attempt(|| Ok(())) };
-        // SAFETY: the caller's promise, and `submit` keeps that memory alive and ordered.
-        let launch = || unsafe { self.module.program.launch(queue.handle, grid, parameters) };
-        self.device.submit(queue, touches, std::slice::from_ref(&self.module), launch)
+        unsafe {
+            self.device.launch(queue, &self.module, grid, &encoder.parameters, &mut encoder.touches)
+        }
     }
 
     /// Not for a foreign kernel, whose grid is sized for a real card even on the simulator.

@@ -1,14 +1,34 @@
 //! The one way by which work gets on a stream, whether that runs it or captures it.
 
+use crate::backend::Shape;
 use crate::error::Result;
 use crate::graph::Recording;
 use crate::memory::{self, Touch};
 use crate::module::{self, Module};
+use crate::parameters::Parameters;
 use crate::queue::{Owner, Queue};
 use crate::{Device, Error, lock};
 use std::sync::Arc;
 
 impl Device {
+    /// Launches a module's kernel, unless there is no grid. Every signature shares this code.
+    ///
+    /// # Safety
+    /// The parameters are those that the entry declares, and point only into what is touched.
+    pub(crate) unsafe fn launch(
+        &self,
+        queue: &Arc<Queue>,
+        module: &Arc<Module>,
+        grid: Option<Shape>,
+        parameters: &Parameters,
+        touches: &mut [Touch<'_>],
+    ) -> Result<()> {
+        let Some(grid) = grid else { return self.attempt(|| Ok(())) };
+        // SAFETY: the caller's promise, and `submit` keeps that memory alive and ordered.
+        let launch = || unsafe { module.program.launch(queue.handle, grid, parameters) };
+        self.submit(queue, touches, std::slice::from_ref(module), launch)
+    }
+
     /// Has `enqueue` put work on the queue, which uses this memory and these modules. The modules are
     /// in the order of their addresses.
     #[inline]

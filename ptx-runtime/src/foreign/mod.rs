@@ -75,7 +75,7 @@ impl ForeignKernel {
         }
         let grid = grid.resolve(&module.compiled, device.properties())?;
         // SAFETY: the sizes are those declared, and the caller vouches for the rest.
-        unsafe { self.submit(queue, grid, &parameters, &mut touches) }
+        unsafe { device.launch(queue, module, grid, &parameters, &mut touches) }
     }
 
     /// Sets the first elements of a `.const` or `.global` variable, by its name in the PTX, as

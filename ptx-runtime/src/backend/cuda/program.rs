@@ -155,7 +155,7 @@ impl CudaProgram {
     ///
     /// # Safety
     /// As for [`Program::launch`].
-    #[inline]
+    #[inline(always)]
     unsafe fn launch_here(
         &self,
         stream: StreamHandle,
