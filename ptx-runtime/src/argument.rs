@@ -14,8 +14,10 @@
 //! | `Option<P>` | an `Option` of an argument for `P`, or [`Absent`] |
 
 use crate::access::{Exclusive, Loads, Stores, Writable};
+use crate::backend::StreamHandle;
 use crate::error::{Result, require};
-use crate::memory::{INLINE_TOUCHES, Loan, Touch};
+use crate::interop::Borrow;
+use crate::memory::{INLINE_TOUCHES, Touch};
 use crate::parameters::Parameters;
 use crate::{
     Buffer, Device, Im2colLoadTensorMap, Im2colStoreTensorMap, LoadTensorMap, StoreTensorMap,
@@ -93,23 +95,29 @@ pub struct Optional<Kind>(PhantomData<Kind>);
 /// Collects the arguments of one launch.
 pub struct Encoder<'a> {
     pub(crate) device: &'a Device,
+    pub(crate) stream: StreamHandle,
     /// The current parameter, and those after it.
     remaining: &'a [ParameterInfo],
     pub(crate) parameters: Parameters,
     pub(crate) touches: SmallVec<[Touch<'a>; INLINE_TOUCHES]>,
     /// The application's memory, which goes back once the launch is on its stream.
-    pub(crate) loans: Vec<Loan<'a>>,
+    pub(crate) borrows: SmallVec<[Borrow<'a>; INLINE_TOUCHES]>,
 }
 
 impl<'a> Encoder<'a> {
     #[inline(always)]
-    pub(crate) fn new(device: &'a Device, parameters: &'a [ParameterInfo]) -> Self {
+    pub(crate) fn new(
+        device: &'a Device,
+        stream: StreamHandle,
+        parameters: &'a [ParameterInfo],
+    ) -> Self {
         Self {
             device,
+            stream,
             remaining: parameters,
             parameters: Parameters::new(),
             touches: SmallVec::new(),
-            loans: Vec::new(),
+            borrows: SmallVec::new(),
         }
     }
 
@@ -141,8 +149,13 @@ impl<'a> Encoder<'a> {
 
     #[inline(always)]
     fn slice<T: Pod, A>(&mut self, buffer: &Buffer<T, A>) -> Result<()> {
-        self.value(buffer.address())?;
-        self.value(buffer.len() as u64)
+        self.raw_slice(buffer.address(), buffer.len())
+    }
+
+    #[inline(always)]
+    pub(crate) fn raw_slice(&mut self, address: u64, len: usize) -> Result<()> {
+        self.value(address)?;
+        self.value(len as u64)
     }
 
     fn view<T: Pod, const RANK: usize, A>(

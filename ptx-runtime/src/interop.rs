@@ -7,7 +7,8 @@ use crate::memory::{Allocation, Loan};
 use crate::{Buffer, Device, Error, Slice, SliceMut, Stream};
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut};
-use cudarc::driver::{DevicePtr, DevicePtrMut};
+use cudarc::driver::{DevicePtr, DevicePtrMut, SyncOnDrop};
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
@@ -26,6 +27,11 @@ impl Device {
     /// # Errors
     /// A stream of another context.
     pub fn stream_from_cudarc(&self, stream: &Arc<CudaStream>) -> Result<Stream> {
+        Ok(self.adopt_stream(self.handle_of(stream)?, || Box::new(Arc::clone(stream))))
+    }
+
+    #[inline]
+    fn handle_of(&self, stream: &CudaStream) -> Result<StreamHandle> {
         const PER_THREAD: usize = 2;
         const LEGACY: StreamHandle = StreamHandle(0);
         require!(
@@ -34,11 +40,10 @@ impl Device {
              `Device::from_cudarc`",
             self.name()
         );
-        let handle = match stream.cu_stream().expose_provenance() {
+        Ok(match stream.cu_stream().expose_provenance() {
             PER_THREAD => LEGACY,
             handle => StreamHandle(handle),
-        };
-        Ok(self.adopt_stream(handle, || Box::new(Arc::clone(stream))))
+        })
     }
 
     /// Lets `work` use cudarc's memory as buffers, such as to make views or maps of it. Nothing is
@@ -50,20 +55,20 @@ impl Device {
         &self,
         work: impl FnOnce(&CudarcLender<'a>) -> Result<R, E>,
     ) -> Result<R, E> {
-        work(&CudarcLender { device: self.clone(), loans: RefCell::default() })
+        work(&CudarcLender { device: self.clone(), borrows: RefCell::default() })
     }
 }
 
 /// What [`Device::borrow_cudarc`] lends memory through.
 pub struct CudarcLender<'a> {
     device: Device,
-    loans: RefCell<Vec<Loan<'a>>>,
+    borrows: RefCell<Vec<Borrow<'a>>>,
 }
 
 impl<'a> CudarcLender<'a> {
     /// The elements of a `CudaSlice`, `CudaView` or `CudaViewMut`.
     pub fn slice<T: Pod>(&self, memory: &'a impl CudarcMemory<T>) -> Result<Slice<'_, T>> {
-        lend(&self.device, memory).map(|lent| self.keep(lent))
+        self.keep(Announced::reading(memory))
     }
 
     /// The elements of a `CudaSlice` or `CudaViewMut`, for writing.
@@ -71,12 +76,13 @@ impl<'a> CudarcLender<'a> {
         &self,
         memory: &'a mut (impl CudarcMemory<T> + DevicePtrMut<T>),
     ) -> Result<SliceMut<'_, T>> {
-        lend_mut(&self.device, memory).map(|lent| self.keep(lent))
+        self.keep(Announced::writing(memory))
     }
 
-    fn keep<T: Pod, A>(&self, (buffer, loan): (Buffer<T>, Loan<'a>)) -> Buffer<T, A> {
-        self.loans.borrow_mut().push(loan);
-        buffer.part(0..buffer.len())
+    fn keep<T: Pod, A>(&self, memory: Announced<'a>) -> Result<Buffer<T, A>> {
+        let (buffer, borrow) = memory.lend::<T>(&self.device)?;
+        self.borrows.borrow_mut().push(borrow);
+        Ok(buffer.part(0..buffer.len()))
     }
 }
 
@@ -98,16 +104,14 @@ macro_rules! memory {
         impl<T> sealed::Sealed for $memory {}
         impl<T> CudarcMemory<T> for $memory {}
 
-        // SAFETY: it encodes one buffer, whose loan lasts as long as the launch call.
+        // SAFETY: it encodes one slice, which is borrowed for as long as the launch call.
         #[diagnostic::do_not_recommend]
         unsafe impl<T: Pod> Argument<&'static [T]> for &$memory {
             fn encode<'a>(self, encoder: &mut Encoder<'a>) -> Result<()>
             where
                 Self: 'a,
             {
-                let (buffer, loan) = lend(encoder.device, self)?;
-                encoder.loans.push(loan);
-                Argument::<&'static [T]>::encode(buffer, encoder)
+                Announced::reading(self).encode::<T, &[T]>(encoder)
             }
         }
     )*};
@@ -123,41 +127,65 @@ macro_rules! mutable_memory {
             where
                 Self: 'a,
             {
-                let (buffer, loan) = lend_mut(encoder.device, self)?;
-                encoder.loans.push(loan);
-                Argument::<&'static mut [T]>::encode(buffer, encoder)
+                Announced::writing(self).encode::<T, &mut [T]>(encoder)
             }
         }
     )*};
 }
 mutable_memory!(CudaSlice<T>, CudaViewMut<'_, T>);
 
-fn lend<'a, T: Pod>(
-    device: &Device,
-    memory: &'a impl DevicePtr<T>,
-) -> Result<(Buffer<T>, Loan<'a>)> {
-    loan(device, memory.stream(), memory.len(), move |stream| memory.device_ptr(stream).0)
-}
-
-fn lend_mut<'a, T: Pod>(
-    device: &Device,
-    memory: &'a mut impl DevicePtrMut<T>,
-) -> Result<(Buffer<T>, Loan<'a>)> {
-    let (stream, len) = (Arc::clone(memory.stream()), memory.len());
-    loan(device, &stream, len, move |stream| memory.device_ptr_mut(stream).0)
-}
-
-/// `announce` tells cudarc of a use on the memory's own stream, and gives its address. Both ends of a
-/// loan do that, and the runtime orders its work between the two.
-fn loan<'a, T: Pod>(
-    device: &Device,
-    stream: &Arc<CudaStream>,
+/// A use of memory on its own stream, which cudarc has made to wait for the earlier ones.
+struct Announced<'a> {
+    home: Cow<'a, Arc<CudaStream>>,
+    address: u64,
     len: usize,
-    mut announce: impl FnMut(&CudaStream) -> u64 + 'a,
-) -> Result<(Buffer<T>, Loan<'a>)> {
-    let (home, stream) = (device.stream_from_cudarc(stream)?, Arc::clone(stream));
-    let address = announce(&stream);
-    Buffer::<T>::check_foreign(address, len)?;
-    let (allocation, loan) = Allocation::lent(home, address, move || _ = announce(&stream));
-    Ok((Buffer::whole(allocation, len), loan))
+    end: SyncOnDrop<'a>,
+}
+
+/// Dropping this has the memory's stream follow our work, and then tells cudarc that the use is over.
+pub(crate) struct Borrow<'a> {
+    _loan: Option<Loan>,
+    _end: SyncOnDrop<'a>,
+}
+
+impl<'a> Announced<'a> {
+    #[inline]
+    fn reading<T>(memory: &'a impl CudarcMemory<T>) -> Self {
+        let (home, len) = (memory.stream(), memory.len());
+        let (address, end) = memory.device_ptr(home);
+        Self { home: Cow::Borrowed(home), address, len, end }
+    }
+
+    #[inline]
+    fn writing<T>(memory: &'a mut (impl CudarcMemory<T> + DevicePtrMut<T>)) -> Self {
+        let (home, len) = (Arc::clone(memory.stream()), memory.len());
+        // SAFETY: the memory keeps its stream alive while it is borrowed.
+        let (address, end) = memory.device_ptr_mut(unsafe { &*Arc::as_ptr(&home) });
+        Self { home: Cow::Owned(home), address, len, end }
+    }
+
+    /// A buffer whose uses on other streams the runtime orders.
+    fn lend<T: Pod>(self, device: &Device) -> Result<(Buffer<T>, Borrow<'a>)> {
+        let home = device.stream_from_cudarc(&self.home)?;
+        Buffer::<T>::check_foreign(self.address, self.len)?;
+        let (allocation, loan) = Allocation::lent(home, self.address);
+        Ok((Buffer::whole(allocation, self.len), Borrow { _loan: Some(loan), _end: self.end }))
+    }
+
+    /// `P` is a slice of `T`.
+    #[inline]
+    fn encode<T: Pod, P>(self, encoder: &mut Encoder<'a>) -> Result<()>
+    where
+        Buffer<T>: Argument<P>,
+    {
+        if encoder.device.handle_of(&self.home)? != encoder.stream {
+            let (buffer, borrow) = self.lend::<T>(encoder.device)?;
+            encoder.borrows.push(borrow);
+            return buffer.encode(encoder);
+        }
+        // On its own stream there is nothing to order.
+        Buffer::<T>::check_foreign(self.address, self.len)?;
+        encoder.borrows.push(Borrow { _loan: None, _end: self.end });
+        encoder.raw_slice(self.address, self.len)
+    }
 }

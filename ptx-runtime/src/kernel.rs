@@ -114,7 +114,8 @@ impl<P> LoadedKernel<P> {
         grid: Grid,
         arguments: impl Arguments<P, K>,
     ) -> Result<()> {
-        let mut encoder = Encoder::new(&self.device, &self.module.compiled.parameters);
+        let mut encoder =
+            Encoder::new(&self.device, queue.handle, &self.module.compiled.parameters);
         let grid = arguments
             .encode_all(&mut encoder)
             .and_then(|()| grid.resolve(&self.module.compiled, self.device.properties()));

@@ -70,15 +70,11 @@ impl Allocation {
         Self::with(device, address, None, None)
     }
 
-    /// The same until the loan is dropped, for memory whose owner uses it on `home`. `give_back` is
-    /// called once that stream follows all our work.
-    pub fn lent<'a>(
-        home: Stream,
-        address: u64,
-        give_back: impl FnMut() + 'a,
-    ) -> (Arc<Self>, Loan<'a>) {
+    /// The same until the loan is dropped, for memory whose owner uses it on `home`. From then on, that
+    /// stream follows all our work.
+    pub fn lent(home: Stream, address: u64) -> (Arc<Self>, Loan) {
         let allocation = Self::with(home.device(), address, None, Some(home.queue()));
-        (Arc::clone(&allocation), Loan { allocation, home, give_back: Box::new(give_back) })
+        (Arc::clone(&allocation), Loan { allocation, home })
     }
 
     /// The work that is on `writer` now counts as writing it.
@@ -167,13 +163,12 @@ impl Unfreed {
 }
 
 /// The application's memory, which the runtime may use until this is dropped.
-pub(crate) struct Loan<'a> {
+pub(crate) struct Loan {
     allocation: Arc<Allocation>,
     home: Stream,
-    give_back: Box<dyn FnMut() + 'a>,
 }
 
-impl Drop for Loan<'_> {
+impl Drop for Loan {
     fn drop(&mut self) {
         let (mut state, home) = (lock(&self.allocation.state), self.home.queue());
         state.is_returned = true;
@@ -184,7 +179,6 @@ impl Drop for Loan<'_> {
             // If this fails too, the context is lost and no work is running.
             let _ = wait_for_others(home, &state.uses, true);
         }
-        (self.give_back)();
     }
 }
 

@@ -7,6 +7,7 @@ use crate::timing::{Round, alternate};
 use crate::{Result, data};
 use cudarc::driver::result::{self as driver, module};
 use cudarc::driver::sys::{CUfunction, CUmodule};
+use cudarc::driver::{CudaContext, CudaSlice, LaunchConfig, PushKernelArg};
 use ptx_dsl::TileLayout;
 use ptx_dsl::prelude::*;
 use ptx_runtime::{Buffer, Device, Grid, LoadedKernel};
@@ -83,6 +84,41 @@ pub fn measure(has_maps: bool) -> Result<Measurement> {
         error,
         resources: None,
     })
+}
+
+/// With cudarc's memory and stream. Once it has made a stream, cudarc records an event for each use.
+pub fn measure_cudarc(has_events: bool) -> Result<Measurement> {
+    let context = CudaContext::new(0)?;
+    let theirs = if has_events { context.new_stream()? } else { context.default_stream() };
+    let device = Device::from_cudarc(&context)?;
+    let (kernel, stream) = (device.load(add())?, device.stream_from_cudarc(&theirs)?);
+    let function = context.load_module(kernel.ptx().into())?.load_function(kernel.name())?;
+    let (host_x, host_y) = (data::normal(LEN, 0), data::normal(LEN, 1));
+    let (x, y) = (theirs.clone_htod(&host_x)?, theirs.clone_htod(&host_y)?);
+    let reference = |index: usize| f64::from(host_x[index]) + f64::from(host_y[index]);
+
+    let ours = |sum: &mut CudaSlice<f32>| -> Result<()> {
+        Ok(kernel.launch_on(&stream, Grid::covering(LEN), (&x, &y, sum))?)
+    };
+    let threads = kernel.block()[0];
+    let (grid_dim, block_dim) = ((LEN as u32 / threads, 1, 1), (threads, 1, 1));
+    let peer = |sum: &mut CudaSlice<f32>| -> Result<()> {
+        let mut launch = theirs.launch_builder(&function);
+        launch.arg(&x).arg(&LEN).arg(&y).arg(&LEN).arg(sum).arg(&LEN);
+        // SAFETY: a slice is its address and its length.
+        unsafe { launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 }) }?;
+        Ok(())
+    };
+    let checked = |launch: &dyn Fn(&mut CudaSlice<f32>) -> Result<()>| -> Result<_> {
+        let mut sum = theirs.clone_htod(&[f32::NAN; LEN])?;
+        launch(&mut sum)?;
+        let seen = device.upload(&theirs.clone_dtoh(&sum)?)?;
+        Ok((data::check(&seen, reference, f32::EPSILON.into())?, sum))
+    };
+    let ((error, mut sum), (_, mut other)) = (checked(&ours)?, checked(&peer)?);
+    let peers = vec![("cudarc", round(&device, || peer(&mut other)))];
+    let medians = alternate(round(&device, || ours(&mut sum)), peers)?;
+    Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
 /// A plain call also finds its kernel and makes its tensor maps.

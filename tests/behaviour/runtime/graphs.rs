@@ -26,6 +26,18 @@ fn a_graph_runs_only_when_launched_and_keeps_what_it_uses() -> Result<(), Error>
 }
 
 #[test]
+fn a_graph_of_many_buffers_needs_no_more_stack() -> Result<(), Error> {
+    let device = device();
+    let mut buffers: Vec<_> = (0..4000).map(|_| device.upload(&[1u8])).collect::<Result<_, _>>()?;
+    let graph =
+        device.capture(|stream| buffers.iter_mut().try_for_each(|it| it.zero_on(stream)))?;
+    let small = std::thread::Builder::new().stack_size(256 << 10);
+    small.spawn(move || graph.launch()).unwrap().join().unwrap()?;
+    assert_eq!([buffers[0].to_vec()?, buffers[3999].to_vec()?], [[0], [0]]);
+    Ok(())
+}
+
+#[test]
 fn a_plan_with_a_dependent_launch_can_be_captured() -> Result<(), Error> {
     let device = device();
     let plan = Reduce::<u32>::new(&device, operator::add(), 40_000..=40_000)?;

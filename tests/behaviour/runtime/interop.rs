@@ -11,7 +11,7 @@ const FLAGS: CUgraphInstantiate_flags =
     CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
 
 /// cudarc synchronises the whole context at times, which would spoil the captures of other tests.
-fn alone(test: impl FnOnce() -> Outcome) {
+pub fn alone(test: impl FnOnce() -> Outcome) {
     crate::support::in_child_process(|| test().unwrap());
 }
 

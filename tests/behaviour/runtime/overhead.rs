@@ -71,3 +71,25 @@ fn neither_do_launches_with_tensor_maps_or_of_graphs() -> Result<(), Error> {
     assert_eq!(sum.to_vec()?, [2000]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn nor_do_those_with_cudarc_memory_on_its_own_stream() {
+    #[kernel(block = 1)]
+    fn add(step: &[u32], sum: &mut [u32]) {
+        sum[0] += step[0];
+    }
+    super::interop::alone(|| {
+        let context = cudarc::driver::CudaContext::new(0)?;
+        let (device, theirs) = (Device::from_cudarc(&context)?, context.new_stream()?);
+        let (kernel, stream) = (device.load(add())?, device.stream_from_cudarc(&theirs)?);
+        let (step, mut sum) = (theirs.clone_htod(&[3u32])?, theirs.alloc_zeros::<u32>(1)?);
+        let mut launch = || kernel.launch_on(&stream, Grid::blocks(1), (&step, &mut sum));
+        launch()?;
+        let before = ALLOCATIONS.get();
+        (1..1000).try_for_each(|_| launch())?;
+        assert_eq!(ALLOCATIONS.get() - before, 0);
+        assert_eq!(theirs.clone_dtoh(&sum)?, [3000]);
+        Ok(())
+    });
+}
