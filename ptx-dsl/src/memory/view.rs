@@ -299,9 +299,10 @@ impl<T: Element> Slice<T> {
     }
 }
 
-impl<T: Element> View<'_, T, 2, 16> {
+impl<T: Element, const ALIGN: usize> View<'_, T, 2, ALIGN> {
     /// `len` elements of the row that is `below` rows further down, if they start in the view. The
-    /// column and the view's width are multiples of `len`. Calls that differ only in that small constant share all their 64-bit arithmetic but a sum.
+    /// column and the view's width are multiples of `len`. Calls that differ only in that small constant
+    /// share all their 64-bit arithmetic but a sum.
     #[track_caller]
     pub(crate) fn chunk_below(
         &self,
@@ -312,11 +313,12 @@ impl<T: Element> View<'_, T, 2, 16> {
         let Strided { shape: Array([rows, columns]), strides: Array([stride, _]) } = self.layout;
         let down = rows.saturating_sub(row).min(lit(u16::MAX.into())).cast::<Val<u32>>();
         let is_some = below.cast::<Val<u32>>().lt(&down) & column.lt(&columns);
-        let first = self.layout.row::<T, 16>(self.data, &[row]).region().expect("it is in memory");
+        let first =
+            self.layout.row::<T, ALIGN>(self.data, &[row]).region().expect("it is in memory");
         let distance = below.wrapping_mul(stride).raw();
         let place = with(|builder| {
             let first = builder.element(&first.place, column.raw());
-            builder.aligned_element(&first, distance, first.align.min(16))
+            builder.aligned_element(&first, distance, first.align.min(ALIGN as u32))
         });
         Maybe { is_some, value: Slice::handle(Some(Region { place, len: len.raw() })) }
     }

@@ -73,11 +73,21 @@ fn tma_moves_wide_tiles_and_their_parts() {
 
 #[test]
 fn threads_fill_a_tile_of_any_layout_together() {
+    check_filling::<16>(304);
+}
+
+#[test]
+fn rows_on_four_or_eight_bytes_fill_a_tile_too() {
+    check_filling::<4>(302);
+    check_filling::<8>(300);
+}
+
+fn check_filling<const ALIGN: usize>(pitch: usize) {
     #[kernel(block = threads)]
-    fn fill(
+    fn fill<const ALIGN: usize>(
         #[comptime] threads: usize,
         #[comptime] layout: TileLayout<2>,
-        input: View<u16, 2, 16>,
+        input: View<u16, 2, ALIGN>,
         origin: [usize; 2],
         seen: &mut [u16],
     ) {
@@ -88,7 +98,7 @@ fn threads_fill_a_tile_of_any_layout_together() {
         dump(&tile, seen);
     }
     let device = crate::support::device();
-    let matrix = counting(40 * 304);
+    let matrix = counting(40 * pitch);
     let input = device.upload(&matrix).unwrap();
     for (threads, layout) in [
         (128, swizzled::<u16>([32, 64])),
@@ -96,13 +106,13 @@ fn threads_fill_a_tile_of_any_layout_together() {
         (32, swizzled::<u16>([8, 320])),
         (64, TileLayout::new([13, 40]).padded(8)),
     ] {
-        let kernel = device.load(fill(threads, layout)).unwrap();
+        let kernel = device.load(fill::<ALIGN>(threads, layout)).unwrap();
         let origins = [[0, 0], [30, 272], [1 << 40, 0], [0, 1 << 40]];
         for (whole, origin) in origins.into_iter().flat_map(|it| [([40, 299], it), ([40, 296], it)])
         {
-            let visible = window(&matrix, [40, 304], [0, 0], whole);
+            let visible = window(&matrix, [40, pitch], [0, 0], whole);
             let mut seen = device.zeros::<u16>(layout.elements()).unwrap();
-            let view = input.view_strided(whole, [304, 1]).unwrap();
+            let view = input.view_strided(whole, [pitch, 1]).unwrap();
             kernel.launch(Grid::blocks(1), (view, origin, &mut seen)).unwrap();
             let expected = window(&visible, whole, origin, layout.shape);
             assert!(seen.to_vec().unwrap() == expected, "{layout:?} at {origin:?}");
