@@ -3,7 +3,7 @@
 use crate::cublas::Cublas;
 use crate::python::Python;
 use crate::row::Measurement;
-use crate::timing::{Round, alternate};
+use crate::timing::{Round, alternate_for};
 use crate::{Result, data};
 use cudarc::driver::result::{self as driver, module};
 use cudarc::driver::sys::{CUfunction, CUmodule};
@@ -19,6 +19,8 @@ const LEN: usize = 1024;
 /// Few enough that the driver's queue never fills, which would time the GPU instead.
 const LAUNCHES: usize = 500;
 const SAMPLES_PER_ROUND: usize = 5;
+/// A host's speed drifts by more than the difference that is measured, so it takes many.
+const TURNS: usize = 40;
 
 #[kernel(block = 256)]
 fn add(x: &[f32], y: &[f32], sum: &mut [f32]) {
@@ -80,7 +82,7 @@ pub fn measure(has_maps: bool) -> Result<Measurement> {
     let ours = round(&device, || Ok(launch(&mut sum)?));
     Ok(Measurement {
         device: device.name().into(),
-        medians: alternate(ours, peers)?,
+        medians: alternate_for(TURNS, ours, peers)?,
         error,
         resources: None,
     })
@@ -117,7 +119,7 @@ pub fn measure_cudarc(has_events: bool) -> Result<Measurement> {
     };
     let ((error, mut sum), (_, mut other)) = (checked(&ours)?, checked(&peer)?);
     let peers = vec![("cudarc", round(&device, || peer(&mut other)))];
-    let medians = alternate(round(&device, || ours(&mut sum)), peers)?;
+    let medians = alternate_for(TURNS, round(&device, || ours(&mut sum)), peers)?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
@@ -134,7 +136,7 @@ pub fn measure_product() -> Result<Measurement> {
     call(&mut y)?;
     let error = data::check_sample(&y, |_| SIDE as f64, 0.0, x.len())?;
     let peer = round(&device, || cublas.multiply([SIDE; 3], &x, &x, &mut theirs));
-    let medians = alternate(round(&device, || call(&mut y)), vec![("cublas", peer)])?;
+    let medians = alternate_for(TURNS, round(&device, || call(&mut y)), vec![("cublas", peer)])?;
     Ok(Measurement { device: device.name().into(), medians, error, resources: None })
 }
 
