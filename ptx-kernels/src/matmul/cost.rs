@@ -1,6 +1,6 @@
 //! Estimates the time that a tiling would take, so that the fastest is chosen without a GPU.
 
-use super::tiling::MatmulMethod::{Dots, Gathering, Mma, Wgmma};
+use super::tiling::MatmulMethod::{Dots, Gathering, Mma, Wgmma, WordMma};
 use super::tiling::{Form, Problem, STRIPS, Tiling};
 use ptx_dsl::Target;
 
@@ -31,6 +31,8 @@ impl Tiling {
     /// The candidate with the least cost.
     pub(super) fn best(target: Target, form: Form, problem: Problem, sm_count: usize) -> Self {
         let able = Self::candidates(target, form).filter(|tiling| tiling.takes(form, problem));
+        // Three warpgroups would spill what the epilogue loads.
+        let able = able.filter(|tiling| tiling.rows <= 128 || !problem.has_addends);
         let best = cheapest(able, |tiling| tiling.cost(form, problem, sm_count));
         best.expect("every form has a tiling that copies its factors")
     }
@@ -39,9 +41,20 @@ impl Tiling {
     pub(super) fn cost(self, form: Form, problem: Problem, sm_count: usize) -> f64 {
         match self.method {
             Wgmma | Mma => self.staged_cost(form, problem, sm_count),
+            WordMma => self.word_cost(form, problem, sm_count),
             Gathering => self.gathering_cost(form, problem, sm_count),
             Dots => self.dots_cost(form, problem, sm_count),
         }
+    }
+
+    /// A step waits for memory, or for the many small copies of a multiprocessor's blocks.
+    fn word_cost(self, form: Form, problem: Problem, sm_count: usize) -> f64 {
+        let steps = (problem.shape[2] * form.input_bytes).div_ceil(self.depth_bytes(Target::Sm80));
+        let blocks = self.places(form, problem).div_ceil(sm_count) as f64;
+        let (waiting, copying) = (470.0, 6.25 * blocks * (self.rows + self.columns) as f64);
+        let step = copying.max(waiting) + 0.17 * copying.min(waiting);
+        let storing = 0.5 * blocks * (self.rows * self.columns) as f64;
+        1100.0 + (steps as f64 * step).max(reading(form, problem, sm_count)) + storing
     }
 
     /// Each step waits for memory, and the two blocks of a multiprocessor overlap only a little.
@@ -155,21 +168,20 @@ mod tests {
     use super::*;
     use std::collections::HashSet;
 
-    /// Dense factors, which are copied unless K is a multiple of eight.
-    fn chosen_on(target: Target, form: Form, shape @ [m, n, k]: [usize; 3]) -> Tiling {
-        let copied_bytes = if k % 8 == 0 { 0 } else { (m + n) * k.next_multiple_of(16) * 2 };
-        Tiling::best(
-            target,
-            form,
-            Problem {
-                shape,
-                matrices: 1,
-                copied_bytes,
-                has_rows: true,
-                splits_sectors: k % 16 == 8,
-            },
-            132,
-        )
+    /// Factors without gaps, which are copied unless K is a multiple of eight.
+    fn dense(shape @ [m, n, k]: [usize; 3]) -> Problem {
+        Problem {
+            shape,
+            matrices: 1,
+            copied_bytes: if k % 8 == 0 { 0 } else { (m + n) * k.next_multiple_of(16) * 2 },
+            row_alignment: if k % 2 == 0 { 4 } else { 2 },
+            splits_sectors: k % 16 == 8,
+            has_addends: false,
+        }
+    }
+
+    fn chosen_on(target: Target, form: Form, shape: [usize; 3]) -> Tiling {
+        Tiling::best(target, form, dense(shape), 132)
     }
 
     fn chosen(shape: [usize; 3]) -> Tiling {
@@ -195,12 +207,23 @@ mod tests {
     }
 
     #[test]
+    fn the_highest_tile_is_only_for_an_epilogue_that_loads_nothing() {
+        let problem = dense([1500, 3000, 2040]);
+        let rows = |form, problem| Tiling::best(Target::Sm90a, form, problem, 132).rows;
+        assert_eq!(rows(Form::PLAIN, problem), 192);
+        assert_eq!(rows(Form::PLAIN, Problem { has_addends: true, ..problem }), 128);
+        assert_eq!(rows(Form { is_scaled: true, ..Form::PLAIN }, problem), 128);
+    }
+
+    #[test]
     fn factors_that_are_not_aligned_are_copied_only_for_much_work() {
         for (shape, method) in [
             ([6, 3, 134], Dots),
             ([1, 8191, 8191], Dots),
             ([381, 8197, 19], Gathering),
-            ([91, 218, 716], Wgmma),
+            ([7708, 50, 11_438], WordMma),
+            ([91, 218, 715], Wgmma),
+            ([1695, 2708, 498], Wgmma),
             ([4000, 4000, 255], Wgmma),
         ] {
             assert_eq!(chosen(shape).method, method, "{shape:?}");
@@ -232,13 +255,7 @@ mod tests {
 
     #[test]
     fn every_form_has_a_tiling_for_any_strides_on_every_target() {
-        let problem = Problem {
-            shape: [9; 3],
-            matrices: 1,
-            copied_bytes: 576,
-            has_rows: false,
-            splits_sectors: false,
-        };
+        let problem = Problem { row_alignment: 1, ..dense([9; 3]) };
         for target in [Target::Sm80, Target::Sm86, Target::Sm89, Target::Sm90a, Target::Sm120] {
             for bits in 0..16 {
                 let [input_bytes, output_bytes] = [1 + bits % 2, 2 + (bits & 2)];

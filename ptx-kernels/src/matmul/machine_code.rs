@@ -1,10 +1,10 @@
 //! Tests of what ptxas makes of the kernel for Hopper. A slip there costs speed, and changes no result.
 
-use super::epilogue::{gated, sum_only};
+use super::epilogue::{Entry, gated, sum_only};
 use super::tiling::{Form, MatmulMethod, Tiling};
 use super::variant::Variant;
 use super::wgmma_kernel::multiply_wgmma;
-use ptx_dsl::prelude::{E4m3, Target, bf16};
+use ptx_dsl::prelude::{E4m3, Target, bf16, device_closure};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,6 +23,10 @@ fn check(variant: Variant) {
         }
         Form { is_paired: true, .. } => {
             multiply_wgmma::<bf16, bf16>(variant, gated).ptx(variant.target)
+        }
+        Form { is_scaled: true, .. } => {
+            let fused = device_closure!(|it: Entry| (it.sum + it.bias).max(0.0) + it.residual);
+            multiply_wgmma::<bf16, bf16>(variant, fused).ptx(variant.target)
         }
         _ => multiply_wgmma::<bf16, bf16>(variant, sum_only).ptx(variant.target),
     };
@@ -47,6 +51,7 @@ fn ptxas_spills_nothing_and_keeps_descriptors_in_uniform_registers() {
     let forms = [
         Form::PLAIN,
         Form { input_bytes: 1, is_scaled: true, ..Form::PLAIN },
+        Form { is_scaled: true, b_is_transposed: true, ..Form::PLAIN },
         Form { is_paired: true, ..Form::PLAIN },
         Form { is_grouped: true, ..Form::PLAIN },
     ];

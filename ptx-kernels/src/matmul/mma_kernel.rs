@@ -1,4 +1,5 @@
-//! The kernel for cards without `wgmma`. The warps that multiply also copy the stages ahead.
+//! The kernel for cards without `wgmma`, and for rows that start on only four bytes. The warps that
+//! multiply also copy the stages ahead.
 
 use super::epilogue::{Entry, Extras, piece_corner, side_by_side, write_piece};
 use super::jobs::{Job, Jobs, Sizes};
@@ -8,12 +9,12 @@ use ptx_dsl::prelude::*;
 
 #[kernel(block = 32 * variant.workers(), blocks_per_sm = 1)]
 #[allow(clippy::too_many_arguments)]
-pub fn multiply_mma<T: Factor, U: Float + TileElement>(
+pub fn multiply_mma<T: Factor, U: Float + TileElement, const ALIGN: usize>(
     #[comptime] variant: Variant,
     #[comptime] epilogue: impl Fn(Entry) -> f32,
-    a: View<T, 3, 16>,
-    b: View<T, 3, 16>,
-    second: View<T, 3, 16>,
+    a: View<T, 3, ALIGN>,
+    b: View<T, 3, ALIGN>,
+    second: View<T, 3, ALIGN>,
     sizes: Sizes,
     group_sizes: &[u32],
     row_scales: &[f32],
@@ -57,8 +58,8 @@ pub fn multiply_mma<T: Factor, U: Float + TileElement>(
             },
         )
     };
-    // Where rows are known to end on 16 bytes, the copies have no branch, and go between the products.
-    let is_even = |factor: View<T, 2, 16>| factor.shape()[1] % (16 / size_of::<T>()) == 0;
+    // Where rows are known to end with a whole copy, the copies have no branch, and go between the products.
+    let is_even = |factor: View<T, 2, ALIGN>| factor.shape()[1] % (ALIGN / size_of::<T>()) == 0;
     #[allow(clippy::if_same_then_else)]
     let (sums, last) = if is_even(a) && is_even(rights[0]) && is_even(rights[variant.halves() - 1])
     {

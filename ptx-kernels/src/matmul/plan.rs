@@ -8,7 +8,7 @@ use super::jobs::Sizes;
 use super::mma_kernel::multiply_mma;
 use super::pack::{self, Packer};
 use super::product::{Batch, MatmulInput, MatmulOutput, Product};
-use super::tiling::MatmulMethod::{Dots, Gathering, Mma, Wgmma};
+use super::tiling::MatmulMethod::{Dots, Gathering, Mma, Wgmma, WordMma};
 use super::tiling::{Form, MOST, Problem, Tiling};
 use super::variant::Variant;
 use super::wgmma_kernel::multiply_wgmma;
@@ -48,6 +48,7 @@ type MmaKernel<T, U, const A: usize> = kernel!(Factor<T, A>, Factor<T, A>, Facto
 enum Loaded<T: 'static, U: 'static> {
     Wgmma(WgmmaKernel<T, U>),
     Mma(MmaKernel<T, U, 16>),
+    WordMma(MmaKernel<T, U, 4>),
     Unaligned(MmaKernel<T, U, 2>),
 }
 
@@ -61,7 +62,8 @@ fn load<T: MatmulInput, U: MatmulOutput>(
     })?;
     let kernel = match tiling.method {
         Wgmma => Loaded::Wgmma(load_with(device, variant, epilogue, multiply_wgmma::<T, U>)?),
-        Mma => Loaded::Mma(load_with(device, variant, epilogue, multiply_mma::<T, U>)?),
+        Mma => Loaded::Mma(load_with(device, variant, epilogue, multiply_mma::<T, U, 16>)?),
+        WordMma => Loaded::WordMma(load_with(device, variant, epilogue, multiply_mma::<T, U, 4>)?),
         Gathering => {
             Loaded::Unaligned(load_with(device, variant, epilogue, multiply_gathering::<T, U>)?)
         }
@@ -194,6 +196,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
         match &self.choose(product.form(), product.problem()).ok()?.1 {
             Loaded::Wgmma(kernel) => kernel.report(),
             Loaded::Mma(kernel) => kernel.report(),
+            Loaded::WordMma(kernel) => kernel.report(),
             Loaded::Unaligned(kernel) => kernel.report(),
         }
     }
@@ -258,17 +261,20 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
 
         let grid = Grid::blocks(variant.tiling.blocks(form, problem, self.device.sm_count()));
         let grid = if bytes > 0 { grid.dependent() } else { grid };
+        // As in `kernel!`, the factors come first.
+        macro_rules! launch {
+            ($kernel:ident, $($factor:expr),*) => {
+                $kernel.launch_on(
+                    stream,
+                    grid,
+                    ($($factor,)* sizes, groups, down, across, bias, residual, &mut c),
+                )
+            };
+        }
         match kernel {
-            Loaded::Mma(kernel) => kernel.launch_on(
-                stream,
-                grid,
-                (a, b, second, sizes, groups, down, across, bias, residual, c),
-            ),
-            Loaded::Unaligned(kernel) => kernel.launch_on(
-                stream,
-                grid,
-                (a, b, second, sizes, groups, down, across, bias, residual, c),
-            ),
+            Loaded::Mma(kernel) => launch!(kernel, a, b, second),
+            Loaded::WordMma(kernel) => launch!(kernel, a, b, second),
+            Loaded::Unaligned(kernel) => launch!(kernel, a, b, second),
             Loaded::Wgmma(kernel) => {
                 let [a_strips, b_strips] = variant.tiling.uses_strips(form, problem);
                 let strips = |is_used: bool, factor: &Batch<'_, T>, tile| {
@@ -282,15 +288,7 @@ impl<T: MatmulInput, U: MatmulOutput> Matmul<T, U> {
                 let second = if form.is_paired { second.load_map(share)? } else { b_map.clone() };
                 let piece = variant.piece().with_rank();
                 let map = suits_store_map(&c).then(|| c.store_map(piece)).transpose()?;
-                let map = map.as_ref();
-                kernel.launch_on(
-                    stream,
-                    grid,
-                    (
-                        &a_map, &b_map, &second, a_strips, b_strips, map, a, b, sizes, groups,
-                        down, across, bias, residual, &mut c,
-                    ),
-                )
+                launch!(kernel, &a_map, &b_map, &second, a_strips, b_strips, map.as_ref(), a, b)
             }
         }
     }

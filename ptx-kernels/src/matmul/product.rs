@@ -108,17 +108,26 @@ impl<'a, T: MatmulInput, U: MatmulOutput> Product<'a, T, U> {
         let ([left, rows, depth], [right, columns, _]) = (self.a.shape(), self.b.shape());
         let matrices = if right == 1 && self.group_sizes.is_none() { left } else { right };
         let Form { a_is_transposed, b_is_transposed, .. } = self.form();
-        let (mut copied_bytes, mut has_rows) = (0usize, true);
+        let (mut copied_bytes, mut row_alignment) = (0usize, 4);
         let rights = std::iter::once(&self.b).chain(&self.second).map(|b| (b, b_is_transposed));
         for (factor, is_transposed) in rights.chain([(&self.a, a_is_transposed)]) {
             let stored = pack::as_stored(factor, is_transposed);
             let bytes = pack::len(&stored).saturating_mul(size_of::<T>());
             copied_bytes = copied_bytes.saturating_add(bytes);
-            has_rows &= bytes == 0 || stored.has_aligned_rows(2);
+            while bytes > 0 && row_alignment > 1 && !stored.has_aligned_rows(row_alignment) {
+                row_alignment /= 2;
+            }
         }
         let b = pack::as_stored(&self.b, b_is_transposed);
         let splits_sectors = !b.has_aligned_rows(32) && pack::len(&b) == 0;
-        Problem { shape: [rows, columns, depth], matrices, copied_bytes, has_rows, splits_sectors }
+        Problem {
+            shape: [rows, columns, depth],
+            matrices,
+            copied_bytes,
+            row_alignment,
+            splits_sectors,
+            has_addends: self.bias.is_some() || self.residual.is_some(),
+        }
     }
 
     /// The matrices, rows and columns of the result.

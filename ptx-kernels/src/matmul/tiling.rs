@@ -1,6 +1,6 @@
 //! The ways to share a product out among blocks.
 
-use MatmulMethod::{Dots, Gathering, Mma, Wgmma};
+use MatmulMethod::{Dots, Gathering, Mma, Wgmma, WordMma};
 use ptx_dsl::Target;
 
 /// TMA's coordinates and the numbers of tiles have 31 bits.
@@ -47,10 +47,13 @@ pub struct Problem {
     pub matrices: usize,
     /// What a method that needs aligned rows has to copy first.
     pub copied_bytes: usize,
-    /// Whether the rows of all factors, as they are stored, are contiguous and start on two bytes.
-    pub has_rows: bool,
+    /// The bytes on which the rows of all factors start, as they are stored, up to four. It is also 1 if
+    /// they are not contiguous.
+    pub row_alignment: usize,
     /// Whether the right factor, unless it is copied, has rows that start within a sector of 32 bytes.
     pub splits_sectors: bool,
+    /// Whether there is a bias or a residual.
+    pub has_addends: bool,
 }
 
 /// The kind of kernel that a [`Tiling`] is for.
@@ -61,6 +64,8 @@ pub enum MatmulMethod {
     Wgmma,
     /// `cp.async` and `mma.sync`.
     Mma,
+    /// The same, copying four bytes at a time. It needs no workspace.
+    WordMma,
     /// Ordinary loads and `mma.sync`. It needs no workspace.
     Gathering,
     /// Ordinary loads and `fma`, with a tile for each few threads. It needs no workspace.
@@ -94,12 +99,13 @@ pub struct Tiling {
 #[rustfmt::skip]
 const WGMMA: &[[usize; 4]] = &[
     [128, 256, 2, 1], [128, 224, 2, 1], [128, 192, 2, 1], [128, 160, 2, 1], [128, 128, 2, 1],
-    [128, 256, 1, 1], [128, 192, 1, 1], [128, 128, 1, 1],
+    [192, 192, 2, 1], [128, 256, 1, 1], [128, 192, 1, 1], [128, 128, 1, 1],
     [128, 64, 1, 1], [64, 256, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1], [64, 32, 1, 1],
     [128, 128, 1, 4], [64, 64, 1, 2], [64, 64, 1, 4], [64, 64, 1, 8],
 ];
 
 const MMA: &[[usize; 4]] = &[[128, 256, 1, 1], [128, 128, 1, 1], [64, 128, 1, 1], [64, 64, 1, 1]];
+const WORD_MMA: &[[usize; 4]] = &[[64, 64, 1, 1], [32, 32, 1, 1]];
 const GATHERING: &[[usize; 4]] = &[[64, 64, 1, 1], [64, 128, 1, 1]];
 const DOTS: &[[usize; 4]] =
     &[[2, 2, 1, 1], [2, 2, 1, 4], [2, 2, 1, 16], [4, 4, 1, 1], [1, 4, 1, 4], [4, 1, 1, 4]];
@@ -108,7 +114,8 @@ impl Tiling {
     /// All that fit the target and the form.
     pub(super) fn candidates(target: Target, form: Form) -> impl Iterator<Item = Self> {
         let aligned = if target.has_wgmma() { (Wgmma, WGMMA) } else { (Mma, MMA) };
-        let tables = [aligned, (Gathering, GATHERING), (Dots, DOTS)].into_iter();
+        let tables =
+            [aligned, (WordMma, WORD_MMA), (Gathering, GATHERING), (Dots, DOTS)].into_iter();
         let all = tables.flat_map(|(method, table)| {
             table.iter().map(move |&[rows, columns, sharing, split]| Self {
                 method,
@@ -123,11 +130,16 @@ impl Tiling {
 
     fn suits(self, target: Target, form: Form) -> bool {
         // A split needs a cluster for each tile, and only the device knows how many tiles groups have.
-        let suits_groups = !form.is_grouped || self.cluster() == self.sharing;
+        // Their last tiles are half empty, so they are not made higher either.
+        let suits_groups = !form.is_grouped || self.cluster() == self.sharing && self.rows <= 128;
         // Each half of a pair is whole panels, and its sums stay with one block.
         let suits_pairs = !form.is_paired || self.columns.is_multiple_of(128) && self.split == 1;
+        // Three warpgroups have too few registers for scales, or to hold sums of 8-bit floats twice.
+        let has_registers = self.rows <= 128 || form.input_bytes > 1 && !form.is_scaled;
         match self.method {
-            Wgmma | Mma => suits_groups && suits_pairs && self.stages(target, form) >= 3,
+            Wgmma | Mma | WordMma => {
+                has_registers && suits_groups && suits_pairs && self.stages(target, form) >= 3
+            }
             Gathering => suits_pairs,
             Dots => self.width(form) > 0,
         }
@@ -135,7 +147,8 @@ impl Tiling {
 
     /// Whether it takes this problem, with a copy of the factors if need be.
     pub(super) fn takes(self, form: Form, problem: Problem) -> bool {
-        self.method.needs_aligned_rows() || problem.has_rows && self.places(form, problem) <= MOST
+        let has_rows = problem.row_alignment >= if self.method == WordMma { 4 } else { 2 };
+        self.method.needs_aligned_rows() || has_rows && self.places(form, problem) <= MOST
     }
 
     /// The workspace that it needs.
@@ -177,7 +190,7 @@ impl Tiling {
     pub(super) fn depth_bytes(self, target: Target) -> usize {
         match self.method {
             Wgmma if self.rows + self.columns <= 128 => 256,
-            Mma if target.limits().shared_per_block < 128 << 10 => 64,
+            Mma | WordMma if target.limits().shared_per_block < 128 << 10 => 64,
             Gathering if self.columns > 64 => 64,
             _ => 128,
         }
@@ -187,7 +200,9 @@ impl Tiling {
     pub(super) fn own_shape(self, form: Form) -> [usize; 2] {
         match self.method {
             Wgmma => [64, self.columns],
-            Mma => [self.rows / 2, if form.is_paired { 64 } else { (self.columns / 2).min(64) }],
+            Mma | WordMma => {
+                [self.rows / 2, if form.is_paired { 64 } else { (self.columns / 2).min(64) }]
+            }
             Gathering => [self.rows / 4, self.columns / 2],
             Dots => [self.rows, self.columns],
         }
@@ -230,9 +245,10 @@ impl Tiling {
         ]
     }
 
-    /// The pieces that each worker has. A second lets it go on while TMA reads the first.
+    /// The pieces that each worker has. A second lets it go on while TMA reads the first, but
+    /// would cost three warpgroups a stage.
     pub(super) fn pieces(self) -> usize {
-        if self.method == Wgmma && self.split == 1 { 2 } else { 1 }
+        if self.method == Wgmma && self.split == 1 && self.rows <= 128 { 2 } else { 1 }
     }
 
     /// As many as fit.
@@ -244,12 +260,11 @@ impl Tiling {
             self.workers(form) * self.pieces() * piece + partial_sums + BARRIERS_AND_ALIGNMENT;
         let stage = (self.rows + self.columns) * self.depth_bytes(target);
         // Without a producer, a second block on the multiprocessor hides more than a longer ring.
-        let most = if self.method == Wgmma {
-            8
-        } else if self.columns == 128 {
-            3
-        } else {
-            4
+        let most = match (self.method, self.columns) {
+            (Wgmma, _) => 8,
+            (_, 32) => 6,
+            (_, 128) => 3,
+            _ => 4,
         };
         ((target.limits().shared_per_block as usize).saturating_sub(others) / stage).min(most)
     }
@@ -278,7 +293,7 @@ impl Tiling {
             Self { method: Dots, .. } => {
                 places.div_ceil(self.workers(form) / self.split * 32 / self.lanes(form, problem))
             }
-            Self { method: Mma | Gathering, .. } | Self { split: 2.., .. } => places,
+            Self { method: Mma | WordMma | Gathering, .. } | Self { split: 2.., .. } => places,
             _ if form.is_grouped => places.min(most),
             _ => places.div_ceil(places.div_ceil(most).max(1)),
         };

@@ -37,7 +37,7 @@ impl Variant {
     /// while the other has the tensor cores. With 8-bit floats they take turns anyway.
     pub fn lead(self) -> usize {
         let is_staggered =
-            self.workers() > 1 && self.tiling.split == 1 && self.form.input_bytes > 1;
+            self.workers() == 2 && self.tiling.split == 1 && self.form.input_bytes > 1;
         if is_staggered { 3.min(self.stages() - 1) } else { 0 }
     }
 

@@ -33,7 +33,8 @@ pub fn multiply_wgmma<T: Factor, U: Float + TileElement>(
 ) {
     let (mut loader, mut workers) = (Role::warpgroups(1), Role::warpgroups(variant.workers()));
     if variant.workers() > 1 {
-        (loader, workers) = (loader.registers(40), workers.registers(232));
+        let (few, many) = if variant.workers() == 2 { (40, 232) } else { (32, 160) };
+        (loader, workers) = (loader.registers(few), workers.registers(many));
     }
     if thread_index() == 0 {
         a.prefetch();

@@ -42,6 +42,8 @@ struct Matrices<T> {
 enum Order {
     Rows,
     Columns,
+    /// By rows that start on four bytes, but not all on eight.
+    Even,
     /// By rows, but none is aligned.
     Odd,
     /// Neither rows nor columns are contiguous.
@@ -54,6 +56,7 @@ impl<T: Real> Matrices<T> {
         let (offset, [down, across]) = match order {
             Order::Rows => (64, [pitch(columns), 1]),
             Order::Columns => (0, [1, pitch(rows)]),
+            Order::Even => (2, [pitch(columns) + 2, 1]),
             Order::Odd => (1, [columns | 1, 1]),
             Order::Scattered => (0, [2 * columns + 1, 2]),
         };
@@ -178,8 +181,9 @@ fn check_tilings(device: &Device, target: Target, [m, n, k]: [usize; 3], orders:
                 |[_, row, column]| Some(sums[row * n + column]),
                 bf16::TOLERANCE,
             );
-            // With less shared memory, a row of a stage is half a cache line, which costs `cp.async` more.
-            let report = plan.report(&product).filter(|_| target != Target::Sm86);
+            // With less shared memory or in the smallest tile, rows are too narrow to fill the banks.
+            let is_wide = target != Target::Sm86 && [tiling.rows, tiling.columns] != [32, 32];
+            let report = plan.report(&product).filter(|_| is_wide);
             report.iter().for_each(|report| report.banks.assert_no_conflicts());
         };
         // The methods for factors that are not aligned are the same on every target.
@@ -212,39 +216,40 @@ fn factors_lower_than_their_tiles_are_loaded_in_strips() {
     for shape in [[17, 72, 1200], [75, 16, 1200]] {
         check_tilings(&device, device.target(), shape, [Order::Rows, Order::Columns]);
     }
-    check_plain::<bf16, bf16>(
-        &device,
-        [140, 140],
-        [9, 12, 600],
-        [Order::Rows, Order::Columns, Order::Rows],
-    );
+    check_persistent([140, 9, 12, 600], [64, 64, 1]);
+}
+
+/// Multiplies a batch with the `wgmma` tiling of these rows, columns and sharing.
+fn check_persistent([count, m, n, k]: [usize; 4], wanted: [usize; 3]) {
+    let device = device();
+    let a = Matrices::<bf16>::new(&device, [count, m, k], Order::Rows);
+    let b = Matrices::<bf16>::new(&device, [count, k, n], Order::Columns);
+    let sum = reference(&a, &b);
+    a.with(&b, |a, b| {
+        let product = Product::new(a, b);
+        let mut all = Matmul::tilings(device.target(), &product).into_iter();
+        let tiling = all.find(|it| [it.rows, it.columns, it.sharing] == wanted);
+        let plan = Matmul::with_tilings(sum_only, &product, tiling).unwrap();
+        Matrices::<bf16>::new(&device, [count, m, n], Order::Rows).check(
+            |c| plan.run(&device.default_stream(), product, c, &mut device.scratch(0)?),
+            |[matrix, row, column]| Some(sum([matrix; 2], row, column)),
+            bf16::TOLERANCE,
+        );
+    });
 }
 
 #[test]
 fn a_block_goes_on_from_tile_to_tile() {
-    check_plain::<bf16, bf16>(&device(), [140, 140], [9, 72, 70], [Order::Rows; 3]);
+    check_persistent([140, 9, 72, 70], [64, 128, 1]);
 }
 
 #[test]
 fn two_blocks_share_only_what_their_tiles_have_in_common() {
-    let device = device();
     // Odd numbers of tiles: in a column and a matrix, in the last band, and in more than one round.
-    for [count, m, n, k] in [[1, 270, 136, 520], [1, 2100, 264, 8], [45, 260, 8, 8]] {
-        let a = Matrices::<bf16>::new(&device, [count, m, k], Order::Rows);
-        let b = Matrices::<bf16>::new(&device, [count, k, n], Order::Columns);
-        let sum = reference(&a, &b);
-        a.with(&b, |a, b| {
-            let product = Product::new(a, b);
-            let all = Matmul::tilings(device.target(), &product);
-            let narrowest = all.into_iter().rfind(|tiling| tiling.sharing == 2);
-            let plan = Matmul::with_tilings(sum_only, &product, narrowest).unwrap();
-            Matrices::<bf16>::new(&device, [count, m, n], Order::Rows).check(
-                |c| plan.run(&device.default_stream(), product, c, &mut device.scratch(0)?),
-                |[matrix, row, column]| Some(sum([matrix; 2], row, column)),
-                bf16::TOLERANCE,
-            );
-        });
+    for sizes in [[1, 270, 136, 520], [1, 2100, 264, 8], [45, 260, 8, 8]] {
+        check_persistent(sizes, [128, 128, 2]);
     }
+    check_persistent([45, 390, 136, 8], [192, 192, 2]);
 }
 
 #[test]
@@ -307,7 +312,9 @@ fn each_method<T: MatmulInput, U: MatmulOutput>(
 fn factors_that_are_not_aligned_are_copied_or_gathered() {
     use Order::*;
     let (device, [m, n, k]) = (device(), [70, 35, 133]);
-    for [left, right] in [[Odd, Odd], [Rows, Odd], [Odd, Columns], [Scattered, Odd]] {
+    for [left, right] in
+        [[Odd, Odd], [Rows, Odd], [Odd, Columns], [Scattered, Odd], [Even, Even], [Even, Columns]]
+    {
         let a = Matrices::<bf16>::new(&device, [2, m, k], left);
         let b = Matrices::<bf16>::new(&device, [2, k, n], right);
         let sum = reference(&a, &b);
